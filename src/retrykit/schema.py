@@ -1,0 +1,86 @@
+"""Every column of the three tables: its name, type and meaning."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+
+class Column(NamedTuple):
+    dtype: pl.DataType
+    meaning: str
+
+
+TEXT, COUNT, FLAG, TIME = pl.String(), pl.Int64(), pl.Boolean(), pl.Datetime("us", "UTC")
+
+_PLACE = {
+    "path": Column(TEXT, "the file it was read from; null for messages in memory"),
+    "line": Column(COUNT, "its first line there, from 1; in a one-document log, the message's number"),
+}
+_SESSION = {
+    "project": Column(TEXT, "the name of the session's first working directory"),
+    "session_id": Column(TEXT, "the session, shared by the main agent and its subagents"),
+    "thread_id": Column(TEXT, "one conversation that one model sees; the same on every load"),
+}
+_TURN = {
+    "turn": Column(COUNT, "the place of the model's response in its thread, from 0"),
+    "prompt": Column(COUNT, "how often the person had spoken in the thread; a subagent's task counts"),
+}
+_MODEL = {"model": Column(TEXT, "the model that responded")}
+
+CALLS = {
+    "format": Column(TEXT, "`claude-code`, `stream-json`, `anthropic-messages` or `openai-chat`"),
+    **_PLACE,
+    "result_line": Column(COUNT, "the line of its result, which on rare occasions is in another file"),
+    **_SESSION,
+    "agent_id": Column(TEXT, "the subagent; null on the main thread"),
+    "agent_type": Column(TEXT, "the kind of subagent, where the log says"),
+    "parent_call_id": Column(TEXT, "the call that started the subagent, where the log says"),
+    "seq": Column(COUNT, "its place in its thread, from 0; with `thread_id`, the key within one load"),
+    "tool_seq": Column(COUNT, "its place among the thread's calls of the same tool, from 0"),
+    **_TURN,
+    "call_id": Column(TEXT, "the log's own id, which gateways reuse"),
+    "tool": Column(TEXT, "the tool's name"),
+    "server": Column(TEXT, "the MCP server, if any"),
+    "input": Column(TEXT, "the whole input, as JSON text"),
+    "answered": Column(FLAG, "whether the log holds a result"),
+    "is_error": Column(FLAG, "whether it failed; null with no result, or where the log cannot tell"),
+    "error_text": Column(TEXT, "the error; of a long one, the first and last 2,000 characters"),
+    "exit_code": Column(COUNT, "a failed command's exit code, where the error states it"),
+    "denial": Column(TEXT, "the harness's own word for a refusal, such as `user-rejected`"),
+    "result_preview": Column(TEXT, "the result; of a long one, the first and last 200 characters"),
+    "result_bytes": Column(COUNT, "the size of the result's text in UTF-8; images count for nothing"),
+    "result_hash": Column(TEXT, "a hash of the whole result, the same in every process and release"),
+    "called_at": Column(TIME, "when the call was written"),
+    "returned_at": Column(TIME, "when its result was written, after any wait for approval"),
+    **_MODEL,
+    "version": Column(TEXT, "the version of Claude Code"),
+}
+
+TURNS = {
+    **_PLACE,
+    **_SESSION,
+    **_TURN,
+    "prompted_at": Column(TIME, "when the person last spoke before it"),
+    "requested_at": Column(TIME, "when the last thing that it answers came: a prompt, result or notice"),
+    "at": Column(TIME, "when its last block was written"),
+    **_MODEL,
+    "stop_reason": Column(TEXT, "why it ended, in the API's words; null where the log does not say"),
+    "calls": Column(COUNT, "how many tool calls it made"),
+    "result_messages": Column(COUNT, "how many user messages held its results; Messages API logs only"),
+    "after_compaction": Column(FLAG, "whether it is the first response since the context was compacted"),
+    "input_tokens": Column(COUNT, "input tokens neither read from nor written to the cache"),
+    "output_tokens": Column(COUNT, "output tokens; may be too low where `stop_reason` is null"),
+    "cache_read_tokens": Column(COUNT, "input tokens read from the cache"),
+    "cache_write_tokens": Column(COUNT, "input tokens written to the cache"),
+    "cache_write_1h_tokens": Column(COUNT, "the part of `cache_write_tokens` that is kept for an hour"),
+}
+
+PROBLEMS = {
+    "path": Column(TEXT, "the file"),
+    "line": Column(COUNT, "the line, from 1; null where the whole file is meant"),
+    "reason": Column(TEXT, "what could not be read, and why"),
+}
+
+
+def dtypes(table: dict[str, Column]) -> pl.Schema:
+    return pl.Schema({name: column.dtype for name, column in table.items()})

@@ -1,0 +1,50 @@
+"""The three tables that a load returns."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Corpus:
+    """`calls` has a row per tool call, `turns` per model response, `problems` per thing not read.
+
+    The frames hold transcript text as it was written, credentials included: see `mask`.
+
+    >>> rk.load(rk.datasets.path("mixed-tools"))
+    Corpus: 56 calls (3 failed) in 1 session, 2026-05-29 to 2026-05-30
+    Tables: .calls (56 rows), .turns (57 rows), .problems (0 rows)
+    """
+
+    calls: pl.DataFrame
+    turns: pl.DataFrame
+    problems: pl.DataFrame
+
+    def filter(self, expression: pl.Expr) -> "Corpus":
+        """Keep the whole threads that have a matching call, and the problems of their files.
+
+        >>> corpus = rk.load(rk.datasets.path("mixed-tools"), rk.datasets.path("parameter-shape"))
+        >>> corpus.filter(pl.col("tool") == "Edit").calls.height
+        56
+        """
+        kept = pl.col("thread_id").is_in(self.calls.filter(expression)["thread_id"].implode())
+        calls, turns = self.calls.filter(kept), self.turns.filter(kept)
+        files = pl.concat([calls["path"], turns["path"]]).unique()
+        return Corpus(calls, turns, self.problems.filter(pl.col("path").is_in(files.implode())))
+
+    def __repr__(self) -> str:
+        outcomes = self.calls["is_error"]
+        known = f"{outcomes.sum():,} failed"
+        if unknown := outcomes.null_count():
+            known = "outcomes unknown" if unknown == len(outcomes) else f"{known}, {unknown:,} unknown"
+        sessions = _count(self.turns["session_id"].n_unique(), "session")
+        summary = f"Corpus: {_count(len(outcomes), 'call')} ({known}) in {sessions}"
+        days = self.turns["at"].drop_nulls().dt.date()
+        if len(days):
+            summary += f", {days.min()!s} to {days.max()!s}"
+        sizes = ", ".join(f".{name} ({_count(table.height, 'row')})" for name, table in vars(self).items())
+        return f"{summary}\nTables: {sizes}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
