@@ -1,0 +1,196 @@
+"""Claude Code's own transcripts, with their four ways of logging a subagent."""
+
+import re
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import msgspec
+
+from retrykit.readers.blocks import Block, Message
+from retrykit.readers.events import EventThread, spoken_text
+from retrykit.readers.records import Records
+from retrykit.readers.rows import Thread, Unreadable
+
+_AGENT_FILE = re.compile(r"agent-(.+?)\.jsonl(?:\.gz)?")
+
+
+class _ToolUseResult(msgspec.Struct, rename="camel", gc=False):
+    agent_id: Any = None
+    agent_type: Any = None
+
+
+class _Attachment(msgspec.Struct, rename="camel", gc=False):
+    type: str = ""
+    command_mode: str | None = None
+
+
+class _Progress(msgspec.Struct, rename="camel", gc=False):
+    type: str = ""
+    agent_id: str | None = None
+    message: "_Line | str | None" = None
+
+
+class _Line(msgspec.Struct, rename="camel", gc=False):
+    type: str = ""
+    subtype: str | None = None
+    session_id: str | None = None
+    agent_id: str | None = None
+    is_sidechain: bool | None = None
+    uuid: str | None = None
+    parent_uuid: str | None = None
+    timestamp: str | None = None
+    cwd: str | None = None
+    version: str | None = None
+    message: Message | None = None
+    is_meta: bool | None = None
+    is_compact_summary: bool | None = None
+    is_api_error_message: bool | None = None
+    origin: Any = None
+    tool_denial_kind: str | None = None
+    tool_use_result: _ToolUseResult | str | list[msgspec.Raw] | float | bool | None = None
+    attachment: _Attachment | None = None
+    data: _Progress | None = None
+    parent_call_id: str | None = msgspec.field(default=None, name="parentToolUseID")
+
+
+class _Meta(msgspec.Struct, rename="camel"):
+    agent_type: str | None = None
+    tool_use_id: str | None = None
+
+
+_DECODER = msgspec.json.Decoder(_Line, strict=False)
+_META = msgspec.json.Decoder(_Meta)
+
+
+def recognises(record: Any) -> bool:
+    if not isinstance(record, dict) or "type" not in record:
+        return False
+    if record.keys() & {"sessionId", "leafUuid", "snapshot"}:
+        return True
+    return isinstance(record.get("message"), dict) and not record.keys() & {
+        "session_id",
+        "parent_tool_use_id",
+    }
+
+
+def meta_path(path: str) -> Path | None:
+    """Where the notes on a subagent's own file would be."""
+    name = _AGENT_FILE.fullmatch(Path(path).name)
+    return Path(path).with_name(f"agent-{name[1]}.meta.json") if name else None
+
+
+def read(records: Records) -> list[Thread]:
+    transcript = _Transcript(records.name)
+    for number, line in records.decode(_DECODER, needed=("user", "assistant", "progress")):
+        try:
+            kind = line.type
+            if kind == "assistant" or kind == "user":
+                transcript.add_message(number, line, transcript.thread_of(line))
+            elif kind == "progress":
+                transcript.add_progress(number, line)
+            else:
+                transcript.add_other(line)
+        except Unreadable as error:
+            records.problems[number] = str(error)
+    transcript.add_meta()
+    return list(transcript.threads.values())
+
+
+class _Transcript:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.threads: dict[tuple[str, str | None], EventThread] = {}
+        self.session_id = path  # until a line names one
+        name = _AGENT_FILE.fullmatch(Path(path).name)
+        self.own_agent = name[1] if name else None
+        self.sidechains: dict[str | None, str] = {}  # a line's uuid -> its unnamed subagent
+        self.tasks: dict[str, list[str]] = {}  # a task's text -> the calls that gave it, still unclaimed
+
+    def thread(self, line: _Line, agent_id: str | None) -> EventThread:
+        self.session_id = line.session_id or self.session_id
+        thread = self.threads.get((self.session_id, agent_id))
+        if thread is None:
+            thread = EventThread("claude-code", self.session_id, agent_id)
+            self.threads[self.session_id, agent_id] = thread
+        if thread.project is None and line.cwd:
+            thread.project = PureWindowsPath(line.cwd).name or line.cwd  # it splits on either slash
+        thread.version = line.version or thread.version
+        return thread
+
+    def thread_of(self, line: _Line) -> EventThread:
+        if line.agent_id or not line.is_sidechain:
+            return self.thread(line, line.agent_id)
+        if self.own_agent:
+            return self.thread(line, self.own_agent)
+        # Old versions name no agent: it is the first line of the chain of parents.
+        agent_id = self.sidechains.get(line.parent_uuid) or line.parent_uuid or line.uuid or "sidechain"
+        if line.uuid:
+            self.sidechains[line.uuid] = agent_id
+        thread = self.thread(line, agent_id)
+        if (
+            not thread.records
+            and line.message
+            and (calls := self.tasks.get(spoken_text(line.message.content)))
+        ):
+            thread.parent_call_id = calls.pop(0)
+        return thread
+
+    def add_message(self, number: int, line: _Line, thread: EventThread) -> None:
+        at, message = line.timestamp, line.message
+        if message is None:
+            raise Unreadable(f"a line of type {line.type} without a message")
+        thread.records += 1
+        if at and at > thread.ended_at:
+            thread.ended_at = at
+        stamp = at or line.uuid or f"{self.path}:{number}"
+        if line.type == "assistant":
+            if not line.is_api_error_message:
+                for use in thread.assistant(number, message, at, stamp):
+                    if use.name == "Task":
+                        self.note_task(use)
+            return
+        if line.is_compact_summary:
+            thread.compacted = True
+        from_harness = isinstance(line.origin, dict) and line.origin.get("kind", "human") != "human"
+        is_meta = bool(line.is_meta or line.is_compact_summary or from_harness)
+        call_id = thread.user(
+            number, message.content, at, stamp, is_meta=is_meta, denial=line.tool_denial_kind
+        )
+        started = line.tool_use_result
+        if call_id and isinstance(started, _ToolUseResult) and isinstance(started.agent_id, str):
+            subagent = self.thread(line, started.agent_id)
+            subagent.parent_call_id = subagent.parent_call_id or call_id
+            if isinstance(started.agent_type, str):
+                subagent.agent_type = started.agent_type
+
+    def add_progress(self, number: int, line: _Line) -> None:
+        data = line.data
+        if data is None or data.type != "agent_progress":
+            return
+        if isinstance(data.message, _Line) and data.message.type in ("assistant", "user"):
+            thread = self.thread(line, data.agent_id or line.parent_call_id or "sidechain")
+            thread.parent_call_id = thread.parent_call_id or line.parent_call_id
+            data.message.timestamp = data.message.timestamp or line.timestamp
+            self.add_message(number, data.message, thread)
+
+    def add_other(self, line: _Line) -> None:
+        note = line.attachment
+        if note and note.type == "queued_command" and note.command_mode == "prompt":
+            self.thread_of(line).hear(line.timestamp, from_person=True)
+        elif line.subtype == "compact_boundary":
+            self.thread_of(line).compacted = True
+        elif line.is_sidechain:
+            self.thread_of(line)  # keeps the chain of parents whole
+
+    def note_task(self, use: Block) -> None:
+        if use.id and isinstance(use.input, dict) and isinstance(task := use.input.get("prompt"), str):
+            self.tasks.setdefault(task, []).append(use.id)
+
+    def add_meta(self) -> None:
+        """The file's first thread is the subagent that the notes beside it describe."""
+        path = meta_path(self.path)
+        thread = next((t for t in self.threads.values() if t.agent_id), None)
+        if path and thread and path.is_file():
+            for _, meta in Records(str(path), [(1, path.read_bytes())]).decode(_META):
+                thread.agent_type = meta.agent_type or thread.agent_type
+                thread.parent_call_id = meta.tool_use_id or thread.parent_call_id

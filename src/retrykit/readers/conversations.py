@@ -1,0 +1,122 @@
+"""Finds the conversations in a log of API messages, in whichever shape it was saved."""
+
+from collections import defaultdict
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from retrykit.readers import anthropic_messages, openai_chat
+from retrykit.readers.records import Records
+from retrykit.readers.rows import Thread, Unreadable, digest, encode
+
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_DECODER = msgspec.json.Decoder()
+
+
+def recognises(record: Any) -> bool:
+    return _is_message(record) or bool(_conversations(record))
+
+
+def read(records: Records) -> list[Thread]:
+    log = _Log(records)
+    loose = None
+    for number, record in records.decode(_DECODER):
+        if _is_message(record):
+            loose = loose or log.new_thread()
+            log.add_message(loose, number, record, None)
+        elif conversations := _conversations(record):
+            for messages, model in conversations:
+                log.add_conversation(number, messages, model)
+        elif record != []:
+            records.problems[number] = "neither a message nor a conversation"
+    return log.threads
+
+
+class _Log:
+    def __init__(self, records: Records) -> None:
+        self.records = records
+        self.threads: list[Thread] = []
+        self.by_history: defaultdict[str, list[Thread]] = defaultdict(list)
+        self.repeats_history = False
+
+    def new_thread(self) -> Thread:
+        path = self.records.name
+        name = f"{Path(path).name.split('.')[0]}-{digest(path.encode(errors='replace'))[:8]}"
+        self.threads.append(Thread(f"{name}#{len(self.threads) + 1}"))
+        return self.threads[-1]
+
+    def add_conversation(self, line: int, messages: list[Any], model: str | None) -> None:
+        """One that extends an earlier one is its next request, and adds only what is new."""
+        histories = list(
+            accumulate(messages, lambda past, m: digest(encode([past, _outline(m)])), initial="")
+        )
+        longest = len(messages) if self.repeats_history else len(messages) - 1
+        known = next((n for n in range(longest, 0, -1) if self.by_history.get(histories[n])), 0)
+        thread = self.by_history[histories[known]].pop() if known else self.new_thread()
+        self.repeats_history |= bool(known)
+        self.by_history[histories[-1]].append(thread)
+        for number, message in enumerate(messages[known:], known + 1):
+            self.add_message(thread, number if self.records.is_document else line, message, model)
+
+    def add_message(self, thread: Thread, line: int, message: Any, model: str | None) -> None:
+        thread.records += 1
+        try:
+            if not _is_message(message):
+                raise Unreadable("not a message: it has no known role")
+            reader = openai_chat if openai_chat.recognises(message) else anthropic_messages
+            reader.add_message(thread, line, message, model)
+        except Unreadable as error:
+            self.records.problems[line] = str(error)
+        except msgspec.ValidationError as error:
+            self.records.problems[line] = f"a message of an unexpected shape: {error}"
+
+
+def _is_message(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    has_content = bool(value.keys() & {"content", "tool_calls", "function_call"})
+    return (value.get("role") in _ROLES and has_content) or openai_chat.is_response(value)
+
+
+def _conversations(value: Any, *, inner: bool = False) -> list[tuple[list[Any], str | None]]:
+    """Each list of messages in a value, with the model that was asked."""
+    if isinstance(value, list):
+        if any(map(_is_message, value)):
+            return [(value, None)]
+        return [] if inner else [found for item in value for found in _conversations(item, inner=True)]
+    if not isinstance(value, dict):
+        return []
+    request = value["request"] if isinstance(value.get("request"), dict) else value
+    messages = request.get("messages", request.get("traj"))
+    if not isinstance(messages, list) or not any(map(_is_message, messages)):
+        return []
+    response, model = value.get("response"), request.get("model")
+    return [
+        (
+            [*messages, response] if _is_message(response) else messages,
+            model if isinstance(model, str) else None,
+        )
+    ]
+
+
+def _outline(message: Any) -> Any:
+    """What stays the same when a message is sent again: ids and text, not cache marks or usage."""
+    if not _is_message(message):
+        return None
+    message = openai_chat.unwrapped(message)
+    content = message.get("content") or []
+    parts = [*(content if isinstance(content, list) else [content]), *_listed(message.get("tool_calls"))]
+    marks = [
+        p.get("tool_use_id") or p.get("id") or p.get("text") if isinstance(p, dict) else p for p in parts
+    ]
+    is_system = message.get("role") in ("system", "developer")  # often holds the time of day
+    return [
+        message.get("role"),
+        None if is_system else message.get("tool_call_id") or list(filter(None, marks)),
+    ]
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []

@@ -1,0 +1,111 @@
+"""A thread that is logged a block a line, as both Claude Code and its stream-json output do."""
+
+import json
+
+from retrykit.readers.blocks import (
+    Block,
+    Message,
+    context_size,
+    note_response,
+    result_text,
+    turn_context_size,
+)
+from retrykit.readers.rows import Thread, Turn, Unreadable
+
+# What the harness writes in the person's place. A command that prompts the model opens `<command-message>`.
+_NOT_THE_PERSON = (
+    "<command-name>",
+    "<local-command-",
+    "<bash-stdout>",
+    "<bash-stderr>",
+    "<task-notification>",
+    "<bash-notification>",
+    "<agent-notification>",
+    "[Request interrupted by user",
+    "This session is being continued from a previous conversation",
+)
+
+
+class EventThread(Thread):
+    """`stamp` tells a line from others that reuse its ids, and is the same in a copy of the line."""
+
+    def __init__(self, format: str, session_id: str, agent_id: str | None) -> None:
+        super().__init__(session_id, agent_id)
+        self.format = format
+        self._turns_by_id: dict[str | None, Turn] = {}
+        self._latest_calls: dict[str, bool] = {}  # the latest turn's call ids, and whether answered
+
+    def assistant(self, line: int, message: Message, at: str | None, stamp: str) -> list[Block]:
+        """Add one line of a response, and return the calls on it."""
+        blocks = message.content if isinstance(message.content, list) else []
+        uses = [block for block in blocks if block.type == "tool_use"]
+        if message.model == "<synthetic>" and not uses:
+            return uses
+        message_id = message.id
+        is_api_id = message_id is not None and message_id.startswith("msg_")
+        turn = self._turns_by_id.get(message_id)
+        if turn is None or (turn.key != message_id and not self._goes_on(turn, message, blocks)):
+            key = message_id if message_id and is_api_id and turn is None else f"{message_id} {stamp}"
+            turn = self._turns_by_id[message_id] = self.start_turn(key, line)
+            self._latest_calls = {}
+        elif turn is not self.turns[-1]:  # history written again, and with it its prompts
+            self.new_prompts, self.compacted = 0, False
+        turn.at = at or turn.at
+        note_response(turn, message)
+        for index, use in enumerate(uses):
+            if use.id is None or not use.name:
+                raise Unreadable("a tool call without an id or a name")
+            key = f"{use.id} {message_id}"
+            if not (is_api_id and use.id.startswith("toolu_")):
+                key = f"{key} {stamp} {index}"
+                if not self._latest_calls:  # a gateway's response is known by its first call
+                    turn.key = key
+            self._latest_calls[use.id] = False
+            self.call(
+                key, turn, self.format, line, use.id, use.name, {} if use.input is None else use.input, at
+            )
+        return uses
+
+    def user(
+        self,
+        line: int,
+        content: str | list[Block] | None,
+        at: str | None,
+        stamp: str,
+        *,
+        is_meta: bool = False,
+        denial: str | None = None,
+    ) -> str | None:
+        """Add a line of results or of speech, and return the id of the call that it answers."""
+        call_id = None
+        for index, block in enumerate(content) if isinstance(content, list) else ():
+            if block.type == "tool_result":
+                if (call_id := block.tool_use_id) is None:
+                    raise Unreadable("a tool result without the id of its call")
+                text, other = result_text(block.content)
+                failed = bool(block.is_error)
+                self.answer((call_id, stamp, index), line, call_id, text, failed, at, denial, other)
+                if call_id in self._latest_calls:
+                    self._latest_calls[call_id] = True
+        if call_id is None:
+            self.hear(
+                at, from_person=not is_meta and not spoken_text(content).lstrip().startswith(_NOT_THE_PERSON)
+            )
+        return call_id
+
+    def _goes_on(self, turn: Turn, message: Message, blocks: list[Block]) -> bool:
+        """Whether a line continues a response whose id a gateway may give to the next one too."""
+        if turn is not self.turns[-1] or self.new_prompts:
+            return False
+        if not any(self._latest_calls.values()):
+            return message.id is not None or message.usage is not None
+        if not blocks or blocks[0].type != "tool_use" or blocks[0].id in self._latest_calls:
+            return False
+        context = context_size(message.usage) if message.usage else 0
+        return not all(self._latest_calls.values()) or 0 < context == turn_context_size(turn)
+
+
+def spoken_text(content: str | list[Block] | None) -> str:
+    if not isinstance(content, list):
+        return content or ""
+    return "".join(str(json.loads(bytes(block.text).decode(errors="replace"))) for block in content)

@@ -1,0 +1,104 @@
+"""Messages of OpenAI Chat Completions, which have no error flag."""
+
+from typing import Any
+
+import msgspec
+
+from retrykit.readers.blocks import Tokens, result_text
+from retrykit.readers.rows import Thread, Unreadable
+
+
+class _Function(msgspec.Struct):
+    name: str
+    arguments: Any = None
+    input: str | None = None  # a custom tool takes free text
+
+
+class _ToolCall(msgspec.Struct):
+    id: str | None = None
+    function: _Function | None = None
+    custom: _Function | None = None
+
+
+class _PromptDetails(msgspec.Struct):
+    cached_tokens: Tokens = None
+
+
+class _Usage(msgspec.Struct):
+    prompt_tokens: Tokens = None
+    completion_tokens: Tokens = None
+    prompt_tokens_details: _PromptDetails | None = None
+
+
+class _Message(msgspec.Struct):
+    role: str = "assistant"
+    content: Any = None
+    name: str | None = None
+    tool_calls: list[_ToolCall] | None = None
+    function_call: _Function | None = None
+    tool_call_id: str | None = None
+    model: str | None = None
+    finish_reason: str | None = None
+    usage: _Usage | None = None
+
+
+def recognises(message: dict[str, Any]) -> bool:
+    has_calls = bool(message.keys() & {"tool_calls", "function_call"})
+    return has_calls or message.get("role") in ("tool", "function") or is_response(message)
+
+
+def is_response(value: dict[str, Any]) -> bool:
+    match value:
+        case {"choices": [{"message": dict()}, *_]}:
+            return True
+    return False
+
+
+def unwrapped(message: dict[str, Any]) -> dict[str, Any]:
+    """A saved response as one message, with its model, usage and finish reason."""
+    if not is_response(message):
+        return message
+    return {**message, **message["choices"][0], **message["choices"][0]["message"]}
+
+
+def add_message(thread: Thread, line: int, record: dict[str, Any], model: str | None) -> None:
+    message = msgspec.convert(unwrapped(record), _Message, strict=False)
+    if message.role == "assistant":
+        _add_response(thread, line, message, model)
+    elif message.role == "user":
+        thread.hear(None, from_person=True)
+    elif message.role in ("tool", "function"):
+        call_id = (message.name if message.role == "function" else message.tool_call_id) or ""
+        text, other = result_text(message.content)
+        thread.answer(len(thread.results), line, call_id, text, None, other=other)
+
+
+def _add_response(thread: Thread, line: int, message: _Message, model: str | None) -> None:
+    turn = thread.start_turn(f"{thread.LOCAL}{thread.records}", line)
+    turn.model, turn.stop_reason = message.model or model, message.finish_reason
+    if (usage := message.usage) and usage.prompt_tokens is not None:
+        cached = (usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens) or 0
+        turn.input_tokens, turn.cache_read_tokens = usage.prompt_tokens - cached, cached
+        turn.output_tokens, turn.cache_write_tokens, turn.cache_write_1h_tokens = (
+            usage.completion_tokens,
+            0,
+            0,
+        )
+    calls = message.tool_calls or []
+    if message.function_call:
+        calls = [_ToolCall(message.function_call.name, message.function_call)]
+    for index, call in enumerate(calls):
+        if (function := call.function or call.custom) is None:
+            raise Unreadable("a tool call without a function")
+        key = f"{turn.key} {index}"
+        thread.call(key, turn, "openai-chat", line, call.id or "", function.name, _arguments(function))
+
+
+def _arguments(function: _Function) -> Any:
+    """Arguments that do not parse stay the text that the model wrote."""
+    if not isinstance(function.arguments, str):
+        return function.input or function.arguments or {}
+    try:
+        return msgspec.json.decode(function.arguments or "{}")
+    except (msgspec.DecodeError, RecursionError):
+        return function.arguments

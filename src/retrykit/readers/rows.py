@@ -1,0 +1,163 @@
+"""The rows that every reader produces, gathered thread by thread."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+
+from retrykit.readers.repair import TOO_DEEP, is_too_deep
+
+PREVIEW_CHARACTERS = 200
+ERROR_CHARACTERS = 2000
+
+
+class Turn(msgspec.Struct, gc=False):
+    key: str  # equal in all copies of the response
+    line: int
+    new_prompts: int
+    prompted_at: str | None
+    requested_at: str | None
+    after_compaction: bool
+    at: str | None = None
+    model: str | None = None
+    stop_reason: str | None = None
+    result_messages: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None
+
+
+class Call(msgspec.Struct, gc=False):
+    key: str  # equal in all copies of the call
+    turn_key: str
+    format: str
+    line: int
+    place: int  # among the calls and results of its thread in this file
+    call_id: str
+    tool: str
+    server: str | None
+    input: str
+    called_at: str | None
+    version: str | None
+
+
+class Result(msgspec.Struct, gc=False):
+    call_id: str
+    place: int
+    result_line: int
+    returned_at: str | None
+    is_error: bool | None
+    error_text: str | None  # kept for an unknown outcome too, for `error_pattern` to judge
+    denial: str | None
+    result_preview: str
+    result_bytes: int
+    result_hash: str
+
+
+class Unreadable(ValueError):
+    """A record that decodes, but that cannot be made into rows."""
+
+
+class Thread:
+    """What one file holds of one thread. Readers tell it what happened, in the file's order."""
+
+    LOCAL = "#"  # starts a key that is unique only within its thread
+
+    def __init__(self, session_id: str, agent_id: str | None = None) -> None:
+        self.session_id, self.agent_id = session_id, agent_id
+        self.project: str | None = None
+        self.agent_type: str | None = None
+        self.parent_call_id: str | None = None
+        self.version: str | None = None
+        self.ended_at = ""
+        self.records = 0
+        self.turns: list[Turn] = []
+        self.calls: dict[str, Call] = {}
+        self.results: dict[object, Result] = {}
+        self.new_prompts = 0
+        self.compacted = False
+        self._prompted_at: str | None = None
+        self._heard_at: str | None = None
+
+    @property
+    def thread_id(self) -> str:
+        return self.session_id if self.agent_id is None else f"{self.session_id}/{self.agent_id}"
+
+    def hear(self, at: str | None, *, from_person: bool) -> None:
+        self._heard_at = at
+        if from_person:
+            self.new_prompts += 1
+            self._prompted_at = at
+
+    def start_turn(self, key: str, line: int) -> Turn:
+        turn = Turn(key, line, self.new_prompts, self._prompted_at, self._heard_at, self.compacted)
+        self.turns.append(turn)
+        self.new_prompts, self.compacted = 0, False
+        return turn
+
+    def call(
+        self,
+        key: str,
+        turn: Turn,
+        format: str,
+        line: int,
+        call_id: str,
+        tool: str,
+        input: Any,
+        at: str | None = None,
+        server: str | None = None,
+    ) -> None:
+        if key in self.calls:
+            return
+        text = encode(input)
+        if is_too_deep(text):
+            raise Unreadable(f"an input {TOO_DEEP}")
+        if tool.startswith("mcp__"):
+            server = tool.split("__")[1]
+        place = len(self.calls) + len(self.results)
+        self.calls[key] = Call(
+            key, turn.key, format, line, place, call_id, tool, server, text.decode(), at, self.version
+        )
+
+    def answer(
+        self,
+        key: object,
+        line: int,
+        call_id: str,
+        text: str,
+        is_error: bool | None,
+        at: str | None = None,
+        denial: str | None = None,
+        other: bytes = b"",
+    ) -> None:
+        """`other` is what the result holds besides text, such as an image; only the hash sees it."""
+        self._heard_at = at
+        if key in self.results:
+            return
+        encoded = text.encode()
+        self.results[key] = Result(
+            call_id,
+            len(self.calls) + len(self.results),
+            line,
+            at,
+            is_error,
+            None if is_error is False else _head_and_tail(text, ERROR_CHARACTERS),
+            denial,
+            _head_and_tail(text, PREVIEW_CHARACTERS),
+            len(encoded),
+            digest(encoded + other),
+        )
+
+
+encode = msgspec.json.Encoder().encode
+
+
+def digest(content: bytes) -> str:
+    """Archives hold these, so the method can never change."""
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _head_and_tail(text: str, each: int) -> str:
+    return text if len(text) <= 2 * each + 3 else f"{text[:each]}\n…\n{text[-each:]}"
