@@ -1,0 +1,116 @@
+"""Chains of a failure and its retries, and how they ended."""
+
+import polars as pl
+
+from retrykit.changes import describe_changes
+from retrykit.frames import Frame, as_polars, classified, marked
+from retrykit.schema import CALLS
+
+_KEY = ["thread_id", "episode"]
+_PLACE = ["path", "line", "project", "session_id"]
+_CAUSE = ["tool", "error_class", "is_fault", "error_signature", "error_text"]
+
+
+def episodes(calls: Frame, rule: str | None = None) -> pl.DataFrame:
+    """A row per chain of a failure and its retries, placed and classed by its first failure.
+
+    Failures that lead to the same retry share an episode, so every failed call is in exactly one.
+    `attempts` counts its calls, and `turns` is how many turns after the first its last one came.
+    `outcome` is `recovered` if the last attempt worked; `failed` or `not_retried` if it failed and the
+    thread went on to other things; `unknown` if the calls end first or that attempt has no outcome.
+    A recovered episode has a `working_input`, and its `changes` from the `failed_input`.
+
+    >>> found = rk.episodes(rk.load(rk.datasets.path("parameter-shape")).calls)
+    >>> found.select("line", "attempts", "outcome", "changes").rows()
+    [(46, 2, 'recovered', 'offset: [447, 525] → 447, limit added')]
+    """
+    calls = as_polars(calls, needs=["thread_id", "seq", "turn", "tool", "is_error", "input"])
+    attempts = members(calls if rule is None else marked(calls, rule))
+    absent = [name for name in (*_PLACE, "error_text") if name not in attempts]
+    attempts = attempts.with_columns(pl.lit(None, CALLS[name].dtype).alias(name) for name in absent)
+    ends = calls.group_by("thread_id").agg(last_turn=pl.col("turn").max())
+    last = (
+        attempts.unique(_KEY, keep="last")
+        .join(ends, on="thread_id")
+        .select(*_KEY, "input", "turn", attempts="attempt", outcome=_outcome(), last_seq="seq")
+    )
+    first = attempts.filter(attempt=1).select(*_PLACE, *_KEY, "seq", *_CAUSE, "turn", "input")
+    found = first.join(last, on=_KEY, suffix="_last", maintain_order="left").select(
+        *_PLACE,
+        "thread_id",
+        "seq",
+        *_CAUSE,
+        "attempts",
+        (pl.col("turn_last") - pl.col("turn")).alias("turns"),
+        "outcome",
+        "last_seq",
+        failed_input="input",
+        working_input=pl.when(outcome="recovered").then("input_last"),
+    )
+    pairs = found.select("failed_input", "working_input").iter_rows()
+    changes = [None if None in pair else describe_changes(*pair) for pair in pairs]
+    return found.with_columns(pl.Series("changes", changes, pl.String))
+
+
+def recovery(calls: Frame, rule: str | None = None) -> pl.DataFrame:
+    """A row per attempt number, from 2, the first retry: is one more try still worth making?
+
+    `episodes` made that attempt, `recovered` on it, or left its outcome `unknown`. `recovery_rate` is
+    the share that recovered, of those whose outcome is known.
+
+    >>> rk.recovery(rk.load(rk.datasets.path("mixed-tools")).calls).rows()
+    [(2, 2, 0, 2, 1.0)]
+    """
+    calls = as_polars(calls, needs=["thread_id", "seq", "is_error"])
+    worked = ~pl.col("is_error")
+    return (
+        _chained(marked(calls, rule))
+        .filter(pl.col("attempt") > 1)
+        .group_by("attempt")
+        .agg(
+            episodes=pl.len().cast(pl.Int64),
+            unknown=worked.null_count().cast(pl.Int64),
+            recovered=worked.sum().cast(pl.Int64),
+            recovery_rate=worked.mean(),
+        )
+        .sort("attempt")
+    )
+
+
+def members(calls: Frame) -> pl.DataFrame:
+    """The marked and classified calls that are in an episode, ordered by thread and `seq`.
+
+    `episode` is the `seq` of its first failure, and `attempt` counts from 1.
+    """
+    return classified(_chained(marked(as_polars(calls, needs=["thread_id", "seq", "is_error"]))))
+
+
+def _chained(calls: pl.DataFrame) -> pl.DataFrame:
+    retries = calls.select("thread_id", seq="retry_seq").drop_nulls()
+    failures = calls.filter("is_error").select("thread_id", "seq")
+    chained = calls.join(pl.concat([failures, retries]), on=["thread_id", "seq"], how="semi")
+    chained = chained.sort("thread_id", "seq")
+    # Links point forward, so going backward each call can take over the end of its retry's chain.
+    end_of: dict[tuple[str, int], int] = {}
+    for thread, seq, retry in chained.select("thread_id", "seq", "retry_seq").reverse().iter_rows():
+        end_of[thread, seq] = seq if retry is None else end_of.get((thread, retry), retry)
+    if len(end_of) < chained.height:
+        raise ValueError("Two calls share a thread_id and seq: load all sources in one call of rk.load.")
+    chain = ["thread_id", "episode"]
+    return chained.with_columns(pl.Series("episode", list(end_of.values())[::-1], pl.Int64)).with_columns(
+        episode=pl.col("seq").min().over(chain), attempt=pl.int_range(1, pl.len() + 1).over(chain)
+    )
+
+
+def _outcome() -> pl.Expr:
+    """How an episode ended, from its last attempt. That has a `retry_seq` only if a filter cut the chain."""
+    unseen = pl.col("is_error").is_null() | pl.col("retry_seq").is_not_null()
+    return (
+        pl.when(~pl.col("is_error"))
+        .then(pl.lit("recovered"))
+        .when(unseen | (pl.col("turn") == pl.col("last_turn")))
+        .then(pl.lit("unknown"))
+        .when(pl.col("attempt") > 1)
+        .then(pl.lit("failed"))
+        .otherwise(pl.lit("not_retried"))
+    )
