@@ -57,8 +57,8 @@ def download(name: str) -> Path:
         return Path(pooch.retrieve(url, None, fname=_FILES[name], path=cache, downloader=_fetch_transcript))
     except OSError as error:  # which includes every error of requests
         raise OSError(
-            f"Could not download {url} ({error}). Without it, use the reconstruction: "
-            f"rk.datasets.path({name!r})."
+            f"Could not download the original of {name!r}: check the connection, or use the reconstruction, "
+            f"rk.datasets.path({name!r}).\nCause: {error}"
         ) from None
 
 
