@@ -1,0 +1,97 @@
+"""95% intervals for rates whose events cluster by session. docs/statistics.md has the formulas.
+
+A tally has a row per `group` and `session`, with its `events` in `trials`.
+"""
+
+import polars as pl
+
+TAIL = 0.025
+# Assumed between two calls of a session only where the data cannot show how much sessions differ.
+ASSUMED_CORRELATION = 0.05
+
+
+def estimate(tally: pl.DataFrame) -> pl.DataFrame:
+    """A row per group that has trials: its `rate`, `low` and `high`, and the `size` they rest on.
+
+    This is Korn and Graubard's interval: Clopper and Pearson's at an effective sample size. The size
+    comes from the jackknife over sessions, with Bell and McCaffrey's degrees of freedom.
+    """
+    from scipy.special import betaincinv, stdtrit
+
+    weight, rate, trials = pl.col("weight"), pl.col("rate"), pl.col("trials")
+    leverage = weight**2 / (1 - weight)
+    groups = (
+        _influences(tally)
+        .group_by("group")
+        .agg(
+            rate.first(),
+            trials.sum(),
+            sessions=pl.len().cast(pl.Int64),
+            concentration=(weight**2).sum(),
+            variance=(pl.col("influence") ** 2).sum() * (1 - 1 / pl.len()),
+            freedom=1 / ((weight**2).sum() + leverage.sum() ** 2 - (leverage**2).sum()),
+        )
+    )
+    ratio = stdtrit(float("inf"), TAIL) / stdtrit(groups["freedom"].to_numpy(), TAIL)
+    penalty = pl.lit(pl.Series(ratio**2)).fill_nan(0)  # for few sessions; one has no freedom at all
+    mates = trials * pl.col("concentration") - 1  # how many others share the average call's session
+    size = (
+        pl.when((pl.col("sessions") > 1) & rate.is_between(0, 1, closed="none"))
+        .then(penalty * rate * (1 - rate) / pl.col("variance"))
+        .otherwise(pl.max_horizontal(penalty * trials, trials / (1 + mates * ASSUMED_CORRELATION)))
+        .clip(upper_bound=trials)
+        .clip(lower_bound=trials / (1 + mates))  # at worst, a session is one observation
+    )
+    groups = groups.select("group", "sessions", "trials", "rate", size=size)
+    hits, misses = groups.select(hits=pl.col("size") * rate, misses=pl.col("size") * (1 - rate)).to_numpy().T
+    return groups.with_columns(
+        low=pl.when(rate > 0).then(pl.Series(betaincinv(hits, misses + 1, TAIL))).otherwise(0.0),
+        high=pl.when(rate < 1).then(pl.Series(betaincinv(hits + 1, misses, 1 - TAIL))).otherwise(1.0),
+    )
+
+
+def difference(before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
+    """A row per group: each side's `estimate`, suffixed, and the `difference` with its `low` and `high`.
+
+    The two intervals are combined by Zou and Donner's MOVER, with the correlation that sessions on both
+    sides bring.
+    """
+    old = estimate(before).select("group", pl.exclude("group").name.suffix("_before"))
+    new = estimate(after).select("group", pl.exclude("group").name.suffix("_after"))
+    both = old.join(new, on="group", how="full", coalesce=True).join(_correlations(before, after), on="group")
+    # The sides can share what sets a session apart, but never the luck of single calls.
+    shared = [1 - pl.col(f"size_{side}") / pl.col(f"trials_{side}") for side in ("before", "after")]
+    correlation = pl.col("correlation").clip(upper_bound=(shared[0] * shared[1]).abs().sqrt())
+
+    def margin(bound_before: str, bound_after: str) -> pl.Expr:
+        a = (pl.col(bound_before) - pl.col("rate_before")).abs()
+        b = (pl.col(bound_after) - pl.col("rate_after")).abs()
+        return (a**2 + b**2 - 2 * correlation * a * b).sqrt()
+
+    change = pl.col("rate_after") - pl.col("rate_before")
+    return both.with_columns(
+        difference=change,
+        low=(change - margin("high_before", "low_after")).clip(lower_bound=-1),
+        high=(change + margin("low_before", "high_after")).clip(upper_bound=1),
+    )
+
+
+def _influences(tally: pl.DataFrame) -> pl.DataFrame:
+    """Each session's share of its group's trials, and how far the rate falls when it is left out."""
+    events, trials = pl.col("events"), pl.col("trials")
+    total = trials.sum().over("group")
+    return (
+        tally.filter(trials > 0)
+        .sort("group", "session")  # so that sums of floats come out the same every time
+        .with_columns(rate=events.sum().over("group") / total, weight=trials / total)
+        .with_columns(influence=(events - pl.col("rate") * trials) / (total - trials))
+    )
+
+
+def _correlations(before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
+    key = ["group", "session"]
+    old, new = (_influences(side).select(*key, "influence") for side in (before, after))
+    pairs = old.join(new, on=key, how="full", coalesce=True, nulls_equal=True).sort(key)
+    a, b = pl.col("influence"), pl.col("influence_right")
+    correlation = (a * b).sum() / ((a**2).sum() * (b**2).sum()).sqrt()
+    return pairs.group_by("group").agg(correlation=correlation.fill_nan(0))

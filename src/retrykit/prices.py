@@ -1,0 +1,131 @@
+"""What each turn cost at list prices."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from numbers import Real
+from typing import TYPE_CHECKING, TypeAlias
+
+import polars as pl
+
+from retrykit.frames import Frame, as_polars
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice
+
+Prices: TypeAlias = Mapping[str, Mapping[str, float]]
+
+# Each kind of token, and the kind whose list price it has where the list names none of its own.
+_KINDS = {
+    "input": "input",
+    "output": "output",
+    "cache_read": "input",
+    "cache_write": "input",
+    "cache_write_1h": "cache_write",
+}
+_CONTEXT = pl.sum_horizontal(kind for kind in _KINDS if kind != "output")
+
+
+def price(turns: Frame, prices: Prices | None = None) -> pl.DataFrame:
+    """`turns`, a row per turn, plus `dollars`: null where the model or the tokens are unknown.
+
+    These are list prices from genai-prices, offline, for each turn's date and size of context. `prices`
+    goes first: for a model's exact name, dollars per million tokens of `input`, `output` and, if it used
+    them, `cache_read`, `cache_write` and `cache_write_1h`.
+
+    >>> turns = pl.DataFrame({"model": ["mine", "other"], "input_tokens": 500_000, "output_tokens": 100_000})
+    >>> rk.price(turns, {"mine": {"input": 2, "output": 10}})["dollars"].to_list()
+    [2.0, None]
+    """
+    turns = as_polars(turns, needs=["model", "input_tokens", "output_tokens"], name="turns")
+    prices = _checked({} if prices is None else prices)
+    dollars = pl.repeat(None, turns.height, dtype=pl.Float64, eager=True)
+    for (model,), usage in _usage(turns).group_by("model"):
+        parts = (
+            [_at_own_prices(usage, model, prices[model])]
+            if model in prices
+            else _at_list_prices(usage, model)
+        )
+        for part in parts:
+            dollars.scatter(part["row"], part["dollars"])
+    return turns.with_columns(dollars=dollars)
+
+
+def _usage(turns: pl.DataFrame) -> pl.DataFrame:
+    """The turns that can be priced, with each token under one kind only. An undated turn is of today."""
+
+    def column(name: str, default: object) -> pl.Expr:
+        return pl.col(name) if name in turns else pl.lit(default)
+
+    cached = {kind: column(f"{kind}_tokens", 0).fill_null(0) for kind in _KINDS if kind.startswith("cache")}
+    cached["cache_write"] = (cached["cache_write"] - cached["cache_write_1h"]).clip(lower_bound=0)
+    now = datetime.now(UTC)
+    at = column("at", now).dt.convert_time_zone("UTC").dt.cast_time_unit("us").fill_null(now)
+    usage = turns.with_columns(
+        row=pl.int_range(pl.len()),
+        at=at.dt.truncate("1m"),
+        input="input_tokens",
+        output="output_tokens",
+        **cached,
+    )
+    return usage.select("model", "at", "row", *_KINDS).drop_nulls()
+
+
+def _checked(prices: Prices) -> Prices:
+    def valid(rates: object) -> bool:
+        return isinstance(rates, Mapping) and all(
+            kind in _KINDS and isinstance(rate, Real) and float(rate) >= 0 for kind, rate in rates.items()
+        )
+
+    if not isinstance(prices, Mapping) or not all(map(valid, prices.values())):
+        raise ValueError(
+            "prices gives dollars per million tokens, as in {'my-model': {'input': 3, 'output': 15}}; "
+            f"the kinds of token are {', '.join(_KINDS)}."
+        )
+    return prices
+
+
+def _at_own_prices(usage: pl.DataFrame, model: str, rates: Mapping[str, float]) -> pl.DataFrame:
+    if missing := [kind for kind in _KINDS if kind not in rates and usage[kind].sum()]:
+        raise ValueError(f"Add {', '.join(missing)} to the prices of {model!r}: its turns use such tokens.")
+    return usage.with_columns(
+        dollars=pl.sum_horizontal(pl.col(kind) * float(rates.get(kind, 0)) for kind in _KINDS) / 1e6
+    )
+
+
+def _at_list_prices(usage: pl.DataFrame, model: str) -> list[pl.DataFrame]:
+    """One model's turns with their dollars, in a part for each price list that it has had."""
+    from genai_prices import Usage, calc_price
+
+    try:
+        listed = calc_price(Usage(), model).model
+    except LookupError:
+        return []
+    minutes = usage["at"].unique()
+    tariffs = [listed.get_prices(minute) for minute in minutes]
+    in_force = usage["at"].replace_strict(minutes, [id(tariff) for tariff in tariffs])
+    return [
+        usage.filter(in_force == key).with_columns(dollars=_dollars(tariff))
+        for key, tariff in {id(tariff): tariff for tariff in tariffs}.items()
+        if tariff.input_mtok is not None
+    ]
+
+
+def _dollars(tariff: "ModelPrice") -> pl.Expr:
+    """What genai-prices works out for one turn, as an expression for all of them at once."""
+    from genai_prices.types import TieredPrices
+
+    def rate(key: str, default: pl.Expr) -> pl.Expr:
+        listed = getattr(tariff, key)
+        if not isinstance(listed, TieredPrices):
+            return default if listed is None else pl.lit(float(listed))
+        reached = [
+            pl.when(_CONTEXT.gt(tier.start)).then(float(tier.price)) for tier in reversed(listed.tiers)
+        ]
+        return pl.coalesce(*reached, float(listed.base))
+
+    free = pl.lit(0.0)
+    rates: dict[str, pl.Expr] = {}
+    for kind, fallback in _KINDS.items():
+        rates[kind] = rate(f"{kind}_mtok", rates.get(fallback, free))
+    tokens = pl.sum_horizontal(pl.col(kind) * rates[kind] for kind in _KINDS)
+    return tokens / 1e6 + rate("requests_kcount", free) / 1e3
