@@ -125,13 +125,13 @@ RULES = (
     """),
     # A hook's reason and a person's answer both come back in their own words, with no exit code.
     ("blocked", "unrun", r"""
-        \b(?:block(?:ed|s)?|not (?:allowed|permitted)|forbidden|prohibited|denied|disallowed|policy|hook|guard)\b
+        \A.*\b(?:block(?:ed|s)?|not (?:allowed|permitted)|forbidden|prohibited|denied|disallowed|policy|hook|guard)\b
     """),
     ("harness", "unrun", r"""
-        \A(?:error: )?(?-i:E[A-Z]{3,}):|\A.*\b(?:failed to|internal error|command failed)
+        \A(?:error: )?(?-i:E[A-Z]{3,}):|\A(?:error: )?(?:failed to|internal error|command failed)
     """),
     ("rejected", "unrun", r"""
-        \b(?:i|we|me|my|us|let.s|please|wait|no|ok|yes|actually|just|sorry|thanks)\b|\?$
+        \A.*(?:\b(?:i|we|me|my|us|let.s|please|wait|ok|yes|actually|just|sorry|thanks)\b|\?$)|\Ano\b
     """),
     ("blocked", "unrun", r"""
         \S
@@ -189,6 +189,9 @@ RULES = (
         \b(?:missing|unknown|unexpected|unrecognized|unsupported) (?:\w+ ){{0,3}}(?:param|arg|field|propert|key|option)
         \b(?:is|are) (?:a )?required\b|\bmust (?:be|have|contain|match|provide|not)\b|\bis not (?:a )?valid|\bis not of type
         \binvalid \w+|\bmalformed\b|\bcannot be empty|\bsyntax error\b|additional properties|\bis not one of
+    """),
+    ("command_failed", "opening", r"""
+        ^(?:error: )?(?:bash|shell) command failed
     """),
     # The shell's and Python's own complaints about a command, whatever else was printed.
     ("command_failed", "remarks", r"""

@@ -1,0 +1,130 @@
+"""One episode as HTML. Transcript text reaches the page only through `_code`."""
+
+import html
+import json
+import posixpath
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from retrykit.frames import Frame, as_polars, classified, marked
+from retrykit.masking import mask_text
+from retrykit.tables import _count
+
+_CONTEXT = 2  # calls shown on each side of an attempt
+_ATTEMPTS = 4  # attempts shown at each end of a long episode
+
+# Text takes the theme's colour and tints are translucent, so light and dark themes both work. The
+# styles are inline because JupyterLab drops a style sheet from a notebook that is not yet trusted.
+_RED, _GREEN, _GREY = "213,94,0", "0,158,115", "128,128,128"
+_CODE = (
+    "font-family:var(--jp-code-font-family,monospace);font-size:12px;line-height:1.45;color:inherit;"
+    "background:none;padding:0;white-space:pre-wrap;overflow-wrap:anywhere"
+)
+_PAGE = "color:var(--jp-content-font-color1,inherit);font-size:13px;line-height:1.5;max-width:62em;text-align:left"
+
+
+@dataclass(frozen=True, repr=False)
+class EpisodeView:
+    summary: str
+    html: str
+
+    def __repr__(self) -> str:
+        return self.summary
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+def prepare(calls: Frame, thread_id: str | None = None) -> pl.DataFrame:
+    """The calls, or one thread's, marked and classified, with a `file` that is fit to show."""
+    calls = as_polars(calls, needs=["thread_id", "seq", "turn", "tool", "is_error", "input"])
+    if "file" not in calls.columns:
+        calls = calls.with_columns(file=_short_paths(calls))
+    if thread_id is not None:
+        calls = calls.filter(thread_id=thread_id)
+    return classified(marked(calls))
+
+
+def _short_paths(calls: pl.DataFrame) -> pl.Expr:
+    """Paths from below the folder that all share, so that a stored notebook names no home folder."""
+    paths = calls["path"].drop_nulls().unique().to_list() if "path" in calls.columns else []
+    if not paths:
+        return pl.lit(None, pl.String)
+    parts = [path.replace("\\", "/").split("/") for path in paths]
+    shared = len(posixpath.commonprefix([names[:-1] for names in parts]))
+    # A subagent's file is found by its session's folder, any other by its own name and folder.
+    starts = [max(shared, names.index("subagents") - 1 if "subagents" in names else len(names) - 2) for names in parts]
+    short = ["/".join(names[start:]) for names, start in zip(parts, starts, strict=True)]
+    return pl.col("path").replace_strict(paths, short, default=None)
+
+
+def plain(file: str | None, line: int | None) -> str:
+    return ", ".join(filter(None, [file and mask_text(file), line and f"line {line}"])) or "place unknown"
+
+
+def draw(thread: pl.DataFrame, episode: dict[str, Any], attempts: list[int]) -> EpisodeView:
+    numbers = {seq: number for number, seq in enumerate(attempts, 1)}
+    shown = attempts[:_ATTEMPTS] + attempts[-_ATTEMPTS:]
+    near = [seq + step for seq in shown for step in range(-_CONTEXT, _CONTEXT + 1)]
+    rows, previous = [], None
+    for call in thread.filter(pl.col("seq").is_in(near)).sort("seq").iter_rows(named=True):
+        if previous is not None and (left_out := call["seq"] - previous - 1):
+            rows.append(_block(_faint(f"… {_count(left_out, 'call')} not shown")))
+        previous = call["seq"]
+        rows.append(_attempt(call, numbers[previous]) if previous in numbers else _neighbour(call))
+    place = plain(thread.filter(seq=episode["seq"])["file"].item(), episode["line"])
+    outcome = f"{episode['outcome'].replace('_', ' ')}, {_count(episode['attempts'], 'attempt')}"
+    facts = {"Where": place, "Error": episode["error_signature"], "Changed": episode["changes"]}
+    head = f"<div style='font-size:15px;margin-top:8px'><b>{_code(episode['tool'], size=15)}</b>: {outcome}</div>"
+    head += "".join(f"<div>{_faint(name)} {_code(text)}</div>" for name, text in facts.items() if text)
+    page = f'<div class="tex2jax_ignore mathjax_ignore" style="{_PAGE}">{head}{"".join(rows)}</div>'
+    return EpisodeView(f"{mask_text(str(episode['tool']))}: {outcome} ({place})", page)
+
+
+def _attempt(call: dict[str, Any], number: int) -> str:
+    colour = {True: _RED, False: _GREEN, None: _GREY}[call["is_error"]]
+    result = call.get("error_text") if call["is_error"] else call.get("result_preview")
+    body = f"<div><b>Attempt {number}</b> {_status(call)}</div>"
+    body += "".join(f"<div>{_faint(_code(name))} {_code(text, 700)}</div>" for name, text in _fields(call)[:20])
+    if result:
+        rule = f"border-top:1px solid rgba({colour},.3);margin-top:5px;padding-top:5px;max-height:18em;overflow:auto"
+        body += f'<div style="{rule}">{_code(result, 1200)}</div>'
+    return _block(body, f"border-left-color:rgb({colour});background:rgba({colour},.09);padding:6px 10px")
+
+
+def _neighbour(call: dict[str, Any]) -> str:
+    gist = next((" ".join(text.split()) for _, text in _fields(call)), "")
+    return _block(f"<b>{_code(call['tool'])}</b> {_code(gist, 90)} {_status(call)}")
+
+
+def _status(call: dict[str, Any]) -> str:
+    status = {True: _code(call["error_class"]), False: "worked", None: "outcome unknown"}[call["is_error"]]
+    return _faint(f"· {status}" + (f" · line {call['line']}" if call.get("line") else ""))
+
+
+def _fields(call: dict[str, Any]) -> list[tuple[str, str]]:
+    """The input's fields as text, masked while each value still stands beside its name."""
+    text = mask_text(call["input"] or "")
+    try:
+        fields = json.loads(text).items()
+    except (ValueError, AttributeError, RecursionError):
+        return [("", text)]
+    return [(name, v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)) for name, v in fields]
+
+
+def _code(text: str | None, limit: int = 400, size: int = 12) -> str:
+    """Masked before it is cut, since a part of a credential cannot be known. MathJax skips `code`."""
+    text = mask_text((text or "").encode(errors="replace").decode()).strip()
+    if len(text) > limit:
+        text = f"{text[: limit // 2]} … {text[-limit // 2 :]}"
+    return f'<code style="{_CODE};font-size:{size}px">{html.escape(text)}</code>'
+
+
+def _faint(markup: str) -> str:
+    return f'<span style="opacity:.7">{markup}</span>'
+
+
+def _block(markup: str, style: str = "") -> str:
+    return f'<div style="margin:5px 0;padding:0 10px;border-left:3px solid rgba({_GREY},.3);{style}">{markup}</div>'

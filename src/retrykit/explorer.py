@@ -1,0 +1,107 @@
+"""Browsing failures in a notebook, from tool to error signature to episode."""
+
+from typing import Any
+
+import polars as pl
+
+from retrykit.episode_view import EpisodeView, draw, plain, prepare
+from retrykit.episodes import episodes, members
+from retrykit.frames import Frame, as_corpus
+from retrykit.masking import mask
+from retrykit.tables import Corpus, _count
+
+
+def show_episode(calls: Frame, thread_id: str, seq: int) -> EpisodeView:
+    """The episode that holds this call, among the calls around it, masked and ready to display.
+
+    >>> calls = rk.load(rk.datasets.path("parameter-shape")).calls
+    >>> first = rk.episodes(calls).row(0, named=True)
+    >>> rk.show_episode(calls, first["thread_id"], first["seq"])
+    Read: recovered, 2 attempts (parameter-shape.jsonl, line 46)
+    """
+    thread = prepare(calls, thread_id)
+    attempts = members(thread)
+    start = attempts.filter(seq=seq)["episode"]
+    if start.is_empty():
+        raise ValueError(f"Call {seq} of that thread is in no episode: take thread_id and seq from rk.episodes.")
+    episode = episodes(thread).filter(seq=start.item()).row(0, named=True)
+    return draw(thread, episode, attempts.filter(episode=start.item())["seq"].to_list())
+
+
+def explore(corpus: Corpus, calls: Frame | None = None) -> Any:
+    """A widget with a list of tools, most faults first, then their signatures, then their episodes.
+
+    An episode is listed under its first failure. `calls` brings your own marks, classes or selection.
+
+    >>> rk.explore(rk.load(rk.datasets.path("mixed-tools")))
+    Explorer of 3 failed calls in 2 tools. Run the notebook to browse them.
+    """
+    import ipywidgets as widgets
+
+    corpus = as_corpus(corpus)
+    calls = prepare(corpus.calls if calls is None else calls)
+    tools = _tools(calls)
+    summary = f"Explorer of {_count(sum(tools['errors']), 'failed call')} in {_count(tools.height, 'tool')}."
+
+    class Explorer(widgets.VBox):  # type: ignore[misc]
+        def __repr__(self) -> str:
+            """What a stored notebook shows; the usual one would hold every label."""
+            return f"{summary} Run the notebook to browse them."
+
+    if tools.is_empty():
+        return Explorer([widgets.Label("No call is known to have failed, so there is nothing to explore.")])
+
+    found = episodes(calls).join(calls.select("thread_id", "seq", "file"), on=["thread_id", "seq"])
+    found = found.sort("file", "line", "thread_id", "seq")
+    lists = [widgets.Select(rows=8, layout={"width": "auto"}) for _ in range(3)]
+    tool_list, signature_list, episode_list = lists
+    page = widgets.HTML()
+
+    def fill(select: Any, labels: list[str], values: list[Any]) -> None:
+        select.index = None  # so that choosing the first is always a change
+        select.options = list(zip(labels, values, strict=True))
+        select.index = 0 if labels else None
+
+    def choose_tool(tool: tuple[str | None]) -> None:
+        groups = _signatures(found.filter(pl.col("tool").eq_missing(tool[0])))
+        fill(signature_list, *groups)
+
+    def choose_signature(chosen: list[dict[str, Any]]) -> None:
+        labels = [f"{row['outcome'].replace('_', ' ')} · {plain(row['file'], row['line'])}" for row in chosen]
+        fill(episode_list, labels, [(row["thread_id"], row["seq"]) for row in chosen])
+
+    def choose_episode(key: tuple[str, int]) -> None:
+        page.value = show_episode(calls, *key).html
+
+    for select, choose in zip(lists, (choose_tool, choose_signature, choose_episode), strict=True):
+        select.observe(lambda change, choose=choose: change.new is None or choose(change.new), "value")
+    labels = [
+        f"{tool}: {_count(faults, 'fault')}, {_count(errors, 'error')}" for tool, faults, errors in mask(tools).rows()
+    ]
+    fill(tool_list, labels, tools.select("tool").rows())
+
+    titles = ["1. Tool", "2. Signature, with its number of episodes", "3. Episode"]
+    boxes = [widgets.VBox([widgets.Label(title), select]) for title, select in zip(titles, lists, strict=True)]
+    boxes[2].layout.grid_column, episode_list.rows = "1 / -1", 4
+    grid = widgets.GridBox(boxes, layout={"grid_template_columns": "minmax(0, 1fr) minmax(0, 2fr)"})
+    return Explorer([grid, page])
+
+
+def _tools(calls: pl.DataFrame) -> pl.DataFrame:
+    counts = calls.filter("is_error").group_by("tool").agg(faults=pl.sum("is_fault"), errors=pl.len())
+    return counts.sort("faults", "errors", "tool", descending=[True, True, False])
+
+
+def _signatures(found: pl.DataFrame) -> tuple[list[str], list[list[dict[str, Any]]]]:
+    """A label for each signature, faults first and then the commonest, and its episodes."""
+    keys = ["is_fault", "error_class", "error_signature"]
+    groups = (
+        found.group_by(keys)
+        .agg(pl.len(), rows=pl.struct("thread_id", "seq", "outcome", "file", "line"))
+        .sort("is_fault", "len", *keys[1:], descending=[True, True, False, False])
+    )
+    labels = [
+        f"{count:,} × {kind}{'' if fault else ' (no fault)'}: {signature}"
+        for fault, kind, signature, count in mask(groups.drop("rows")).rows()
+    ]
+    return labels, groups["rows"].to_list()

@@ -1,0 +1,136 @@
+"""Hiding credentials in transcript text before it is shown or shared."""
+
+import re
+from typing import TYPE_CHECKING, Any, overload
+
+import polars as pl
+
+from retrykit.frames import Frame, as_polars
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MASK = "[masked]"
+
+# Inputs are JSON text, in which a word may follow an escaped newline and a quote may be escaped.
+_START = r"(?:(?-u:\b)|\\[nrt]|%[0-9A-F]{2})"
+_QUOTE = r"""\\*["']"""
+_GAP = r"(?:\\*\n|\\+[nr]|[ \r])"
+_CUT = r"(?:\n|\\n)…(?:\n|\\n)"  # what stands between the head and the tail of a long result
+_KEY = "[A-Za-z0-9_-]"
+_VENDORS = rf"""
+    sk-(?:ant|proj|svcacct|admin|or)-{_KEY}{{4,}} | sk-{_KEY}*[A-Za-z0-9]{{20}}{_KEY}* | sk-{_KEY}{{6,}}[0-9A-Z]{_KEY}{{12,}}
+    | [sr]k_(?:live|test)_[A-Za-z0-9]{{8,}} | whsec_[A-Za-z0-9+/=]{{16,}}
+    | gh[pousr]_[A-Za-z0-9]{{8,}} | github_pat_{_KEY}{{8,}} | gl(?:pat|rt|dt)-[A-Za-z0-9_.-]{{8,}}
+    | (?:xox[a-z]|xapp)-[A-Za-z0-9-]{{8,}} | (?:AKIA|ASIA)[A-Z0-9]{{12,}}
+    | AIza{_KEY}{{20,}} | ya29\.[A-Za-z0-9_.-]{{16,}} | GOCSPX-{_KEY}{{16,}}
+    | (?:hf|npm|gsk|r8|sbp|shpat|dop_v1|lin_api|ntn|secret)_[A-Za-z0-9]{{30,}}
+    | (?:xai|pplx|tvly)-[A-Za-z0-9]{{30,}} | pypi-Ag{_KEY}{{16,}} | dapi[0-9a-f]{{32}}
+    | (?:dckr_pat|sntry[su]|lsv2|sb_secret|figd)_{_KEY}{{20,}} | ATATT[A-Za-z0-9_=-]{{20,}}
+    | SG\.{_KEY}{{16,}}\.{_KEY}{{16,}} | hvs\.{_KEY}{{20,}} | AGE-SECRET-KEY-[A-Z0-9]+
+    | [0-9]{{8,10}}:AA{_KEY}{{30,}} | eyJ{_KEY}{{8,}}\.{_KEY}{{8,}}(?:\.{_KEY}*)?
+"""
+_SECRET_NAME = (
+    r"(?i:passw(?:or)?d|passphrase|[_-]pass|[_-]pwd|secret|token|credentials?"
+    r"|(?:api|access|secret|private|account|auth|signing|encryption|master|license)[_-]?key(?:_base)?)"
+)
+_BARE = r"""[^\s"'`\\]"""
+_LITERAL = r"""[^\s"'`\\$<{\[(=:]"""  # not a variable, a placeholder, a structure or a mask
+_NO_WORD = rf"(?:[A-Za-z][A-Za-z_+/!@#-]{{3,}}[0-9]|[A-Za-z0-9_+/-]*[0-9][A-Za-z0-9_+/!@#-]{{7}}|[A-Za-z]{{24}}){_BARE}*"
+
+# (what comes before it, the secret, and perhaps what comes after), applied in order.
+_PATTERNS = (
+    # Private keys: whole or without their end, then without their beginning.
+    (r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----", rf"(?:{_GAP}|…|[0-9]+[→\t]|[A-Za-z0-9+/=:,]|-[A-Za-z0-9])*(?:-----END [A-Z ]+-----)?"),
+    ("", rf"(?:[A-Za-z0-9+/=]+{_GAP}+(?:[0-9]+[→\t])?)+-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----"),
+    (_START, f"(?x:{_VENDORS})"),
+    (r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/", "[A-Za-z0-9/_-]{16,}"),
+    # A key that a preview cut: its first few characters, or an end with nothing to know it by.
+    (_START, rf"(?:sk-|gh[pousr]_|xox[a-z]-|AKIA|AIza|eyJ){_KEY}+", f"…|{_CUT}"),
+    (r"://[^\s:/@]*:", f"[A-Za-z]{_BARE}*", _CUT),
+    (_CUT, r"[^\s/@]+", "@[A-Za-z0-9.-]+[:/]"),
+    (_CUT, r"[A-Za-z0-9_+=-]*(?:[a-z][A-Z][A-Za-z_+-]*[0-9]|[0-9][A-Za-z_+-]*[a-z][A-Z]|[A-Z][0-9]+[a-z]|[a-z][0-9]+[A-Z]|[A-Za-z0-9]{16})[A-Za-z0-9_+/=.-]*"),
+    (r"""://[^\s:/@"'\\]*:""", r"""[^\s/"'\\$\[][^\s/"'\\]*""", "@"),
+    (r"""://""", "[A-Za-z0-9_-]{20,}", "@"),
+    (rf"(?i:authorization){_QUOTE}? ?[:=] ?{_QUOTE}?[A-Za-z]+ +|(?i:authorization): *(?i:bearer|basic|token) +", "[A-Za-z0-9._~+/=-]{6,}"),
+    (rf"{_START}(?i:bearer) +", r"(?:[A-Za-z._~+/-]*[0-9][A-Za-z0-9._~+/=-]{7,}|[A-Za-z0-9._~+/=-]{20,})"),
+    (rf"(?i:cookie): ?", r"""[A-Za-z0-9_.-]+=[^\n"'\\]{8,}"""),
+    (r"curl [^\n|;]*?(?:-u|--user) \\*[\"']?[A-Za-z0-9_.@-]+:", f"{_LITERAL}{_BARE}*"),
+    (r"mysql(?:dump)? [^\n|;]*?-p", f"{_LITERAL}{_BARE}{{3,}}"),
+    (rf"--[a-z-]*(?:password|token|secret|api-key) (?:{_QUOTE})?", _NO_WORD),
+    # A value under a telling name: quoted, in a variable or a query, or bare but unlike a word.
+    (rf'{_SECRET_NAME}"? ?(?::?=|:|=>) ?"', rf'{_LITERAL}(?:[^"\\\n]|\\.){{2,}}'),
+    (rf"{_SECRET_NAME}(?:{_QUOTE})? ?(?::?=|:|=>) ?(?:\\+\"|')", rf"""{_LITERAL}[^"'\\\n]{{2,}}"""),
+    (r"(?:PASSW(?:OR)?D|PASSPHRASE|_PASS|_PWD|SECRET|TOKEN|[A-Z]_KEY|APIKEY)=", f"{_LITERAL}{_BARE}{{2,}}"),
+    (rf"[?&;](?:[A-Za-z_-]*{_SECRET_NAME}|key|sig|[A-Za-z-]*[Ss]ignature|Pwd)=", r"""[^\s"'`\\$<{\[&;][^\s"'`\\&;]{3,}"""),
+    (r"(?i:passw(?:or)?d|passphrase)=", rf"{_LITERAL}{_BARE}{{2,}}"),
+    (rf"{_SECRET_NAME} ?[:=] ?", _NO_WORD),
+)  # fmt: skip
+_RULES = [f"({before})(?:{secret})({''.join(after)})" for before, secret, *after in _PATTERNS]
+_ANY_RULE = "|".join(_RULES)
+
+
+@overload
+def mask(frame: pl.DataFrame) -> pl.DataFrame: ...
+@overload
+def mask(frame: "pd.DataFrame") -> "pd.DataFrame": ...
+def mask(frame: Frame) -> Frame:
+    """The same rows, in the same kind of frame, with `[masked]` for each credential in their text.
+
+    It knows credentials by their shape or by the name before them, so it can miss one, and it leaves
+    names, paths and code as they are.
+
+    >>> rk.mask(pl.DataFrame({"input": ["psql postgres://shop:" + "hunter2@db/orders"]})).item()
+    'psql postgres://shop:[masked]@db/orders'
+    """
+    if not isinstance(frame, pl.DataFrame) and hasattr(frame, "iloc"):
+        return _mask_pandas(frame)
+    as_polars(frame)
+    return frame.with_columns(_mask_column(column) for column in frame.iter_columns())
+
+
+def mask_text(text: str) -> str:
+    return str(_mask_strings(pl.Series([text])).item())
+
+
+def _mask_strings(texts: pl.Series) -> pl.Series:
+    suspects = texts.str.contains(_ANY_RULE).arg_true()
+    if suspects.is_empty():
+        return texts
+    masked = texts.gather(suspects)
+    for rule in _RULES:
+        masked = masked.str.replace_all(rule, f"${{1}}{MASK}${{2}}")
+    return texts.clone().scatter(suspects, masked)
+
+
+def _mask_column(column: pl.Series) -> pl.Series:
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return _mask_strings(column.cast(pl.String))
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        return pl.Series(column.name, [_mask_value(value) for value in column.to_list()], column.dtype)
+    return column
+
+
+def _mask_value(value: Any, name: object = "") -> Any:
+    if isinstance(value, str):
+        return MASK if re.search(f"{_SECRET_NAME}$", str(name)) else mask_text(value)
+    if isinstance(value, dict):
+        return {key: _mask_value(item, key) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(_mask_value, value))
+    if isinstance(value, list) or getattr(value, "ndim", 0):  # pandas holds a polars list as an array
+        return [_mask_value(item) for item in value]
+    return value
+
+
+def _mask_pandas(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """Column by column, so that the index and the types stay, also those that polars cannot hold."""
+    masked = frame.copy()
+    for place, (_, column) in enumerate(frame.items()):
+        if column.dtype.name in ("str", "string"):
+            masked.isetitem(place, _mask_strings(pl.from_pandas(column)).to_pandas().astype(column.dtype).array)
+        elif column.dtype.kind in "OU":
+            masked.isetitem(place, column.map(_mask_value).array)
+    if masked.index.dtype.kind == "O" and len(masked):
+        masked.index = masked.index.map(_mask_value)
+    return masked

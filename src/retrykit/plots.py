@@ -1,0 +1,314 @@
+"""Charts of the analysis tables. Each draws on `ax`, or on a new figure, and returns the axes."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from retrykit.errors import CLASSES
+from retrykit.frames import Frame, as_polars, classified, marked
+from retrykit.masking import mask_text
+from retrykit.tables import _count
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["before_after", "error_classes", "rates", "recovery", "timeline", "trend"]
+
+# Okabe and Ito's colours. Shape or text always says the same as colour does.
+_BLUE, _RED, _GREEN, _ORANGE, _PINK, _SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
+_GREY, _FAINT = "#767676", "#76767630"
+_SERIES = list(zip([_BLUE, _RED, _GREEN, _ORANGE, _PINK, _SKY], "osD^vP", strict=True))
+_UNITS = {
+    "fault_rate": "Faults, % of calls that ran",
+    "error_rate": "Errors, % of calls with a known outcome",
+    "retry_rate": "Retries, % of calls",
+}
+_COUNTS = ["sessions", "calls", "unknown", "errors", "faults", "retries"]
+_LONGEST_LABEL, _MOST_ATTEMPTS = 52, 15
+
+
+def rates(rates: Frame, metric: str = "fault_rate", ax: "Axes | None" = None) -> "Axes":
+    """A line per row of `retry_rates`, in the table's order: the rate, its interval and its sample.
+
+    >>> calls = rk.load(rk.datasets.path("mixed-tools")).calls
+    >>> rk.plots.rates(rk.retry_rates(calls)).get_xlabel()
+    'Faults, % of calls that ran (95% interval)'
+    """
+    table, keys = _rates_table(rates, metric)
+    if table[metric].is_null().all():
+        return _message(ax, "No calls with a known outcome")
+    ax = _rows(ax, _names(table, keys), [_sample(*row) for row in table.select("calls", "sessions").rows()])
+    colours = [_BLUE if rate else _GREY for rate in table[metric]]
+    _intervals(ax, table.select(metric, f"{metric}_low", f"{metric}_high"), colours)
+    ax.set_xlim(left=-0.015 * ax.get_xlim()[1])
+    _percent(ax.xaxis)
+    ax.set_xlabel(f"{_UNITS[metric]} (95% interval)")
+    return ax
+
+
+def error_classes(calls: Frame, ax: "Axes | None" = None) -> "Axes":
+    """A row per tool that failed, most faults first, with its number of errors in each class.
+
+    >>> ax = rk.plots.error_classes(rk.load(rk.datasets.path("mixed-tools")).calls)
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['Edit', 'Bash']
+    """
+    calls = classified(as_polars(calls, needs=["tool"]))
+    cells = calls.drop_nulls("error_class").group_by("tool", "error_class").agg(pl.len(), pl.any("is_fault"))
+    if cells.is_empty():
+        return _message(ax, "No errors" if calls["is_fault"].count() else "No calls with a known outcome")
+    tools = (
+        calls.group_by("tool")
+        .agg(faults=pl.sum("is_fault"), errors=pl.count("error_class"), calls=pl.len())
+        .filter(pl.col("errors") > 0)
+        .sort("faults", "errors", "tool", descending=[True, True, False])
+    )
+    is_fault = dict(cells.select("error_class", "is_fault").rows())
+    order = [*CLASSES, *sorted(is_fault.keys() - CLASSES)]
+    classes = sorted(is_fault, key=lambda name: (not is_fault[name], order.index(name)))
+    notes = [f"{errors:,} of {_count(total, 'call')}" for errors, total in tools.select("errors", "calls").rows()]
+    ax = _rows(ax, _names(tools, ["tool"]), notes, margin=1.7, width=max(4, 0.48 * len(classes)))
+    row_of, most = {tool: row for row, tool in enumerate(tools["tool"])}, max(cells["len"])
+    for tool, name, count, fault in cells.sort("tool", "error_class").rows():
+        x, y, depth = classes.index(name), row_of[tool], 0.12 + 0.88 * math.sqrt(count / most)
+        ax.barh(y, 0.92, 0.88, left=x - 0.46, color=_BLUE if fault else _GREY, alpha=depth, linewidth=0)
+        ax.text(x, y, f"{count:,}", ha="center", va="center", size=9, color="white" if depth > 0.7 else None)
+    ax.set_xticks(range(len(classes)), map(_label, classes), parse_math=False)
+    ax.set_xticklabels(ax.get_xticklabels(), rotation=40, ha="right", rotation_mode="anchor", parse_math=False)
+    ax.set(xlim=(-0.5, len(classes) - 0.5), xlabel="Failed calls: faults in blue, other errors in grey")
+    ax.grid(False, axis="x")
+    ax.grid(axis="y", color=_FAINT, linewidth=0.5)
+    return ax
+
+
+def trend(rates: Frame, metric: str = "fault_rate", ax: "Axes | None" = None) -> "Axes":
+    """A point per row of `retry_rates` grouped by a date, and a line per value of any other grouping.
+
+    Of more than six lines it draws those with the most calls. A point's area grows with its calls.
+
+    >>> calls = rk.load(rk.datasets.path("simulated")).calls
+    >>> weekly = rk.retry_rates(calls, by=pl.col("called_at").dt.truncate("1w"))
+    >>> len(rk.plots.trend(weekly).lines)
+    1
+    """
+    from matplotlib import dates
+
+    table, keys = _rates_table(rates, metric)
+    time = next((key for key in keys if table[key].dtype in (pl.Date, pl.Datetime, pl.Null)), None)
+    if time is None:
+        raise ValueError('Group the rates by time first: by=pl.col("called_at").dt.truncate("1w").')
+    table = table.drop_nulls([time, metric]).sort(time)
+    if table.is_empty():
+        return _message(ax, "No calls with both a time and a known outcome")
+    keys.remove(time)
+    lines = table.partition_by(keys) if keys else [table]
+    lines.sort(key=lambda line: (-sum(line["calls"]), str(line.select(keys).head(1).rows())))
+    ax, most = _axes(ax, 8, 4.2), max(table["calls"])
+    for line, (colour, marker) in zip(lines, _SERIES, strict=False):
+        times = dates.date2num(line[time].to_list())  # type: ignore[no-untyped-call]
+        rate, low, high = (line[metric + end].to_numpy() for end in ("", "_low", "_high"))
+        name = f"{_names(line.head(1), keys)[0]} ({_count(sum(line['calls']), 'call')})"
+        ax.plot(times, rate, color=colour, marker=marker, markersize=0, label=name)
+        ax.scatter(times, rate, 10 + 70 * line["calls"].to_numpy() / most, colour, marker=marker, zorder=3)
+        ax.fill_between(times, low, high, color=colour, alpha=0.13, linewidth=0)
+        if line.height == 1:  # a band needs two points
+            ax.vlines(times, low, high, color=colour, alpha=0.4)
+    locator = dates.AutoDateLocator(minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
+    ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    if table[time].n_unique() == 1:
+        ax.set_xlim(times[0] - 3, times[0] + 3)
+    ax.set_ylim(bottom=-0.02 * ax.get_ylim()[1])
+    _percent(ax.yaxis)
+    shown = f"; the {len(_SERIES)} busiest of {len(lines)} groups" if len(lines) > len(_SERIES) else ""
+    ax.set(ylabel=_UNITS[metric], xlabel=f"Bands are 95% intervals; larger points have more calls{shown}")
+    ax.grid(axis="y", color=_FAINT)
+    for handle in _legend(ax, list(ax.lines)[-min(len(lines), len(_SERIES)) :], columns=2):
+        handle.set_markersize(6)
+    return ax
+
+
+def timeline(calls: Frame, ax: "Axes | None" = None) -> "Axes":
+    """A mark per call of one thread, on a row per tool, and a link from each failure to its retry.
+
+    >>> rk.plots.timeline(rk.load(rk.datasets.path("mixed-tools")).calls).get_xlabel()
+    'Place of the call in its thread (seq)'
+    """
+    calls = as_polars(calls, needs=["thread_id", "seq", "tool", "is_error"])
+    if (threads := calls["thread_id"].n_unique()) > 1:
+        raise ValueError(f"A timeline shows one thread, not {threads}: pass calls.filter(thread_id=...).")
+    if calls.is_empty():
+        return _message(ax, "No calls")
+    calls = classified(marked(calls)).sort("seq")
+    tools = calls.group_by("tool", maintain_order=True).len().with_row_index("row")
+    calls = calls.join(tools, on="tool", nulls_equal=True, maintain_order="left")
+    ax = _rows(ax, _names(tools, ["tool"]), [_count(n, "call") for n in tools["len"]], height=0.42, width=7)
+    failed, fault = pl.col("is_error"), pl.col("is_fault")
+    kinds: dict[str, tuple[pl.Expr, dict[str, Any]]] = {
+        "worked": (~failed, {"marker": "o", "color": _SKY, "markersize": 4.5}),
+        "outcome unknown": (failed.is_null(), {"marker": "o", "color": _GREY, "fillstyle": "none"}),
+        "stopped, or a failed check": (failed & ~fault, {"marker": "s", "color": _GREY}),
+        "fault": (fault, {"marker": "X", "color": _RED, "markersize": 9, "markeredgewidth": 0}),
+    }
+    marks = []
+    for name, (condition, style) in kinds.items():
+        if (some := calls.filter(condition)).height:
+            marks += ax.plot(some["seq"], some["row"], linestyle="", label=f"{name} ({some.height:,})", **style)
+    links = calls.select("seq", "retry_seq", "row").drop_nulls()
+    for seq, retry, row in links.rows():
+        # Bars of a fixed height, since an arc would grow with the distance and cross other rows.
+        ax.plot([seq, seq, retry, retry], [row, row - 0.36, row - 0.36, row], color=_BLUE, lw=1, zorder=1)
+    if links.height:
+        ax.lines[-1].set_label(f"link to its retry ({links.height:,})")
+        marks.append(ax.lines[-1])
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    ax.set_xlabel("Place of the call in its thread (seq)")
+    _legend(ax, marks, columns=3 if len(marks) > 4 else 4)
+    return ax
+
+
+def before_after(comparison: Frame, ax: "Axes | None" = None) -> "Axes":
+    """A line per row of `compare`: the change with its interval, both rates, the calls and the verdict.
+
+    >>> calls = rk.load(rk.datasets.path("simulated")).calls
+    >>> early = pl.col("called_at").dt.month() == 7
+    >>> rk.plots.before_after(rk.compare(calls.filter(early), calls.filter(~early))).get_xlabel()
+    'Change in the rate, percentage points (95% interval)'
+    """
+    measures = ["before", "after", "difference", "low", "high", "verdict", "calls_before", "calls_after"]
+    table = as_polars(comparison, needs=measures, name="the result of rk.compare")
+    if table["before"].is_null().all() and table["after"].is_null().all():
+        return _message(ax, "No calls with a known outcome")
+    notes = [
+        f"{verdict}: {_share(before)} of {n:,} → {_share(after)} of {m:,} calls"
+        for before, after, _, _, _, verdict, n, m in table.select(measures).rows()
+    ]
+    ax = _rows(ax, _names(table, _keys(table, measures)), notes, width=4)
+    colours = [{"better": _BLUE, "worse": _RED}.get(verdict, _GREY) for verdict in table["verdict"]]
+    for note, colour in zip(ax.child_axes[-1].get_yticklabels(), colours, strict=True):
+        note.set(color=colour, weight="normal" if colour == _GREY else "bold")
+    ax.axvline(0, color=_GREY, linewidth=0.8, zorder=1)
+    _intervals(ax, table.select("difference", "low", "high"), colours)
+    ax.xaxis.set_major_formatter(lambda change, _: f"{100 * change:+g}".replace("-", "−") if round(change, 9) else "0")
+    ax.set_xlabel("Change in the rate, percentage points (95% interval)")
+    return ax
+
+
+def recovery(recovery: Frame, ax: "Axes | None" = None) -> "Axes":
+    """A line per row of `recovery`: the share of episodes that worked on that attempt, and of how many.
+
+    >>> calls = rk.load(rk.datasets.path("mixed-tools")).calls
+    >>> [label.get_text() for label in rk.plots.recovery(rk.recovery(calls)).get_yticklabels()]
+    ['attempt 2']
+    """
+    counts = ["attempt", "recovered", "episodes", "unknown"]
+    measures = ["recovery_rate", "recovery_rate_low", "recovery_rate_high"]
+    table = as_polars(recovery, needs=counts, name="the result of rk.recovery")
+    table = table.with_columns(pl.lit(None).alias(m) for m in measures if m not in table.columns)
+    if table["recovery_rate"].is_null().all():
+        return _message(ax, "No retries with a known outcome")
+    rows = table.select(counts).head(_MOST_ATTEMPTS).rows()
+    notes = [f"{worked:,} of {_count(tried - unknown, 'episode')}" for _, worked, tried, unknown in rows]
+    ax = _rows(ax, [f"attempt {attempt}" for attempt, *_ in rows], notes, height=0.36)
+    _intervals(ax, table.select(measures).head(_MOST_ATTEMPTS), [_BLUE] * len(rows))
+    _percent(ax.xaxis)
+    rest = f"; {table.height - len(rows):,} later attempts not shown" if table.height > len(rows) else ""
+    ax.set(xlim=(-0.02, 1.02), xlabel=f"Episodes that recovered on this attempt (95% interval){rest}")
+    return ax
+
+
+def _rates_table(rates: Frame, metric: str) -> tuple[pl.DataFrame, list[str]]:
+    if metric not in _UNITS:
+        raise ValueError(f"Unknown metric {metric!r}: choose from {', '.join(_UNITS)}.")
+    needs = ["sessions", "calls", metric, f"{metric}_low", f"{metric}_high"]
+    table = as_polars(rates, needs=needs, name="the result of rk.retry_rates")
+    return table, _keys(table, [*needs, *_COUNTS])
+
+
+def _keys(table: pl.DataFrame, measures: Iterable[str]) -> list[str]:
+    """The columns that it is grouped by, which come before its measures."""
+    return table.columns[: min(table.columns.index(name) for name in measures if name in table.columns)]
+
+
+def _names(table: pl.DataFrame, keys: list[str]) -> list[str]:
+    rows = table.select(keys).rows() if keys else [("all calls",)] * table.height
+    return [" · ".join(map(_label, row)) for row in rows]
+
+
+def _label(value: object) -> str:
+    """Masked, on one line, and cut in the middle, since the names of one server's tools start alike."""
+    text = " ".join(mask_text("(none)" if value is None else str(value)).split())
+    text = text.removesuffix("+00:00").removesuffix(" 00:00:00")
+    return text if len(text) <= _LONGEST_LABEL else f"{text[:18]}…{text[19 - _LONGEST_LABEL :]}"
+
+
+def _sample(calls: int, sessions: int) -> str:
+    return f"{_count(calls, 'call')}, {_count(sessions, 'session')}"
+
+
+def _share(rate: float | None) -> str:
+    return "–" if rate is None else f"{rate:.1%}"
+
+
+def _axes(ax: "Axes | None", width: float, height: float) -> "Axes":
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        _, ax = plt.subplots(figsize=(width, height), layout="constrained")
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    ax.spines["bottom"].set_color(_GREY)
+    ax.tick_params(length=0, pad=5, labelsize=9.5)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def _message(ax: "Axes | None", text: str) -> "Axes":
+    ax = _axes(ax, 6, 0.8)
+    ax.text(0.5, 0.5, text, ha="center", va="center", color=_GREY, transform=ax.transAxes)
+    ax.set_axis_off()
+    return ax
+
+
+def _rows(
+    ax: "Axes | None",
+    names: list[str],
+    notes: list[str],
+    *,
+    height: float = 0.27,
+    margin: float = 1.0,
+    width: float = 5,
+) -> "Axes":
+    """Axes with a name on the left and a note on the right of each row. A new figure grows to fit."""
+    text_width = 0.075 * (max(map(len, names)) + max(map(len, notes)))
+    ax = _axes(ax, width + text_width + 0.4, margin + height * len(names))
+    places = range(len(names))
+    ax.set_yticks(places, names, parse_math=False)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.grid(axis="x", color=_FAINT)
+    right = ax.secondary_yaxis("right")
+    right.set_yticks(places, notes)
+    right.tick_params(length=0, pad=8, labelsize=8.5, labelcolor=_GREY)
+    right.spines["right"].set_visible(False)
+    return ax
+
+
+def _intervals(ax: "Axes", table: pl.DataFrame, colours: list[str]) -> None:
+    value, low, high = (column.cast(pl.Float64).to_numpy() for column in table.iter_columns())
+    places = range(table.height)
+    ax.hlines(places, low, high, colors=colours, linewidth=3, alpha=0.35)
+    ax.scatter(value, places, 30, colours, zorder=3)
+
+
+def _percent(axis: Any) -> None:
+    axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
+
+
+def _legend(ax: "Axes", lines: Sequence[Any], columns: int) -> list[Any]:
+    """A legend above the axes, in which no name is taken for mathematics. Returns its marks."""
+    names = [line.get_label() for line in lines]
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
+    legend = ax.legend(lines, names, ncols=columns, frameon=False, fontsize=9, handletextpad=0.4, **place)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    return legend.get_lines()
