@@ -1,3 +1,4 @@
+import json
 import shutil
 import socket
 import subprocess
@@ -7,6 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
+import matplotlib.pyplot as plt
+import polars as pl
 import pooch
 import pytest
 
@@ -107,6 +110,21 @@ def test_offline_it_points_to_the_reconstruction(cache, monkeypatch):
         with pytest.raises(OSError, match=r"check the connection.*rk\.datasets\.path\('mixed-tools'\)"):
             datasets.download("mixed-tools")
     assert files_in(cache) == []
+
+
+@pytest.mark.parametrize(
+    ("notebook", "name"), [("01-worked-example", "parameter-shape"), ("02-mixed-tools", "mixed-tools")]
+)
+def test_the_switch_runs_a_notebook_on_the_download(host, cache, monkeypatch, notebook, name):
+    host.body = datasets.path(name).read_bytes()
+    monkeypatch.setattr(plt, "show", plt.close)
+    cells = json.loads((CHECKOUT / "notebooks" / f"{notebook}.ipynb").read_bytes())["cells"]
+    switch, *rest = ("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+    assert switch == "ORIGINALS = False"
+    names = {"ORIGINALS": True}
+    with pl.Config():  # undoes the notebook's display settings
+        exec("\n".join(rest), names)
+    assert files_in(cache) == [Path(path) for path in names["calls"]["path"].unique()]
 
 
 def test_copy_notebooks_keeps_the_users_work(scratch_home):
