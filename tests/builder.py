@@ -5,6 +5,8 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from polars.testing import assert_frame_equal
+
 import retrykit as rk
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
@@ -73,6 +75,11 @@ class Session:
 
     def _new_id(self, prefix):
         return f"{prefix}_{self.name}_{len(self.records)}"
+
+
+def assert_same(one, other, ignoring=()):
+    for table in ("calls", "turns", "problems"):
+        assert_frame_equal(getattr(one, table).drop(ignoring), getattr(other, table).drop(ignoring))
 
 
 def load(*sessions):

@@ -3,25 +3,27 @@
 An archive keeps these, so a change to a column here is a change of the archive's format.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import polars as pl
-from msgspec.structs import astuple
 
 from retrykit.pairing import pair
-from retrykit.readers import NOT_A_TRANSCRIPT, Log
-from retrykit.readers.rows import Call, Result, Thread, Turn, digest
+from retrykit.readers import Log
+from retrykit.readers.rows import Call, Result, Turn, digest
 from retrykit.schema import CALLS, COUNT, FLAG, TEXT, TIME, TURNS, dtypes
 
 _DTYPES = {
     **dtypes(CALLS | TURNS),
-    **dict.fromkeys(["key", "turn_key", "part", "reason"], TEXT),
-    **dict.fromkeys(["place", "new_prompts", "records"], COUNT),
+    **dict.fromkeys(["key", "former_key", "turn_key", "part", "reason"], TEXT),
+    **dict.fromkeys(["place", "new_prompts", "records", "size", "modified"], COUNT),
     "is_transcript": FLAG,
     "ended_at": TIME,
 }
-_THREAD = [
+_THREAD = (
     "thread_id",
     "session_id",
     "agent_id",
@@ -30,18 +32,9 @@ _THREAD = [
     "project",
     "ended_at",
     "records",
-]
-_RESULT = list(Result.__struct_fields__)
-ANSWER = _RESULT[2:]  # what a result adds to its call
-_NO_ANSWER = (None,) * len(ANSWER)
-_COLUMNS = {
-    "files": ["path", "is_transcript"],
-    "parts": ["part", "path", *_THREAD],
-    "turns": ["part", *Turn.__struct_fields__],
-    "calls": ["part", *Call.__struct_fields__, *ANSWER],
-    "strays": ["part", *_RESULT],
-    "problems": ["path", "line", "reason"],
-}
+)
+ANSWER = [name for name in Result.__struct_fields__ if name not in Call.__struct_fields__]
+_NO_ANSWER = SimpleNamespace(**dict.fromkeys(ANSWER))
 
 
 class Facts(NamedTuple):
@@ -54,53 +47,61 @@ class Facts(NamedTuple):
 
 
 def tabulate(logs: Iterable[Log]) -> Facts:
-    rows: dict[str, list[tuple[Any, ...]]] = {name: [] for name in _COLUMNS}
+    rows: defaultdict[str, list[Any]] = defaultdict(list)
+    parts: defaultdict[str, list[str]] = defaultdict(list)
     for log in logs:
-        rows["files"].append((log.path, log.is_transcript))
-        rows["problems"] += [(log.path, *problem) for problem in log.problems.items()]
+        path, size, modified = log.file or (None, None, None)
+        rows["files"].append((path, size, modified, log.is_transcript))
+        rows["problems"] += [(path, *problem) for problem in log.problems.items()]
+        rows["paths"] += [path] * len(log.threads)
+        # With the file's state in their label, an archive can hold parts from several states of one file.
+        state = digest(repr(log.file).encode())
         for number, thread in enumerate(log.threads):
-            _add_thread(rows, digest(repr((log.path, number)).encode()), log.path, thread)
-    return Facts(**{name: _frame(rows.pop(name), columns) for name, columns in _COLUMNS.items()})
+            calls = thread.calls.values()
+            answers, strays = pair(calls, thread.results.values())
+            rows["answers"] += [answer or _NO_ANSWER for answer in answers]
+            found: dict[str, Any] = {
+                "parts": [thread],
+                "turns": thread.turns,
+                "calls": calls,
+                "strays": strays,
+            }
+            for name, new in found.items():
+                rows[name] += new
+                parts[name] += [f"{state}-{number}"] * len(new)
+
+    def table(name: str, fields: Sequence[str], **more: list[Any]) -> pl.DataFrame:
+        return _frame({"part": parts[name], **_columns(rows[name], fields), **more})
+
+    def listed(name: str, *fields: str) -> pl.DataFrame:
+        return pl.DataFrame(rows[name], {field: _DTYPES[field] for field in fields}, orient="row")
+
+    return Facts(
+        files=listed("files", "path", "size", "modified", "is_transcript"),
+        parts=table("parts", _THREAD, path=rows["paths"]),
+        turns=table("turns", Turn.__struct_fields__),
+        calls=table("calls", Call.__struct_fields__, **_columns(rows["answers"], ANSWER)),
+        strays=table("strays", Result.__struct_fields__),
+        problems=listed("problems", "path", "line", "reason"),
+    )
 
 
 def concatenate(batches: Sequence[Facts]) -> Facts:
     return Facts(*(pl.concat(tables) for tables in zip(*batches or [tabulate([])], strict=True)))
 
 
-def report_named(facts: Facts, named: Iterable[str]) -> Facts:
-    """A file that is no transcript is passed over in a folder, but is a problem when asked for."""
-    others = facts.files.filter(~pl.col("is_transcript"), pl.col("path").is_in(list(named)))
-    rows = others.select("path", line=pl.lit(None, COUNT), reason=pl.lit(NOT_A_TRANSCRIPT))
-    return facts._replace(problems=pl.concat([facts.problems, rows]))
+def _columns(rows: list[Any], fields: Sequence[str]) -> dict[str, list[Any]]:
+    return {field: list(map(attrgetter(field), rows)) for field in fields}
 
 
-def _add_thread(rows: dict[str, list[tuple[Any, ...]]], part: str, path: str | None, thread: Thread) -> None:
-    calls = thread.calls.values()
-    answers, strays = pair(calls, thread.results.values())
-    rows["parts"].append((part, path, *(getattr(thread, name) for name in _THREAD)))
-    for turn in thread.turns:
-        if turn.key.startswith(thread.LOCAL):
-            turn.key = thread.thread_id + turn.key
-    for call in calls:
-        if call.key.startswith(thread.LOCAL):
-            call.key = thread.thread_id + call.key
-        if call.turn_key.startswith(thread.LOCAL):
-            call.turn_key = thread.thread_id + call.turn_key
-    rows["turns"] += [(part, *astuple(turn)) for turn in thread.turns]
-    rows["calls"] += [
-        (part, *astuple(call), *(astuple(answer)[2:] if answer else _NO_ANSWER))
-        for call, answer in zip(calls, answers, strict=True)
-    ]
-    rows["strays"] += [(part, *astuple(stray)) for stray in strays]
-
-
-def _frame(rows: list[tuple[Any, ...]], names: list[str]) -> pl.DataFrame:
-    columns = zip(*rows, strict=True) if rows else [()] * len(names)
-    return pl.DataFrame([_series(name, values) for name, values in zip(names, columns, strict=True)])
-
-
-def _series(name: str, values: Sequence[Any]) -> pl.Series:
-    if _DTYPES[name] != TIME:
-        return pl.Series(name, values, _DTYPES[name])
-    stamps = pl.Series(name, values, TEXT)
-    return stamps.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", time_zone="UTC", strict=False)
+def _frame(columns: dict[str, list[Any]]) -> pl.DataFrame:
+    times = [name for name in columns if _DTYPES[name] == TIME]
+    frame = pl.DataFrame(
+        [
+            pl.Series(name, values, TEXT if name in times else _DTYPES[name])
+            for name, values in columns.items()
+        ]
+    )
+    return frame.with_columns(
+        pl.col(times).str.to_datetime("%+", time_unit="us", time_zone="UTC", strict=False, cache=False)
+    )

@@ -1,5 +1,7 @@
 """Joins what all the files say into one corpus: each call and response once, in order."""
 
+import re
+
 import polars as pl
 
 from retrykit.facts import ANSWER, Facts
@@ -9,7 +11,7 @@ from retrykit.tables import Corpus
 _TOKENS = [name for name in TURNS if name.endswith("_tokens")]
 
 
-def merge(facts: Facts, error_pattern: str | None = None) -> Corpus:
+def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
     parts = _ranked(facts.parts)
     threads = _threads(parts)
     turns = _turns(facts.turns, parts)
@@ -57,7 +59,8 @@ def _threads(parts: pl.DataFrame) -> pl.DataFrame:
 def _turns(copies: pl.DataFrame, parts: pl.DataFrame) -> pl.DataFrame:
     places = parts.select("part", "rank", "path", "thread_id")
     copies = (
-        copies.join(places, on="part", maintain_order="left")
+        copies.filter(~pl.col("key").is_in(copies["former_key"].drop_nulls().implode()))
+        .join(places, on="part", maintain_order="left")
         # Times can run backwards, so they order only the pieces of a thread that lies in several files.
         .with_columns(reached=pl.col("at").cum_max().forward_fill().over("rank"))
         .sort("rank", maintain_order=True)
@@ -97,12 +100,14 @@ def _calls(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
 def _claimed(calls: pl.DataFrame, strays: pl.DataFrame) -> pl.DataFrame:
     """Stray results by the key of their call: the latest before them that has their id."""
     # The API's ids are unique everywhere; a gateway's mean something only in their thread.
-    scope = pl.when(pl.col("call_id").str.contains("^(srv|mcp)?toolu_")).then(pl.lit("")).otherwise("home")
+    is_unique = pl.col("call_id").str.contains("^(srv|mcp)?toolu_")
+    scope = pl.when(is_unique).then(pl.lit("")).otherwise("home")
+    returned = pl.when(~is_unique).then("returned_at").dt.epoch().fill_null(2**62)
     candidates = calls.filter(pl.col("call_id").is_in(strays["call_id"].implode())).select(
         "key", "call_id", scope=scope, time=pl.col("called_at").dt.epoch().fill_null(0)
     )
     return (
-        strays.with_columns(scope=scope, time=pl.col("returned_at").dt.epoch().fill_null(2**62))
+        strays.with_columns(scope=scope, time=returned)
         .sort("time", maintain_order=True)
         .join_asof(
             candidates.sort("time", maintain_order=True),
@@ -115,10 +120,12 @@ def _claimed(calls: pl.DataFrame, strays: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _finished(calls: pl.DataFrame, error_pattern: str | None) -> pl.DataFrame:
+def _finished(calls: pl.DataFrame, error_pattern: re.Pattern[str] | None) -> pl.DataFrame:
     text, is_error = pl.col("error_text"), pl.col("is_error")
     if error_pattern is not None:
-        calls = calls.with_columns(is_error.fill_null(text.str.contains(error_pattern)))
+        unjudged = calls.select(pl.when(is_error.is_null()).then(text)).to_series()
+        found = [None if result is None else bool(error_pattern.search(result)) for result in unjudged]
+        calls = calls.with_columns(is_error.fill_null(pl.Series(found, dtype=pl.Boolean)))
     asked_for = calls.filter(
         pl.col("call_id").is_in(calls["parent_call_id"].drop_nulls().unique().implode())
     ).select(

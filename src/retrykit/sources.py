@@ -2,11 +2,14 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-Source: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Place: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = Place | Iterable[Place]
 
 MANIFEST = "retrykit-archive.json"
 _SUFFIXES = tuple(kind + packed for kind in (".jsonl", ".ndjson", ".json") for packed in ("", ".gz"))
@@ -18,83 +21,99 @@ class File(NamedTuple):
     modified: int
 
 
-class Found(NamedTuple):
-    files: list[File]
-    named: list[str]  # files asked for by name
-    folders: list[str]  # folders asked for by name
-    archives: list[Path]
-    unlisted: dict[str, str]  # folders and files that could not be looked at, and why
+@dataclass
+class Found:
+    files: list[File] = field(default_factory=list)
+    archives: list[Path] = field(default_factory=list)
+    named: list[str] = field(default_factory=list)  # files asked for by name
+    searched: dict[str, list[str]] = field(default_factory=dict)  # each folder or glob, and its files
+    unreachable: dict[str, str] = field(default_factory=dict)  # what could not be looked at, and why
 
 
-def find(sources: Iterable[Source]) -> Found:
-    """Each file once, in order of path; with no sources, those in Claude Code's own folders."""
-    found = Found([], [], [], [], {})
+def find(sources: Sequence[Source], archived: Collection[str] = ()) -> Found:
+    """Each file once, in order of path; with no sources, those in Claude Code's own folders.
+
+    A source may be gone or emptied only if an `archived` file came from it.
+    """
+    found = Found()
     paths: set[str] = set()
-    for source in _flattened(sources) if sources else _default_folders():
-        is_literal = Path(source).exists()
-        matches = [source] if is_literal else glob.glob(source, recursive=True, include_hidden=True)  # noqa: PTH207
-        if not matches:
-            raise FileNotFoundError(f"Nothing at {Path(source).absolute()}: name a file, a folder or a glob.")
-        for match in map(os.path.realpath, matches):
-            if Path(match, MANIFEST).is_file():
-                found.archives.append(Path(match))
-            elif Path(match).is_dir():
-                paths.update(_walk(match, found.unlisted))
-                if is_literal:
-                    found.folders.append(match)
-            else:
-                paths.add(match)
-                if is_literal:
-                    found.named.append(match)
+    for places in [[place] for place in _flattened(sources)] if sources else [_default_folders()]:
+        matches = [os.path.realpath(match) for place in places for match in _matches(place)]
+        archives = [match for match in matches if Path(match, MANIFEST).is_file()]
+        files = [path for match in matches if match not in archives for path in _walk(match, found)]
+        found.archives += map(Path, archives)
+        paths.update(files)
+        where = " or ".join(str(Path(place).absolute()) for place in places)
+        if Path(places[0]).is_file():
+            found.named += files
+        elif archives or any(_came_from(place, archived) for place in places):
+            continue
+        elif matches:
+            found.searched[where] = files
+        else:
+            raise FileNotFoundError(f"Nothing at {where}: name a file, a folder or a glob of transcripts.")
     for path in sorted(paths):
         try:
-            status = os.stat(path)  # noqa: PTH116
+            status = os.stat(path)  # noqa: PTH116 (a Path for each of many files is slow)
             found.files.append(File(path, status.st_size, status.st_mtime_ns))
         except OSError as error:
-            found.unlisted[path] = f"could not be opened: {error.strerror}"
+            found.unreachable[path] = f"could not be opened: {error.strerror}"
     return found
 
 
-def _flattened(sources: Iterable[Source]) -> list[str]:
-    paths = [path for s in sources for path in ([s] if isinstance(s, str | os.PathLike) else _paths_in(s))]
-    if not paths or "" in paths:
-        raise ValueError("A source is empty: name a file, a folder or a glob.")
-    return [str(Path(path).expanduser()) for path in paths]
-
-
-def _paths_in(source: object) -> list[str | os.PathLike[str]]:
-    paths = list(source) if isinstance(source, Iterable) else [source]
-    if not all(isinstance(path, str | os.PathLike) for path in paths):
-        raise TypeError("Sources are paths or globs; for messages in memory use rk.from_messages.")
-    return paths
+def _flattened(sources: Sequence[Source]) -> list[str]:
+    places = [
+        place
+        for source in sources
+        for place in (
+            source if isinstance(source, Iterable) and not isinstance(source, str | dict) else [source]
+        )
+    ]
+    if not all(isinstance(place, str | os.PathLike) for place in places):
+        raise TypeError("A source is a path or a glob; for messages in memory, use rk.from_messages.")
+    if not places or "" in places:
+        raise ValueError("A source is empty: name a file, a folder or a glob of transcripts.")
+    return [str(Path(place).expanduser()) for place in places]  # type: ignore[arg-type]
 
 
 def _default_folders() -> list[str]:
     if configured := os.environ.get("CLAUDE_CONFIG_DIR"):
-        folders = [Path(configured).expanduser() / "projects"]
-    else:
-        folders = [Path.home() / ".claude" / "projects", Path.home() / ".config" / "claude" / "projects"]
-    if present := [str(folder) for folder in folders if folder.is_dir()]:
-        return present
-    places = " or ".join(map(str, folders))
-    raise FileNotFoundError(
-        f"No Claude Code transcripts in {places}: name their folder, as in rk.load(folder)."
+        return [str(Path(configured, "projects").expanduser())]
+    return [str(Path.home() / folder / "projects") for folder in (".claude", ".config/claude")]
+
+
+def _matches(place: str) -> list[str]:
+    if Path(place).exists():
+        return [place]
+    return glob.glob(place, recursive=True, include_hidden=True)  # noqa: PTH207 (it may be absolute)
+
+
+def _came_from(place: str, paths: Collection[str]) -> bool:
+    whole = os.path.realpath(place)
+    return any(
+        path == whole or path.startswith(whole + os.sep) or fnmatch(path, whole.replace(f"**{os.sep}", "*"))
+        for path in paths
     )
 
 
-def _walk(folder: str, unlisted: dict[str, str]) -> Iterator[str]:
-    pending, seen = [folder], {folder}
+def _walk(top: str, found: Found) -> Iterator[str]:
+    """A file itself, or the files below a folder that might be transcripts."""
+    if not Path(top).is_dir():
+        yield top
+        return
+    pending, seen = [top], {top}
     while pending:
+        folder = pending.pop()
         try:
-            entries = list(os.scandir(current := pending.pop()))
+            entries = list(os.scandir(folder))
         except OSError as error:
-            unlisted[current] = f"could not be listed: {error.strerror}"
+            found.unreachable[folder] = f"could not be listed: {error.strerror}"
             continue
         for entry in entries:
-            path = os.path.realpath(entry) if entry.is_symlink() else entry.path
+            name, path = entry.name, os.path.realpath(entry) if entry.is_symlink() else entry.path
             if entry.is_dir():
-                if entry.name != "tool-results" and path not in seen:  # that holds what tools returned
+                if name != "tool-results" and path not in seen:  # what tools returned can look like a log
                     seen.add(path)
                     pending.append(path)
-            elif entry.name.endswith(_SUFFIXES) and not entry.name.endswith(".meta.json") and entry.is_file():
+            elif name.endswith(_SUFFIXES) and not name.endswith((".meta.json", MANIFEST)) and entry.is_file():
                 yield path

@@ -13,7 +13,7 @@ class Corpus:
 
     >>> rk.load(rk.datasets.path("mixed-tools"))
     Corpus: 56 calls (3 failed) in 1 session, 2026-05-29 to 2026-05-30
-    Tables: .calls (56 rows), .turns (57 rows), .problems (0 rows)
+    Tables: .calls (56 rows), .turns (55 rows), .problems (0 rows)
     """
 
     calls: pl.DataFrame

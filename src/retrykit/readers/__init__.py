@@ -3,7 +3,6 @@
 import gzip
 from collections.abc import Iterator
 from itertools import chain, islice
-from pathlib import Path
 from types import ModuleType
 from typing import IO, Any, NamedTuple, cast
 
@@ -11,44 +10,43 @@ import msgspec
 
 from retrykit.readers import claude_code, conversations, stream_json
 from retrykit.readers.records import Line, Records
-from retrykit.readers.rows import Thread, encode
+from retrykit.readers.rows import Thread, digest, encode
+from retrykit.sources import File
 
 READERS = (claude_code, stream_json, conversations)
-NOT_A_TRANSCRIPT = "not a transcript in any known format"
 
 _LINES_TO_RECOGNISE = 1000
-_BYTES_TO_RECOGNISE = 2**27
+_BYTES_TO_RECOGNISE = 2**25
 _ANY = msgspec.json.Decoder()
 
 
 class Log(NamedTuple):
     """What one file held. An empty file is a transcript with nothing in it yet."""
 
-    path: str | None
-    is_transcript: bool
+    file: File | None
+    is_transcript: bool | None  # None if it could not be read
     threads: list[Thread]
     problems: dict[int | None, str]
 
 
-def read_file(path: str) -> Log:
-    records = Records(path)
+def read_file(file: File) -> Log:
+    path = file.path
     try:
-        with (
-            cast(IO[bytes], gzip.open(path))
-            if path.endswith(".gz")
-            else Path(path).open("rb", 2**18) as stream
-        ):
-            records.attach(stream)
-            return read_records(path, records)
+        with gzip.open(path) if path.endswith(".gz") else open(path, "rb", 2**17) as stream:  # noqa: PTH123
+            return _read(file, Records.from_stream(path, cast(IO[bytes], stream)))
     except OSError as error:
-        return Log(path, True, [], {None: f"could not be opened or read: {error.strerror or error}"})
+        return Log(file, None, [], {None: f"could not be read: {error.strerror or error}"})
 
 
-def read_records(path: str | None, records: Records) -> Log:
+def read_text(document: bytes) -> Log:
+    return _read(None, Records(f"memory.{digest(document)}", [(1, document)], is_document=True))
+
+
+def _read(file: File | None, records: Records) -> Log:
     head: list[Line] = []
+    trial = Records(records.name, _noting(records.lines, head))
     has_other_json = False
-    for record in Records(records.name, _noting(records.lines, head)).decode(_ANY):
-        value = record[1]
+    for _, value in trial.decode(_ANY):
         if reader := _reader_of(value):
             records.lines = chain(head, records.lines)
         elif records.is_document and isinstance(value, list) and (reader := _reader_of(*value[:10])):
@@ -56,23 +54,19 @@ def read_records(path: str | None, records: Records) -> Log:
         else:
             has_other_json = True
             continue
-        return Log(path, True, reader.read(records), records.problems)
-    if has_other_json:
-        return Log(path, False, [], {})
-    # Nothing parses. It may yet be a transcript, cut inside its first record.
-    records.lines = iter(head[:1])
-    if (
-        head
-        and not any(mark in head[0][1] for mark in (b'"role"', b'"parentUuid"', b'"type"'))
-        and not records.name.endswith((".jsonl", ".jsonl.gz"))
-    ):
-        return Log(path, False, [], {})
-    list(records.decode(_ANY))
-    return Log(path, True, [], records.problems)
+        return Log(file, True, reader.read(records), records.problems)
+    if has_other_json or (head and not _looks_like_a_log(records.name, head[0][1])):
+        return Log(file, False, [], {})
+    return Log(file, True, [], trial.problems | records.problems)
 
 
 def _reader_of(*values: Any) -> ModuleType | None:
     return next((reader for value in values for reader in READERS if reader.recognises(value)), None)
+
+
+def _looks_like_a_log(name: str, start: bytes) -> bool:
+    """A file with no whole record may yet be a transcript, cut inside its first one."""
+    return name.endswith((".jsonl", ".jsonl.gz")) or b'"role"' in start
 
 
 def _noting(lines: Iterator[Line], head: list[Line]) -> Iterator[Line]:

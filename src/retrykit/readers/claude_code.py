@@ -81,7 +81,7 @@ def meta_path(path: str) -> Path | None:
 
 def read(records: Records) -> list[Thread]:
     transcript = _Transcript(records.name)
-    for number, line in records.decode(_DECODER, needed=("user", "assistant", "progress")):
+    for number, line in records.decode(_DECODER, _holds_a_message):
         try:
             kind = line.type
             if kind == "assistant" or kind == "user":
@@ -94,6 +94,13 @@ def read(records: Records) -> list[Thread]:
             records.problems[number] = str(error)
     transcript.add_meta()
     return list(transcript.threads.values())
+
+
+def _holds_a_message(record: Any) -> bool:
+    match record:
+        case {"type": "user" | "assistant"} | {"data": {"type": "agent_progress"}}:
+            return True
+    return not isinstance(record, dict)
 
 
 class _Transcript:

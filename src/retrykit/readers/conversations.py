@@ -9,7 +9,7 @@ import msgspec
 
 from retrykit.readers import anthropic_messages, openai_chat
 from retrykit.readers.records import Records
-from retrykit.readers.rows import Thread, Unreadable, digest, encode
+from retrykit.readers.rows import Conversation, Thread, Unreadable, digest
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _DECODER = msgspec.json.Decoder()
@@ -31,27 +31,26 @@ def read(records: Records) -> list[Thread]:
                 log.add_conversation(number, messages, model)
         elif record != []:
             records.problems[number] = "neither a message nor a conversation"
-    return log.threads
+    return list(log.threads)
 
 
 class _Log:
     def __init__(self, records: Records) -> None:
         self.records = records
-        self.threads: list[Thread] = []
-        self.by_history: defaultdict[str, list[Thread]] = defaultdict(list)
+        self.threads: list[Conversation] = []
+        self.by_history: defaultdict[str, list[Conversation]] = defaultdict(list)
         self.repeats_history = False
 
-    def new_thread(self) -> Thread:
+    def new_thread(self) -> Conversation:
         path = self.records.name
-        name = f"{Path(path).name.split('.')[0]}-{digest(path.encode(errors='replace'))[:8]}"
-        self.threads.append(Thread(f"{name}#{len(self.threads) + 1}"))
+        name = f"{Path(path).name.split('.')[0]}-{digest(path.encode())[:8]}"
+        self.threads.append(Conversation(f"{name}#{len(self.threads) + 1}"))
         return self.threads[-1]
 
     def add_conversation(self, line: int, messages: list[Any], model: str | None) -> None:
         """One that extends an earlier one is its next request, and adds only what is new."""
-        histories = list(
-            accumulate(messages, lambda past, m: digest(encode([past, _outline(m)])), initial="")
-        )
+        histories = list(accumulate(messages, _extended, initial=""))
+        # Two equal conversations are two, except in a log of requests, where one was sent again.
         longest = len(messages) if self.repeats_history else len(messages) - 1
         known = next((n for n in range(longest, 0, -1) if self.by_history.get(histories[n])), 0)
         thread = self.by_history[histories[known]].pop() if known else self.new_thread()
@@ -60,8 +59,9 @@ class _Log:
         for number, message in enumerate(messages[known:], known + 1):
             self.add_message(thread, number if self.records.is_document else line, message, model)
 
-    def add_message(self, thread: Thread, line: int, message: Any, model: str | None) -> None:
+    def add_message(self, thread: Conversation, line: int, message: Any, model: str | None) -> None:
         thread.records += 1
+        thread.history = _extended(thread.history, message)
         try:
             if not _is_message(message):
                 raise Unreadable("not a message: it has no known role")
@@ -101,22 +101,23 @@ def _conversations(value: Any, *, inner: bool = False) -> list[tuple[list[Any], 
     ]
 
 
-def _outline(message: Any) -> Any:
-    """What stays the same when a message is sent again: ids and text, not cache marks or usage."""
+def _extended(history: str, message: Any) -> str:
+    """A digest of what stays the same when a message is sent again: not cache marks, not usage."""
     if not _is_message(message):
-        return None
+        return digest(history.encode())
     message = openai_chat.unwrapped(message)
-    content = message.get("content") or []
-    parts = [*(content if isinstance(content, list) else [content]), *_listed(message.get("tool_calls"))]
-    marks = [
-        p.get("tool_use_id") or p.get("id") or p.get("text") if isinstance(p, dict) else p for p in parts
-    ]
-    is_system = message.get("role") in ("system", "developer")  # often holds the time of day
-    return [
-        message.get("role"),
-        None if is_system else message.get("tool_call_id") or list(filter(None, marks)),
-    ]
+    outline = [history, message.get("role"), message.get("tool_call_id")]
+    # A system prompt often holds the time of day, and old results are often trimmed.
+    if message.get("role") in ("user", "assistant"):
+        for field in (message.get("content"), message.get("tool_calls")):
+            outline += filter(None, map(_gist, field if isinstance(field, list) else [field]))
+    return digest(msgspec.json.encode(outline, order="sorted"))
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
+def _gist(part: Any) -> Any:
+    match part:
+        case {"function": {"name": name, "arguments": arguments}} | {"name": name, "input": arguments}:
+            return [part.get("id"), name, arguments]
+        case dict():
+            return part.get("tool_use_id") or part.get("text")
+    return part

@@ -33,6 +33,7 @@ class EventThread(Thread):
         super().__init__(session_id, agent_id)
         self.format = format
         self._turns_by_id: dict[str | None, Turn] = {}
+        self._latest: Turn | None = None
         self._latest_calls: dict[str, bool] = {}  # the latest turn's call ids, and whether answered
 
     def assistant(self, line: int, message: Message, at: str | None, stamp: str) -> list[Block]:
@@ -48,8 +49,9 @@ class EventThread(Thread):
             key = message_id if message_id and is_api_id and turn is None else f"{message_id} {stamp}"
             turn = self._turns_by_id[message_id] = self.start_turn(key, line)
             self._latest_calls = {}
-        elif turn is not self.turns[-1]:  # history written again, and with it its prompts
+        elif turn is not self._latest:  # history written again, and with it its prompts
             self.new_prompts, self.compacted = 0, False
+        self._latest = turn
         turn.at = at or turn.at
         note_response(turn, message)
         for index, use in enumerate(uses):
@@ -59,11 +61,9 @@ class EventThread(Thread):
             if not (is_api_id and use.id.startswith("toolu_")):
                 key = f"{key} {stamp} {index}"
                 if not self._latest_calls:  # a gateway's response is known by its first call
-                    turn.key = key
+                    turn.former_key, turn.key = turn.key, key
             self._latest_calls[use.id] = False
-            self.call(
-                key, turn, self.format, line, use.id, use.name, {} if use.input is None else use.input, at
-            )
+            self.call(key, turn, self.format, line, use.id, use.name, use.input, at)
         return uses
 
     def user(
@@ -95,7 +95,7 @@ class EventThread(Thread):
 
     def _goes_on(self, turn: Turn, message: Message, blocks: list[Block]) -> bool:
         """Whether a line continues a response whose id a gateway may give to the next one too."""
-        if turn is not self.turns[-1] or self.new_prompts:
+        if turn is not self._latest or self.new_prompts:
             return False
         if not any(self._latest_calls.values()):
             return message.id is not None or message.usage is not None

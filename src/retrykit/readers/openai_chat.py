@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from retrykit.readers.blocks import Tokens, result_text
-from retrykit.readers.rows import Thread, Unreadable
+from retrykit.readers.rows import Conversation, Unreadable
 
 
 class _Function(msgspec.Struct):
@@ -61,7 +61,7 @@ def unwrapped(message: dict[str, Any]) -> dict[str, Any]:
     return {**message, **message["choices"][0], **message["choices"][0]["message"]}
 
 
-def add_message(thread: Thread, line: int, record: dict[str, Any], model: str | None) -> None:
+def add_message(thread: Conversation, line: int, record: dict[str, Any], model: str | None) -> None:
     message = msgspec.convert(unwrapped(record), _Message, strict=False)
     if message.role == "assistant":
         _add_response(thread, line, message, model)
@@ -73,8 +73,11 @@ def add_message(thread: Thread, line: int, record: dict[str, Any], model: str | 
         thread.answer(len(thread.results), line, call_id, text, None, other=other)
 
 
-def _add_response(thread: Thread, line: int, message: _Message, model: str | None) -> None:
-    turn = thread.start_turn(f"{thread.LOCAL}{thread.records}", line)
+def _add_response(thread: Conversation, line: int, message: _Message, model: str | None) -> None:
+    calls = message.tool_calls or []
+    if message.function_call:
+        calls = [_ToolCall(message.function_call.name, message.function_call)]
+    turn = thread.respond(line, calls[0].id or "" if calls else None)
     turn.model, turn.stop_reason = message.model or model, message.finish_reason
     if (usage := message.usage) and usage.prompt_tokens is not None:
         cached = (usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens) or 0
@@ -84,9 +87,6 @@ def _add_response(thread: Thread, line: int, message: _Message, model: str | Non
             0,
             0,
         )
-    calls = message.tool_calls or []
-    if message.function_call:
-        calls = [_ToolCall(message.function_call.name, message.function_call)]
     for index, call in enumerate(calls):
         if (function := call.function or call.custom) is None:
             raise Unreadable("a tool call without a function")

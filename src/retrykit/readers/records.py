@@ -4,10 +4,10 @@ import codecs
 import gzip
 import json
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain
-from typing import IO, TypeVar
+from itertools import chain, islice
+from typing import IO, Any, Self, TypeVar
 
 import msgspec
 
@@ -27,49 +27,42 @@ class Records:
         self.name, self.lines, self.is_document = name, iter(lines), is_document
         self.problems: dict[int | None, str] = {}
 
-    def attach(self, stream: IO[bytes]) -> None:
-        lines = self._split(stream)
-        filled = (line for line in lines if not line[1].isspace())
-        first, second = next(filled, None), next(filled, None)
-        head = [line for line in (first, second) if line]
-        if first and first[1].startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            self.problems[None] = "the file is UTF-16: save it as UTF-8"
-        elif first and second and _opens_document(first[1], second[1]):
-            self.is_document = True
-            self.lines = self._joined(chain(head, lines))
+    @classmethod
+    def from_stream(cls, name: str, stream: IO[bytes]) -> Self:
+        records = cls(name)
+        lines = records._split(stream)
+        head = list(islice((line for line in lines if not line[1].isspace()), 2))
+        if head and head[0][1].startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            records.problems[None] = "the file is UTF-16: save it as UTF-8"
+        elif len(head) == 2 and _opens_document(head[0][1], head[1][1]):
+            records.lines, records.is_document = records._joined(chain(head, lines)), True
         else:
-            self.is_document = second is None
-            self.lines = chain(head, lines)
+            records.lines, records.is_document = chain(head, lines), len(head) < 2
+        return records
 
     def decode(
-        self, decoder: "msgspec.json.Decoder[Record]", needed: Iterable[str] = ()
+        self, decoder: "msgspec.json.Decoder[Record]", is_needed: Callable[[Any], bool] = lambda _: True
     ) -> Iterator[tuple[int, Record]]:
-        """Each record with its line. One of another shape is a problem only if its `type` is needed."""
+        """Each record with its line. One of another shape is a problem only if it is needed."""
         decode = decoder.decode
         for number, line in self.lines:
             try:
                 record = decode(line)
-            except (ValueError, msgspec.MsgspecError, RecursionError):
-                for repaired in self._repair(number, line, decoder, tuple(needed)):
-                    yield number, repaired
+            except (ValueError, RecursionError):
+                pieces, reason = salvage(line)
             else:
                 yield number, record
-
-    def _repair(
-        self, number: int, line: bytes, decoder: "msgspec.json.Decoder[Record]", needed: tuple[str, ...]
-    ) -> Iterator[Record]:
-        pieces, reason = salvage(line)
-        if reason:
-            self.problems[number] = reason
-        for piece in pieces:
-            try:
-                yield decoder.decode(piece)
-            except RecursionError:
-                self.problems[number] = TOO_DEEP
-            except msgspec.MsgspecError as error:
-                value = json.loads(piece)
-                if not needed or not isinstance(value, dict) or value.get("type") in needed:
-                    self.problems[number] = f"a record of an unexpected shape: {error}"
+                continue
+            for piece in pieces:
+                try:
+                    yield number, decode(piece)
+                except RecursionError:
+                    reason = TOO_DEEP
+                except ValueError as error:
+                    if is_needed(json.loads(piece)):
+                        reason = f"a record of an unexpected shape: {error}"
+            if reason:
+                self.problems[number] = reason
 
     def _split(self, stream: IO[bytes]) -> Iterator[Line]:
         pieces = iter(partial(stream.readline, MAX_LINE_BYTES + 1), b"")

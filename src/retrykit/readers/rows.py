@@ -18,6 +18,9 @@ class Turn(msgspec.Struct, gc=False):
     prompted_at: str | None
     requested_at: str | None
     after_compaction: bool
+    former_key: str | None = (
+        None  # its key in a copy that ends before its conversation's or its own first call
+    )
     at: str | None = None
     model: str | None = None
     stop_reason: str | None = None
@@ -62,8 +65,6 @@ class Unreadable(ValueError):
 
 class Thread:
     """What one file holds of one thread. Readers tell it what happened, in the file's order."""
-
-    LOCAL = "#"  # starts a key that is unique only within its thread
 
     def __init__(self, session_id: str, agent_id: str | None = None) -> None:
         self.session_id, self.agent_id = session_id, agent_id
@@ -111,7 +112,7 @@ class Thread:
     ) -> None:
         if key in self.calls:
             return
-        text = encode(input)
+        text = encode({} if input is None else input)
         if is_too_deep(text):
             raise Unreadable(f"an input {TOO_DEEP}")
         if tool.startswith("mcp__"):
@@ -148,6 +149,24 @@ class Thread:
             _head_and_tail(text, PREVIEW_CHARACTERS),
             len(encoded),
             digest(encoded + other),
+        )
+
+
+class Conversation(Thread):
+    """A thread of API messages. It has no id of its own, so it is known by what was said in it."""
+
+    history = ""  # a digest of the messages so far
+
+    def respond(self, line: int, first_call: str | None, *, is_unique: bool = False) -> Turn:
+        """The first call settles the session's id: alone, if the API gave it a unique one."""
+        if first_call is not None and not self.calls:
+            provisional = self.session_id
+            mark = digest((first_call if is_unique else self.history).encode())
+            self.session_id = f"conversation-{mark}" if is_unique else f"{provisional}-{mark[:8]}"
+            for turn in self.turns:
+                turn.former_key, turn.key = turn.key, self.session_id + turn.key.removeprefix(provisional)
+        return self.start_turn(
+            first_call if first_call and is_unique else f"{self.session_id} {self.history}", line
         )
 
 

@@ -38,7 +38,7 @@ def recognises(record: Any) -> bool:
 def read(records: Records) -> list[Thread]:
     threads: dict[tuple[str, str | None], EventThread] = {}
     session_id, version, run_is_new = records.name, None, False
-    for number, line in records.decode(_DECODER, needed=("user", "assistant")):
+    for number, line in records.decode(_DECODER, _holds_a_message):
         session_id = line.session_id or session_id
         agent_id = line.parent_tool_use_id
         if (thread := threads.get((session_id, agent_id))) is None:
@@ -61,6 +61,10 @@ def read(records: Records) -> list[Thread]:
             except Unreadable as error:
                 records.problems[number] = str(error)
     return list(threads.values())
+
+
+def _holds_a_message(record: Any) -> bool:
+    return not isinstance(record, dict) or record.get("type") in ("user", "assistant")
 
 
 def _add_message(thread: EventThread, number: int, line: _Line, message: Message, path: str) -> None:

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: lab test test-browser report notebooks
+
+lab: $(VENV)/.has-notebooks
+	$(BIN)/python -m jupyterlab --notebook-dir=notebooks $(LAB_FLAGS)
+
+test: $(VENV)/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest --nbval --nbval-current-env src tests notebooks
+
+# Needs Chromium or Chrome on PATH, or its path in CHROMIUM.
+test-browser: $(VENV)/.has-dev $(VENV)/.has-browser
+	$(BIN)/pytest -m browser tests/test_browser.py
+
+report: export RETRYKIT_SOURCE = $(if $(SOURCE),$(if $(filter /% ~%,$(firstword $(SOURCE))),,$(CURDIR)/)$(SOURCE))
+report: $(VENV)/.has-notebooks
+	$(BIN)/python -m nbconvert --execute --to html --no-input --output-dir reports --output report notebooks/04-your-corpus.ipynb
+
+# Stores fresh outputs in the notebooks.
+notebooks: $(VENV)/.has-notebooks
+	$(BIN)/python -m nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "retrykit needs Python 3.11 or later: name one, as in make lab PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)

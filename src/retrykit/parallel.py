@@ -1,0 +1,134 @@
+"""Reads many files side by side."""
+
+import gc
+import os
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, as_completed
+from contextlib import closing, contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from retrykit.facts import Facts, concatenate, tabulate
+from retrykit.readers import read_file
+from retrykit.sources import File
+
+if TYPE_CHECKING:
+    from collections.abc import Generator
+    from multiprocessing.connection import Connection
+
+BYTES_PER_PROCESS = 64 * 2**20  # less than this is read in the time that a process takes to start
+BYTES_PER_BATCH = 16 * 2**20
+_GZIP_RATIO = 5
+
+Batch = list[File]
+
+
+def read_files(files: Sequence[File], executor: Executor | None = None) -> Facts:
+    """The facts of the files, in the same order however they were read."""
+    if executor is not None and not isinstance(executor, Executor):
+        raise TypeError("executor is a concurrent.futures.Executor; from Dask, client.get_executor().")
+    batches = _batches(files)
+    total = _weight(files)
+    if executor is None and total < 2 * BYTES_PER_PROCESS:
+        return concatenate([read_batch(batch) for batch in batches])
+
+    from tqdm.auto import tqdm
+
+    done: dict[int, Facts] = {}
+    work = _on_executor(batches, executor) if executor else _on_all_cores(batches, total // BYTES_PER_PROCESS)
+    with (
+        closing(work),
+        tqdm(desc="Reading", total=total, unit="B", unit_scale=True, delay=2, leave=False) as bar,
+    ):
+        for number, facts in work:
+            done[number] = facts
+            bar.update(_weight(batches[number]))
+    return concatenate([done[number] for number in sorted(done)])
+
+
+def read_batch(batch: Batch) -> Facts:
+    return tabulate(map(read_file, batch))
+
+
+def _batches(files: Sequence[File]) -> list[Batch]:
+    batches: list[Batch] = []
+    room = 0
+    for file in files:
+        if room <= 0:
+            batches.append([])
+            room = BYTES_PER_BATCH
+        batches[-1].append(file)
+        room -= _weight([file])
+    return batches
+
+
+def _weight(files: Sequence[File]) -> int:
+    return sum(file.size * (_GZIP_RATIO if file.path.endswith(".gz") else 1) for file in files)
+
+
+def _on_executor(batches: list[Batch], executor: Executor) -> "Generator[tuple[int, Facts]]":
+    futures = {executor.submit(read_batch, batch): number for number, batch in enumerate(batches)}
+    try:
+        for future in as_completed(futures):
+            facts = future.result()
+            for path in facts.files.filter(facts.files["is_transcript"].is_null())["path"]:
+                if os.access(path, os.R_OK):
+                    raise OSError(f"A worker cannot read {path}: all must see the files at the same paths.")
+            yield futures[future], facts
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _on_all_cores(batches: list[Batch], most: int) -> "Generator[tuple[int, Facts]]":
+    """Workers take the batches from the heavy end, and this process from the light end."""
+    import loky
+
+    workers = min(loky.cpu_count(), most, len(batches)) - 1
+    waiting = sorted(range(len(batches)), key=lambda number: _weight(batches[number]))
+    if not workers:
+        yield from ((number, read_batch(batches[number])) for number in waiting)
+        return
+    with _pool(workers) as pool:
+        running = {}
+        while waiting:
+            while len(running) < 3 * workers and len(waiting) > 1 + len(running) // workers:
+                number = waiting.pop()
+                running[pool.submit(read_batch, batches[number])] = number
+            number = waiting.pop(0)
+            yield number, read_batch(batches[number])
+            for future in [future for future in running if future.done()]:
+                yield running.pop(future), future.result()
+        for future in as_completed(running):
+            yield running[future], future.result()
+
+
+@contextmanager
+def _pool(workers: int) -> Iterator[Executor]:
+    from multiprocessing import Pipe
+
+    import loky
+
+    lifeline, held = Pipe(duplex=False)
+    with lifeline, held:
+        pool = loky.ProcessPoolExecutor(
+            workers, initializer=_serve_until_orphaned, initargs=(lifeline,), env={"POLARS_MAX_THREADS": "1"}
+        )
+        try:
+            yield pool
+        finally:
+            pool.shutdown(kill_workers=True)
+
+
+def _serve_until_orphaned(lifeline: "Connection") -> None:
+    """The pipe closes when the parent dies, however it dies, on every platform."""
+
+    def watch() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv()
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # an interrupt is the parent's to handle
+    gc.freeze()
+    threading.Thread(target=watch, daemon=True).start()

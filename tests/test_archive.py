@@ -1,0 +1,194 @@
+import errno
+import json
+import os
+import shutil
+import stat
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import pytest
+from builder import START, Session, assert_same
+
+import retrykit as rk
+from retrykit import parallel, store
+
+
+@pytest.fixture
+def logs(tmp_path):
+    for name in "ab":
+        Session(name).prompt().call(error="no").call("Read").write(tmp_path / f"logs/{name}.jsonl")
+    return tmp_path / "logs"
+
+
+@pytest.fixture
+def kept(tmp_path):
+    return tmp_path / "kept [1]"
+
+
+def test_it_holds_what_load_reads(kept, logs):
+    assert_same(rk.archive(kept, logs), rk.load(logs))
+    assert_same(rk.load(kept), rk.load(logs))
+    assert_same(rk.load(kept, logs), rk.load(logs))
+
+
+def test_other_programs_can_query_it(tmp_path, logs):
+    rk.archive(tmp_path / "kept", logs)
+    assert duckdb.execute(
+        "SELECT count(*) FROM read_parquet(?)", [str(tmp_path / "kept/calls.parquet")]
+    ).fetchone() == (4,)
+
+
+def test_real_files_added_piecemeal(kept, corpus_folder, real):
+    with pytest.warns(UserWarning, match="corpus.problems"):
+        for pattern in ("**/[0-7]*.jsonl", "e*/[0-7]*", "."):
+            corpus = rk.archive(kept, corpus_folder / "claude-code" / pattern)
+    assert_same(corpus, real)
+
+
+def test_only_changed_files_are_read(kept, logs, monkeypatch):
+    (logs / "other.json").write_text("{}")
+    rk.archive(kept, logs)
+    read, read_file = [], parallel.read_file
+    monkeypatch.setattr(
+        parallel, "read_file", lambda file: read.append(Path(file.path).name) or read_file(file)
+    )
+    rk.archive(kept, logs)
+    Session("c").call().write(logs / "c.jsonl")
+    assert (rk.archive(kept, logs).calls.height, read) == (5, ["c.jsonl"])
+
+
+@pytest.mark.parametrize("prefix", ["toolu_", "call_"])
+def test_a_file_that_grows_and_is_then_cut_short_and_deleted(kept, logs, prefix):
+    session = Session("c").prompt()
+    for n in range(2):
+        session.say(id=f"m{n}").use(f"{prefix}{n}", id=f"m{n}").answer(f"{prefix}{n}", str(n))
+    lines = session.lines()
+    for count in range(len(lines) + 1):
+        (logs / "c.jsonl").write_bytes(b"".join(lines[:count]))
+        assert_same(rk.archive(kept, logs), rk.load(logs))
+    assert store.read_facts(kept).parts.height == 3  # earlier states leave nothing behind
+    whole = rk.load(logs)
+    for remainder in (lines[:3], lines[4:], []):
+        (logs / "c.jsonl").write_bytes(b"".join(remainder))
+        assert_same(rk.archive(kept, logs), whole)
+    shutil.rmtree(logs)
+    assert_same(rk.archive(kept, logs), whole)
+
+
+def test_a_result_that_comes_after_its_calls_file_is_gone(kept, tmp_path):
+    rk.archive(kept, first := Session().use("toolu_1").write(tmp_path / "logs/1.jsonl"))
+    first.unlink()
+    Session().wait(9).answer("toolu_1", "late", True).write(tmp_path / "logs/2.jsonl")
+    assert rk.archive(kept, tmp_path / "logs").calls["error_text"].to_list() == ["late"]
+
+
+def chat(city):
+    call = {"id": "call_1", "function": {"name": "weather", "arguments": json.dumps({"city": city})}}
+    return [
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": "Hello"},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "call_1", "content": f"Error: {city}"},
+    ]
+
+
+def test_a_log_that_is_overwritten_by_each_run(kept, tmp_path):
+    log = tmp_path / "run.json"
+    for messages in (chat("Oslo")[:2], chat("Oslo")[:3], chat("Oslo"), chat("Bergen")):
+        log.write_text(json.dumps(messages))
+        corpus = rk.archive(kept, log)
+    assert sorted(corpus.calls["result_preview"]) == ["Error: Bergen", "Error: Oslo"]
+    assert (corpus.turns.height, corpus.turns["session_id"].n_unique()) == (4, 2)
+
+
+def test_error_pattern_is_applied_but_not_kept(kept, tmp_path):
+    (tmp_path / "run.json").write_text(json.dumps(chat("Oslo")))
+    assert rk.archive(kept, tmp_path / "run.json", error_pattern="^Error").calls["is_error"].item() is True
+    assert rk.load(kept).calls["is_error"].item() is None
+    assert rk.load(kept, error_pattern="^Failed").calls["is_error"].item() is False
+
+
+def test_a_writer_killed_at_any_step_loses_nothing(kept, logs, tmp_path, monkeypatch):
+    before = rk.archive(kept, logs)
+    (logs / "a.jsonl").unlink()
+    Session("c").call().write(logs / "c.jsonl")
+    # What a kill would leave is the folder as it stands just before each step.
+    left = []
+    with monkeypatch.context() as patch:
+        for name in ("fsync", "replace", "unlink", "rmdir"):
+
+            def copy_first(*args, real=getattr(os, name), **options):
+                left.append(shutil.copytree(kept, tmp_path / f"killed-{len(left)}"))
+                return real(*args, **options)
+
+            patch.setattr(os, name, copy_first)
+        after = rk.archive(kept, logs)
+    assert {rk.load(folder).calls.height for folder in left} == {4, 5}
+    for folder in left:
+        opened = rk.load(folder)
+        assert_same(opened, before if opened.calls.height == 4 else after)
+        assert_same(rk.archive(folder, logs), after)
+        assert pl.read_parquet(folder / "calls.parquet").height == 5
+        assert len(list(folder.glob("facts-*"))) == 1
+
+
+@pytest.mark.parametrize("writes", [0, 4, 10])
+def test_a_full_disk_loses_nothing(kept, logs, monkeypatch, writes):
+    before = rk.archive(kept, logs)
+    Session("c").call().write(logs / "c.jsonl")
+    room = iter(range(writes))
+
+    def fsync(descriptor):
+        if next(room, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        with pytest.raises(OSError, match="keeps what it had.*No space"):
+            rk.archive(kept, logs)
+    assert_same(rk.load(kept), before)
+    assert len(list(kept.glob("facts-*"))) == 1
+    assert rk.archive(kept, logs).calls.height == 5
+
+
+def test_writers_and_readers_at_once(kept, tmp_path):
+    def write_then_read(n):
+        rk.archive(kept, Session(f"s{n}").call().write(tmp_path / f"logs/{n}.jsonl"))
+        return all((c := rk.load(kept)).calls.height == c.turns.height for _ in range(10))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(write_then_read, range(6)))
+    assert rk.load(kept).calls.height == 6
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no such modes")
+def test_only_its_owner_can_read_it(kept, logs):
+    kept.mkdir(mode=0o755)
+    rk.archive(kept, logs)
+    assert {stat.S_IMODE(path.stat().st_mode) for path in [kept, *kept.rglob("*")]} == {0o700, 0o600}
+
+
+def test_a_newer_format_is_refused(kept, logs):
+    rk.archive(kept, logs)
+    (kept / "retrykit-archive.json").write_text('{"format_version": 2}')
+    for attempt in (lambda: rk.load(kept), lambda: rk.archive(kept, logs)):
+        with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
+            attempt()
+
+
+def test_a_damaged_table_is_named(kept, logs):
+    rk.archive(kept, logs)
+    (kept / "calls.parquet").write_bytes(b"spoilt")
+    with pytest.raises(ValueError, match="is damaged"):
+        rk.load(kept)
+
+
+def test_slips_touch_nothing(kept, logs):
+    with pytest.raises(FileExistsError, match="goes first"):
+        rk.archive(logs)
+    with pytest.raises(FileNotFoundError, match="typo"):
+        rk.archive(kept, logs / "typo")
+    assert not kept.exists()
+    assert sorted(path.name for path in logs.iterdir()) == ["a.jsonl", "b.jsonl"]
