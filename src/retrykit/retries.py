@@ -1,7 +1,12 @@
 """Which calls are retries, by five rules. Needs only polars and rapidfuzz, so it can be copied alone."""
 
+import json
 import re
-from typing import TYPE_CHECKING, TypeAlias, Union
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cached_property, lru_cache
+from math import sqrt
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Union
 
 import polars as pl
 from rapidfuzz.distance import Indel
@@ -10,9 +15,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Frame: TypeAlias = Union[pl.DataFrame, "pd.DataFrame"]
+Words: TypeAlias = frozenset[str]
 
 RULES = ("intent", "next_call", "literal", "repeat", "similar")
-WINDOW = 20  # `intent` looks this many calls ahead
 
 
 def mark_retries(calls: Frame, rule: str = "intent", within: int | None = None) -> pl.DataFrame:
@@ -82,11 +87,12 @@ def _in_runs(calls: pl.DataFrame, inputs: bool) -> pl.DataFrame:
         pl.col("thread_id", "tool").cast(pl.String),
         pl.col("^(seq|turn|tool_seq)$").cast(pl.Int64),
         *[pl.col("input").cast(pl.String).fill_null("")] * inputs,
+        error=pl.col("error_text").cast(pl.String).fill_null("") if "error_text" in calls else pl.lit(""),
         failed=pl.col("is_error").cast(pl.Boolean),
         row=pl.int_range(pl.len()),
-    ).sort("thread_id", "tool", "seq")
-    starts = _starts("thread_id") | _starts("tool")
-    runs = runs.with_columns(run=starts.cum_sum(), at=pl.int_range(pl.len()))
+    )
+    runs = runs.with_columns(run=pl.col("row").first().over("thread_id", "tool")).sort("run", "seq")
+    runs = runs.with_columns(at=pl.int_range(pl.len()))
     if runs.select((~_starts("run") & ~_starts("seq")).any()).item():
         raise ValueError("Two calls share a thread_id and seq: load all sources in one call of rk.load.")
     place_in_run = pl.col("at") - pl.when(_starts("run")).then("at").forward_fill()
@@ -105,11 +111,12 @@ def _marks(runs: pl.DataFrame, rule: str, within: int | None) -> pl.DataFrame:
     at, seq, turn, run, failed = (pl.col(name) for name in ("at", "seq", "turn", "run", "failed"))
     reach = float("inf") if within is None else within
     new_turn = _starts("run") | _starts("turn")
-    following = pl.when(new_turn).then(at).shift(-1).backward_fill()
-    link = pl.when(failed & (run.gather(following) == run) & (turn.gather(following) - turn <= reach))
-    link = link.then(following)
-    if rule == "intent":
-        link = pl.lit(_intent_links(runs.with_columns(following=link), reach))
+    link = (
+        pl.lit(_intent_links(runs))
+        if rule == "intent"
+        else pl.when(new_turn).then(at).shift(-1).backward_fill()
+    )
+    link = pl.when(failed & (run.gather(link) == run) & (turn.gather(link) - turn <= reach)).then(link)
     fires = at.is_in(link.drop_nulls().implode())
     if rule == "literal":
         latest = pl.when(failed).then(at).forward_fill().shift()
@@ -127,19 +134,532 @@ def _marks(runs: pl.DataFrame, rule: str, within: int | None) -> pl.DataFrame:
 
 
 def _similar(a: str, b: str) -> bool:
-    return Indel.normalized_similarity(a, b, score_cutoff=0.8) > 0
+    if len(a) + len(b) <= 100_000:
+        return Indel.normalized_similarity(a, b, score_cutoff=0.8) > 0
+    # Edit distance is quadratic, so huge inputs are compared by the short pieces that they share.
+    pieces_a, pieces_b = (Counter(text[n : n + 6] for n in range(len(text))) for text in (a, b))
+    return 2 * (pieces_a & pieces_b).total() >= 0.8 * (len(a) + len(b))
 
 
-def _intent_links(runs: pl.DataFrame, reach: float) -> pl.Series:
-    run, seq, turn, text = (runs[name].to_list() for name in ("run", "seq", "turn", "input"))
+# The intent rule: which later call, if any, matches a failure.
+
+NO, MAYBE, LIKELY, SURE, SAME = range(5)
+WINDOW = 20  # a retry comes within this many calls
+NEAR = 5  # and one that is less than sure, within this many
+
+
+class _Call(NamedTuple):
+    at: int
+    run: int
+    seq: int
+    turn: int
+    tool: str
+    input: str
+    failed: bool | None
+    error: str
+
+
+def _intent_links(runs: pl.DataFrame) -> pl.Series:
+    """For each failure, the position of its retry: the first match, though a maybe gives way to a better."""
+    failure = pl.when("failed").then("at").forward_fill()
+    run, seq = pl.col("run"), pl.col("seq")
+    in_window = runs.filter(run == run.gather(failure), seq - seq.gather(failure) <= WINDOW)
+    calls = list(map(_Call._make, in_window.select(_Call._fields).iter_rows()))
+    written = {(call.run, call.turn, call.input) for call in calls}
+    read = lru_cache(2 * WINDOW)(_Input)
     links: list[int | None] = [None] * runs.height
-    for at, following in runs.select("at", "following").drop_nulls().iter_rows():
-        words = set(re.findall(r"\w+", text[at]))
-        for n in range(following, min(at + WINDOW + 1, len(run))):
-            if run[n] != run[at] or seq[n] - seq[at] > WINDOW or turn[n] - turn[at] > reach:
-                break
-            other = set(re.findall(r"\w+", text[n]))
-            if len(words & other) >= 0.5 * len(words | other):
-                links[at] = n
-                break
+    for n, call in enumerate(calls):
+        if call.failed:
+            links[call.at] = _retry(call, calls[n + 1 : n + 1 + WINDOW], written, read)
     return pl.Series(links, dtype=pl.Int64)
+
+
+def _retry(
+    call: _Call,
+    following: list[_Call],
+    written: set[tuple[int, int, str]],
+    read: Callable[[str, str], "_Input"],
+) -> int | None:
+    best, retry = NO, call
+    for later in following:
+        distance = later.seq - call.seq
+        # The rest of a match's turn is still read, as a batch of calls is often issued again as a whole.
+        if later.run != call.run or distance > WINDOW or (best > MAYBE and later.turn > retry.turn):
+            break
+        if later.turn <= call.turn:
+            continue
+        if later.input == call.input:
+            return later.at
+        if (call.run, call.turn, later.input) in written:
+            continue  # it repeats a sibling, which was written to do something else
+        failed = read(call.tool, call.input)
+        if distance <= NEAR or any(clue in later.input for clue in failed.clues):
+            match = _match(failed, read(call.tool, later.input), call.error)
+            if match > best and (distance <= NEAR or match >= SURE):
+                best, retry = match, later
+    return retry.at if best else None
+
+
+def _match(failed: "_Input", later: "_Input", error: str) -> int:
+    """How well a later call matches a failed one, judged by the most telling argument that both have."""
+    both = failed.roles.keys() & later.roles.keys()
+    if "command" in both and "place" not in both:
+        return _match_commands(failed, later, error)
+    if any(failed.roles[role] != later.roles[role] for role in both & {"action", "command"}):
+        return NO
+    have_subjects = bool(failed.subjects and later.subjects)
+    if have_subjects and not _covered(failed.subjects, later.subjects):
+        return NO
+    if "query" in both:
+        a, b = failed.roles["query"], later.roles["query"]
+        return SURE if a == b else LIKELY if _reworded(_words(a), _words(b)) else NO
+    if "place" in both:
+        match = _match_places(failed, later, error)
+        return min(match, _match_changes(failed, later)) if match and both & {"old", "new"} else match
+    return max(_match_fields(failed, later, error), LIKELY if have_subjects else NO)
+
+
+def _match_places(failed: "_Input", later: "_Input", error: str) -> int:
+    """The same file or address; or, if the error blames the place, one that could be its correction."""
+    a, b = _path(failed.roles["place"]), _path(later.roles["place"])
+    if f"/{a}".endswith(f"/{b}") or f"/{b}".endswith(f"/{a}"):
+        return SURE
+    (folder_a, _, name_a), (folder_b, _, name_b) = a.rpartition("/"), b.rpartition("/")
+    if _blames_place(error):
+        if name_a == name_b:
+            same_folder = folder_a.rpartition("/")[2] == folder_b.rpartition("/")[2]
+            return NO if _renumbered(_words(a), _words(b)) else SURE if same_folder else LIKELY
+        if folder_b in (a, _stem(a)) or _respelt(_stem(name_a), _stem(name_b)):
+            return MAYBE
+    elsewhere = folder_a != folder_b and _overlap(failed.purpose, later.purpose) >= 0.6
+    return LIKELY if elsewhere and not _other_item(failed, later, _words(a), _words(b)) else NO
+
+
+def _match_changes(failed: "_Input", later: "_Input") -> int:
+    """Two edits of one file match if they take out the same words, put in the same, or rewrite one passage."""
+    old, new = failed.roles.get("old", ""), failed.roles.get("new", "")
+    wider = later.roles.get("old", "")
+    if old in wider and wider.replace(old, new, 1) == later.roles.get("new", ""):
+        return SURE
+    (old_a, new_a), (old_b, new_b) = failed.change, later.change
+    change = max(_overlap(old_a - new_a, old_b - new_b), _overlap(new_a - old_a, new_b - old_b))
+    passage = _overlap(old_a, old_b)
+    if change >= 0.5 or passage >= 0.8:
+        return SURE
+    inside = len(old_a & old_b) > 0.7 * min(len(old_a), len(old_b))
+    return LIKELY if change >= 0.3 or passage >= 0.5 else MAYBE if inside else NO
+
+
+def _match_fields(failed: "_Input", later: "_Input", error: str) -> int:
+    """All else: nearly every argument is as it was, or reworded, but for those that the error names."""
+    a, b = (_words(" ".join(call.texts.values())) for call in (failed, later))
+    shared = failed.texts.keys() & later.texts.keys()
+    blamed = _words(error[:300])
+    expected_to_stay = [name for name in shared if not _words(name) & blamed] or shared
+    changed = sum(not _same_text(failed.texts[name], later.texts[name]) for name in expected_to_stay)
+    if a <= b and not changed:
+        return SURE
+    return LIKELY if (4 * changed < len(expected_to_stay) if shared else _reworded(a, b)) else NO
+
+
+def _match_commands(failed: "_Input", later: "_Input", error: str) -> int:
+    """A command is retried by running one of its main steps again, or something else to the same end."""
+    if failed.roles["command"] == later.roles["command"]:
+        return SAME
+    goals = _main_steps(failed.steps, error)
+    pairs = [(goal, step) for goal in goals for step in later.steps if goal.program == step.program]
+    moved = not _covered(failed.folders, later.folders) and not _blames_place(error)
+    if not moved and any(_same_step(*pair) for pair in pairs):
+        return SURE
+    same_action = any(goal.action == step.action for goal, step in pairs)
+    same_work = same_action and goals[0].program not in _RANKS
+    described = _overlap(failed.purpose, later.purpose)
+    if not same_action and (described < 0.6 or _only_helps(failed, goals, later)):
+        return NO
+    a, b = failed.command_words, later.command_words
+    if _other_item(failed, later, a, b):
+        return NO
+    if described >= 0.6:
+        return LIKELY
+    if failed.purpose and later.purpose:
+        return MAYBE if described >= (0.3 if same_work else 0.5) else NO
+    alike = any(_overlap(goal.operands, step.operands) >= 0.75 for goal, step in pairs)
+    return MAYBE if same_work and alike and not moved else NO
+
+
+def _blames_place(error: str) -> bool:
+    signs = r"not (be )?found|n[o']t exist|no such|cannot find|enoent|eisdir|directory|\b404\b|\b(path|url)"
+    return not error or bool(re.search(signs, error[:300].lower()))
+
+
+# The intent rule: what the arguments of a call are for.
+
+# By the last word of the argument's name.
+_ROLES = {
+    word: role
+    for role, words in {
+        "command": "command commands cmd",
+        "query": "pattern query regex q sql",
+        "place": "path paths file files filename filepath url urls uri",
+        "id": "id ids number key uuid sha",
+        "action": "action method operation",
+        "purpose": "description prompt explanation reason justification",
+        "setting": "limit offset timeout ms seconds count size length depth mode format amount unit units",
+    }.items()
+    for word in words.split()
+}
+_NAMING = frozenset(["id", "number", "key", "name", "or"])
+_LOOKING_VERBS = frozenset("check verify confirm get fetch find search show view read list inspect".split())
+_RUNNING_VERBS = frozenset("check verify run test try retry rerun re-run execute".split())
+_FILLER = frozenset("a an the to of in on for with and or from if is it all again after via run".split())
+
+
+class _Input:
+    """A call's arguments as text, sorted by role. Each further view is made when it is first needed."""
+
+    def __init__(self, tool: str, text: str) -> None:
+        self.tool = tool
+        try:
+            self.fields = list(_fields("", json.loads(text), depth=0))
+        except (ValueError, RecursionError):
+            self.fields = [("", "", text)]
+        self.roles = _joined((role, text) for _, role, text in self.fields)
+
+    @cached_property
+    def clues(self) -> set[str]:
+        """A sure match holds one of these words, so that most distant calls need not be parsed."""
+        if "place" in self.roles and "query" not in self.roles:
+            names = [_stem(re.split(r"[/\\]", self.roles["place"].rstrip("/"))[-1])]
+        elif "command" in self.roles:
+            names = [step.clue for step in self.steps if step.rank > SCAFFOLD]
+        else:
+            names = []
+        return {name if re.fullmatch(r"[\w.-]+", name, re.ASCII) else "" for name in names} or {""}
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        return _joined((name, text) for name, role, text in self.fields if role != "setting")
+
+    @cached_property
+    def purpose(self) -> Words:
+        return _roots(_words(self.roles.get("purpose", "")) - _FILLER - _LOOKING_VERBS)
+
+    @cached_property
+    def subjects(self) -> Words:
+        """What the call acts on: the argument that the tool is named after, or else its ids."""
+        names = [field for field in self.fields if field[1] in ("id", "") and field[2].count(" ") < 4]
+        tool = _words(self.tool.rpartition("__")[2]) if names else frozenset()
+        named = [text for name, _, text in names if (noun := _words(name) - _NAMING) and noun <= tool]
+        return frozenset(named or [text for _, role, text in names if role == "id"])
+
+    @cached_property
+    def change(self) -> tuple[frozenset[Hashable], frozenset[Hashable]]:
+        return _phrases(self.roles.get("old", "")), _phrases(self.roles.get("new", ""))
+
+    @cached_property
+    def steps(self) -> list["_Step"]:
+        return list(dict.fromkeys(_steps(self.roles["command"])))
+
+    @cached_property
+    def folders(self) -> Words:
+        return frozenset(folder for step in self.steps if step.program == "cd" for folder in step.operands)
+
+    @cached_property
+    def command_words(self) -> Words:
+        parts = (
+            part for step in self.steps if step.rank > SCAFFOLD for part in (step.program, *step.operands)
+        )
+        return _words(" ".join([*parts, *(folder.rpartition("/")[2] for folder in self.folders)]))
+
+
+def _joined(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    texts = defaultdict(list)
+    for key, text in pairs:
+        texts[key].append(text)
+    return {key: " ".join(parts) for key, parts in texts.items()}
+
+
+def _fields(name: str, value: object, depth: int) -> Iterator[tuple[str, str, str]]:
+    """The name, role and text of each value in an input. Switches and nulls say nothing of the intent."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _fields(key, item, depth + (len(value) > 1))  # a lone key only wraps the arguments
+    elif isinstance(value, list):
+        for item in value:
+            yield from _fields(name, item, depth)
+    elif value is not None and not isinstance(value, bool):
+        yield name, _role(name, nested=depth > 1), str(value)
+
+
+@lru_cache(1024)
+def _role(name: str, nested: bool) -> str:
+    parts = [part.lower() for part in _WORD.findall(name)] or [""]
+    if parts[0] in ("old", "new") and parts[-1] in ("string", "str", "text"):
+        return parts[0]
+    if name.startswith("-") or parts[0] in ("max", "api", "session", "tab"):
+        return "setting"
+    return "nested" if nested else _ROLES.get(parts[-1], "")
+
+
+# The intent rule: the steps of a shell command.
+
+SCAFFOLD, LOOK, PREPARE, WORK = range(4)
+_RANKS = {
+    action: rank
+    for rank, actions in {
+        SCAFFOLD: "cd, popd, pwd, echo, printf, write-host, write-output, export, set, unset, source, sleep, "
+        "start-sleep, wait, true, false, exit, for, done, fi, [, [[",
+        LOOK: "ls, tree, find, cat, head, tail, grep, sed, awk, cut, tr, sort, uniq, wc, jq, tee, which, test, "
+        "test-path, select-object, stat, file, ps, lsof",
+        PREPARE: "mkdir, touch, rm, cp, mv, chmod, kill, pkill, git add, git stash",
+    }.items()
+    for action in actions.split(", ")
+}
+_SYNONYMS = {
+    name: meaning.split()
+    for meaning, names in {
+        "python": "py",
+        "python test": "pytest unittest",
+        "npm": "pnpm yarn bun",
+        "npm test": "vitest jest mocha",
+        "mvn": "mvnw",
+        "gradle": "gradlew",
+        "docker compose": "docker-compose",
+        "cd": "pushd set-location",
+        "ls": "dir get-childitem",
+        "cat": "type get-content",
+        "grep": "rg egrep findstr select-string",
+        "which": "where command get-command",
+        "rm": "del remove-item",
+    }.items()
+    for name in names.split()
+}
+_INNER_SHELL = re.compile(
+    r"(?i)(?:\S*/)?(?:(?:ba|z)?sh -l?c|(?:powershell|pwsh)\S* (?:-\S+ )*?-c\w*|cmd /+c) "
+)
+_HEREDOC = re.compile(r"""(?sm)<<-?[ ]*['"]?(\w++)['"]?([^\n]*+)(.*?)(?:^[ \t]*+\1$|\Z)""")
+_UNQUOTE = str.maketrans("'\"\\\n", "    ")
+_TOKEN = re.compile(
+    r"""[ \t]*+ (?:
+        \#[^\n]*                                                           # a comment
+      | [\d&*]?[<>]++&?[ ]*+[^\s;&|()'"]*+                                 # a redirection
+      | (&&|\|\||[;&|\n()])                                                # the end of a step
+      | ((?:[^\s;&|()<>'"\\]++|\\.|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?)++)     # a word, with its quoted parts
+    )?""",
+    re.VERBOSE | re.DOTALL,
+)
+# What only starts another program: variables, keywords, runners, and interpreters given a file or module.
+_WRAPPERS = re.compile(
+    r"""(?:(?: (?:\$env:)?\w+=\S* | g?timeout[ ]\S+ | uv(?=[ ]pip)
+          | sudo | env | time | nohup | exec | do | then | else | if | while | until | [!{}]
+          | (?: xargs | npx | bunx | uvx | (?:uv|poetry|pipenv|pdm|hatch|pipx)[ ]run
+              | (?:bundle|npm|pnpm|yarn|mise)[ ](?:exec|dlx) )
+            (?: [ ]--(?:with|extra|group|python)[ ]\S+ | [ ]-\S+ )*
+          | (?:\S*[/\\])? (?:python[\d.]*|py|node|tsx|ts-node|bash|sh|zsh|ruby) (?:\.exe)? "?
+            (?: (?:[ ]-[uxB])?[ ]-m | (?:[ ]-[uxB])?(?=[ ][^-\s]\S*\.\w+['"]?(?:[ ]|$)) )
+        )(?:[ ]|$))*+""",
+    re.VERBOSE,
+)
+# Words that turn a program to another job: `ruff format` does not retry `ruff format --check`.
+_LOOKING = (
+    "help",
+    "version",
+    "collect-only",
+    "markers",
+    "list",
+    "show",
+    "view",
+    "status",
+    "diff",
+    "log",
+    "logs",
+)
+_MODE = re.compile(rf"[ :](?:--)?({'|'.join(_LOOKING)}|check|fix|write|clean|abort)(?=[ ]|$|-formatted)")
+
+
+class _Step(NamedTuple):
+    clue: str  # its subcommand or else its name, as it was written
+    program: str  # the same for synonyms
+    subcommand: str
+    modes: Words
+    operands: Words
+    rank: int
+
+    @property
+    def action(self) -> tuple[str, str, Words]:
+        return self.program, self.subcommand, self.modes
+
+
+def _steps(command: str) -> Iterator[_Step]:
+    """The programs that a command line runs, but for the filters on their output."""
+    if inner := _INNER_SHELL.match(command):
+        command = command[inner.end() :].strip("'\"")
+    if "<<" in command:
+        command = _HEREDOC.sub(lambda doc: f" '{doc[3].translate(_UNQUOTE)} ' {doc[2]}", command)
+    words: list[str] = []
+    piped = False
+    for end, word in _TOKEN.findall(command.replace("\\\n", " ") + " ;"):
+        if word:
+            words.append(word.replace(" ", "\0").replace("\n", "\0"))
+        elif end:
+            if words and (step := _step(" ".join(words))) and not (piped and step.rank <= LOOK):
+                yield step
+            words, piped = [], end == "|"
+
+
+@lru_cache(256)
+def _step(line: str) -> _Step | None:
+    """One program's run, without wrappers and flags. A space within a word comes as NUL."""
+    line = re.sub(r"^git -C \S+", "git", _WRAPPERS.sub("", line, count=1))
+    name, *words = (word.strip("'\"") for word in line.split(" "))
+    name = (
+        name.replace("\\", "/")
+        .rpartition("/")[2]
+        .removesuffix(".exe")
+        .removesuffix(".cmd")
+        .rstrip("0123456789.")
+    )
+    if not name:
+        return None
+    program, *words = _SYNONYMS.get(name.lower(), [name.lower()]) + words
+    operands, first, after_flag = [], "", False
+    for word in words:
+        is_flag = word.startswith("-")
+        if not (is_flag or (word == "run" and program == "npm") or (after_flag and word.isdigit())):
+            operands.append(_path(word.replace("\0", " ")))
+            first = first or ("" if after_flag else word.partition(":")[0])
+        after_flag = is_flag and "=" not in word
+    if program in _RANKS:
+        return _Step(name, program, "", frozenset(), frozenset(filter(None, operands)), _RANKS[program])
+    subcommand = first if first.replace("-", "").isalpha() else ""
+    if (program, subcommand) == ("git", "commit"):  # the same commit under any message
+        operands = [subcommand]
+    modes = frozenset(_MODE.findall(line))
+    rank = _RANKS.get(f"{program} {subcommand}", WORK if modes.isdisjoint(_LOOKING) else LOOK)
+    return _Step(
+        subcommand if subcommand and subcommand in line else name,
+        program,
+        subcommand,
+        modes,
+        frozenset(filter(None, operands)),
+        rank,
+    )
+
+
+def _main_steps(steps: list[_Step], error: str) -> list[_Step]:
+    """What a failed command was for: its weightiest steps, from the one that signed the error ("ls: ...")."""
+    signed = next((n for n, step in enumerate(steps) if f"\n{step.program}: " in f"\n{error}"), None)
+    rank = max((step.rank for step in steps[signed:]), default=WORK)
+    weightiest = [step for step in steps[signed:] if step.rank == rank][-WINDOW:]
+    return weightiest if signed is None else [*weightiest, steps[signed]]
+
+
+def _same_step(goal: _Step, step: _Step) -> bool:
+    a, b = goal.operands, step.operands
+    if goal.rank < WORK:  # one way only, since `ls` of the folder above looks into a failure
+        return goal.action == step.action and _covered(a, b, either_way=False)
+    subcommands = {goal.subcommand, step.subcommand} - {""}
+    if goal.modes != step.modes or (len(subcommands) == 2 and not subcommands <= a & b):
+        return False
+    by_file = {any("." in name or "/" in name for name in names) for names in (a, b)}
+    return (goal.subcommand == step.subcommand == "test" and len(by_file) == 2) or _covered(a, b)
+
+
+def _only_helps(failed: _Input, goals: list[_Step], later: _Input) -> bool:
+    """Whether a command looks into a failure or repairs its cause, by what it runs or says that it does."""
+    steps = [step for step in later.steps if step.rank > SCAFFOLD and step.program not in ("ls", "which")]
+    if any(map(_does_work, goals)) and not any(map(_does_work, steps)):
+        return True
+    verbs = {call.roles["purpose"].split()[0].lower() for call in (failed, later)}
+    return not steps or not (len(verbs) == 1 or verbs <= _LOOKING_VERBS or verbs <= _RUNNING_VERBS)
+
+
+def _does_work(step: _Step) -> bool:
+    inline_script = step.program in ("python", "node") and not step.subcommand
+    return step.rank == WORK and not inline_script
+
+
+# The intent rule: likeness of words and names.
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|\d+(?:[-.:]\d+)*|[A-Z]+(?![a-z])|[^\W\d_]+")
+
+
+def _words(text: str) -> Words:
+    return frozenset(" ".join(_WORD.findall(text)).lower().split())
+
+
+def _roots(words: Words) -> Words:
+    return frozenset(word if word[0].isdigit() else word.removesuffix("s")[:5] for word in words)
+
+
+def _phrases(text: str) -> frozenset[Hashable]:
+    """Each three words or signs in a row, whatever the case, spacing, quotes and escapes."""
+    text = text.lower().replace("\\n", " ").replace("\\t", " ")
+    tokens = re.findall(r"""\w+|[^\w\s'"\\]+""", text)
+    return frozenset(zip(tokens, tokens[1:], tokens[2:], strict=False)) or frozenset(tokens)
+
+
+def _overlap(a: frozenset[Hashable], b: frozenset[Hashable]) -> float:
+    """From 0 to 1: the cosine of two sets."""
+    return len(a & b) / sqrt(len(a) * len(b)) if a and b else 0
+
+
+def _renumbered(a: Words, b: Words) -> bool:
+    """Whether one number took the place of another and nothing else changed."""
+    return bool(a - b and b - a) and all(word[0].isdigit() for word in a ^ b)
+
+
+def _reworded(a: Words, b: Words) -> bool:
+    # A long text keeps fewer of its words when it is revised.
+    enough = 0.4 if min(len(a), len(b)) > 30 else 0.55
+    return _overlap(a, b) >= enough and not _renumbered(a, b)
+
+
+def _other_item(failed: _Input, later: _Input, a: Words, b: Words) -> bool:
+    """Whether `b` is the next of a list: another number, or another word that the description names too."""
+    p, q = failed.purpose, later.purpose
+    return _renumbered(a, b) or bool((p - q) & _roots(a - b) and (q - p) & _roots(b - a))
+
+
+def _path(text: str) -> str:
+    return text.lower().replace("\\", "/").rpartition("://")[2].strip("./~")
+
+
+def _stem(name: str) -> str:
+    return name.rpartition(".")[0] or name
+
+
+def _respelt(a: str, b: str) -> bool:
+    """Whether two names differ only by added words, or by a slip in a word. A changed number is no slip."""
+    words_a, words_b = _words(a), _words(b)
+    if not words_a or not words_b:
+        return a == b
+    if words_a <= words_b or words_b <= words_a:
+        return True
+    x, y = ("".join(sorted(words)) for words in (words_a - words_b, words_b - words_a))
+    return len(x + y) < 100 and (x + y).isalpha() and Indel.normalized_similarity(x, y) >= 0.8
+
+
+def _covered(a: Words, b: Words, either_way: bool = True) -> bool:
+    """Whether all that `a` names is in `b` too, perhaps corrected or narrowed; or the other way round."""
+    if a <= b or (either_way and b <= a):
+        return True
+    if len(a - b) * len(b - a) > 100:
+        return False
+    kin = [(x, y) for x in a - b for y in b - a if _same_thing(x, y) or (either_way and _same_thing(y, x))]
+    return {x for x, _ in kin} == a - b or (either_way and {y for _, y in kin} == b - a)
+
+
+def _same_text(a: str, b: str) -> bool:
+    return a == b or _reworded(_words(a), _words(b)) or _respelt(a, b)
+
+
+def _same_thing(a: str, b: str) -> bool:
+    """Whether the operand `b` is `a` again, a part of it, or a correction."""
+    if " " in a or " " in b:
+        return _reworded(_words(a), _words(b))
+    if b.startswith((f"{a}/", f"{a}:")):
+        return True
+    names = [name.rpartition("/")[2] for name in (a, b)]
+    stems = names if ":" in "".join(names) else map(_stem, names)  # file.py::test_a is not file.py::test_b
+    return _respelt(*stems) and not _renumbered(_words(a), _words(b))
