@@ -1,0 +1,90 @@
+"""Too much for the model to read."""
+
+import polars as pl
+
+from retrykit.inputs import quoted
+from retrykit.symptoms.actions import IS_SERVER_TOOL
+from retrykit.symptoms.log import Log, findings, first_of_each
+from retrykit.turns import context_tokens
+
+_USUAL_WINDOW, _LONG_WINDOW = 200_000, 1_000_000
+_BRACKETED = r"[\[(<](?:[A-Za-z0-9 ,.:]{0,40} )?truncated[^\n\])>]*[\])>]"
+# Where a tool puts such a notice; in running text the word means nothing. The group is the notice.
+_NOTICES = (
+    r"\A<persisted-output>\s+(Output too large \([^)]*\))",
+    rf"(?im)^[. …]*({_BRACKETED})",
+    rf"(?i)({_BRACKETED}|(?:\.\.\.|…) ?(?:output )?truncated)[. …\s]*\z",
+    r'(?s)\A\{.*("(?:is_)?truncated": ?true)',
+)
+
+
+def huge_result(log: Log) -> pl.DataFrame:
+    """A result is large enough to crowd out the rest."""
+    # What a server tool returns is mostly encrypted, so its size says little.
+    rows = log.calls.filter(pl.col("result_bytes") >= log.limits.huge_bytes, ~IS_SERVER_TOOL)
+    return findings(
+        first_of_each(rows.sort("result_bytes", descending=True, maintain_order=True), "tool"),
+        pl.format("{} bytes came back from {}", "result_bytes", quoted("input")),
+        "Page or summarise large results, and say how much more there is.",
+    )
+
+
+def truncated_result(log: Log) -> pl.DataFrame:
+    """A result says that part of it was cut."""
+    text = pl.coalesce("error_text", "result_preview")
+    rows = (
+        log.calls.filter(text.str.contains("(?i)truncated|<persisted-output>"))
+        .with_columns(notice=pl.coalesce(text.str.extract(notice) for notice in _NOTICES))
+        .drop_nulls("notice")
+    )
+    return findings(
+        first_of_each(rows, "tool"),
+        pl.format("'{}' in the result of {}", quoted("notice"), quoted("input")),
+        "The answer may be in the part that was cut: offer a filter or paging, and put what matters first.",
+    )
+
+
+def context_full(log: Log) -> pl.DataFrame:
+    """The input of a turn comes close to what its model can take."""
+    tokens, window = pl.col("tokens"), pl.col("window")
+    # The usage of a turn with server tools adds up several requests.
+    turns = (
+        log.turns.join(
+            log.calls.filter(IS_SERVER_TOOL), on=["thread_id", "turn"], how="anti", maintain_order="left"
+        )
+        .with_columns(tokens=context_tokens())
+        .drop_nulls("tokens")
+    )
+    if log.limits.context_limit is None:
+        windows = {model: _window(model) for model in turns["model"].drop_nulls().unique()}
+        listed = pl.col("model").replace_strict(windows, default=None, return_dtype=pl.Int64)
+        usual = listed.fill_null(_USUAL_WINDOW)
+        outgrew = tokens.max().over("thread_id", "model") > usual  # so it ran with the long window
+        limit = pl.when(outgrew).then(pl.max_horizontal(usual, _LONG_WINDOW)).otherwise(usual)
+    else:
+        limit = pl.lit(log.limits.context_limit)
+    rows = turns.with_columns(window=limit).filter(tokens >= log.limits.context_share * window)
+    return findings(
+        first_of_each(rows.sort("tokens", descending=True, maintain_order=True)),
+        pl.format("Turn {} read {} tokens, of a limit taken to be {}", "turn", tokens, window),
+        "Clear old results, compact, or let a subagent read. If the limit is wrong, set context_limit.",
+    )
+
+
+def _window(model: str) -> int | None:
+    from genai_prices.data_snapshot import get_snapshot
+
+    try:
+        return get_snapshot().find_provider_model(model, None, None, None)[1].context_window
+    except LookupError:
+        return None
+
+
+def repeated_compaction(log: Log) -> pl.DataFrame:
+    """One thread is compacted again and again, and loses detail each time."""
+    rows = log.turns.filter("after_compaction").with_columns(last=pl.col("turn").last().over("thread_id"))
+    return findings(
+        first_of_each(rows).filter(pl.col("count") >= log.limits.compactions),
+        pl.format("Compacted {} times between turns {} and {}", "count", "turn", "last"),
+        "Find what fills the context, split the task, and keep the goal in a file that outlives compaction.",
+    )
