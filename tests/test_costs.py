@@ -1,0 +1,114 @@
+"""In a built session each turn is 130 tokens and, at PRICES, $1; model and tool take a second each."""
+
+from dataclasses import replace
+
+import polars as pl
+import pytest
+from builder import Session, load
+from polars.testing import assert_frame_equal
+
+import retrykit as rk
+
+PRICES = {"claude-sonnet-4-5": {"input": 100_000, "output": 0, "cache_read": 0}}
+MISSING = "File does not exist."
+
+
+def costs(session, *columns, by="tool"):
+    corpus = session if isinstance(session, rk.Corpus) else session.load()
+    found = rk.costs(corpus, by, rk.mark_retries(corpus.calls, "next_call"), PRICES)
+    return found.select(columns).with_columns(pl.col(pl.Float64).round(6)).rows()
+
+
+def test_the_failed_attempt_and_the_whole_detour():
+    session = Session().prompt().call("Grep").call("Read", error=MISSING).call("Glob").call("Read").say()
+    assert costs(session, "faults", "^failed_.*$") == [(1, 130, 1, 1, 1)]
+    assert costs(session, "^detour_.*$", "unpriced_share") == [(3, 390, 3, 3, 3, 0)]
+
+
+def test_parallel_calls_share_their_turn():
+    session = Session().prompt().call("Read", error=MISSING).call("Glob", sibling=True).say()
+    assert costs(session, "failed_dollars", "detour_dollars") == [(0.5, 1)]
+
+
+def test_a_turn_in_two_detours_is_split():
+    session = Session().prompt().call("Read", error=MISSING).call("Edit", error=MISSING)
+    session.call("Read").call("Glob").call("Edit")
+    assert costs(session, "tool", "detour_dollars") == [("Edit", 3), ("Read", 2)]
+    assert costs(session, "detour_dollars", by=None) == [(5,)]
+
+
+def test_each_fault_of_an_episode_answers_for_the_turns_until_the_next():
+    session = Session().prompt().call("Read", error=MISSING).call("Read", error=MISSING, sibling=True)
+    session.call("Read", error="InputValidationError: offset").call("Glob").call("Read")
+    found = costs(session, "error_class", "faults", "failed_dollars", "detour_dollars", by="error_class")
+    assert found == [("invalid_input", 1, 1, 3), ("not_found", 2, 1, 1)]
+
+
+def test_other_threads_and_errors_that_are_no_faults_cost_nothing():
+    main = Session().prompt().call("Read", error=MISSING).wait(9).call("Read")
+    main.call("Bash", error="The user doesn't want to proceed with this tool use.").call("Bash")
+    agent = Session(agentId="a1", isSidechain=True).wait(4).prompt().call("Glob")
+    assert costs(load(main, agent), "tool", "detour_dollars") == [("Read", 2)]
+
+
+def test_waiting_for_a_prompt_is_left_out():
+    session = Session().prompt().call("Read", error=MISSING).say().wait(3600).prompt().call("Read")
+    assert costs(session, "detour_model_seconds", "detour_tool_seconds") == [(3, 2)]
+
+
+def test_calls_that_overlap_count_their_seconds_once():
+    session = Session().prompt().use("a", "Read", id="msg_1").use("b", "Agent", id="msg_1")
+    session.answer("a", MISSING, is_error=True).wait(96).answer("b")
+    # Read ran from second 2 to 4, and Agent from 3 to 101.
+    assert costs(session, "failed_tool_seconds", "detour_tool_seconds") == [(1.98, 99)]
+
+
+def test_waiting_for_approval_between_the_blocks_of_a_turn_is_not_the_models():
+    session = Session().prompt().use("a", "Read", id="msg_1").wait(299).answer("a", MISSING, is_error=True)
+    session.use("b", "Glob", id="msg_1").answer("b")
+    assert costs(session, "detour_model_seconds", "detour_tool_seconds") == [(2, 301)]
+
+
+def test_the_articles_edit_episode():
+    row = rk.costs(rk.load(rk.datasets.path("mixed-tools"))).filter(tool="Edit").row(0, named=True)
+    since_the_failed_call = (
+        row["detour_model_seconds"] - row["failed_model_seconds"] + row["detour_tool_seconds"]
+    )
+    assert (row["detour_tool_seconds"], since_the_failed_call) == pytest.approx((358.816, 391.499))
+
+
+def test_an_unknown_model_is_unpriced_not_free():
+    session = Session().prompt().call("Read", error=MISSING, model="home-made").call("Read")
+    assert costs(session, "failed_dollars", "detour_dollars", "unpriced_share") == [(None, 1, 0.5)]
+
+
+def test_a_log_with_no_times_or_tokens_gives_nulls():
+    use = {"type": "tool_use", "id": "a", "name": "get", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "a", "content": "404 Not Found", "is_error": True}
+    corpus = rk.from_messages(
+        [{"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
+    )
+    assert set(costs(corpus, "^.*_(tokens|dollars|seconds)$")[0]) == {None}
+    assert costs(corpus, "faults", "detour_turns", "unpriced_share") == [(1, 1, 1)]
+
+
+def test_a_selection_keeps_the_turns_and_siblings_that_it_leaves_out():
+    corpus = Session().prompt().call("Read", error=MISSING).call("Glob", sibling=True).call("Read").load()
+    calls = rk.mark_retries(corpus.calls, "next_call")
+    assert_frame_equal(
+        rk.costs(corpus, calls=calls.filter("is_error").to_pandas()), rk.costs(corpus, calls=calls)
+    )
+    assert_frame_equal(rk.costs(replace(corpus, calls=calls.clear())), rk.costs(corpus).clear())
+    with pytest.raises(ValueError, match="not in this corpus"):
+        rk.costs(Session("other").call().load(), calls=calls)
+
+
+def test_detours_add_up_to_the_turns_that_they_touch():
+    corpus = rk.load(rk.datasets.path("simulated"))
+    calls = rk.classify_errors(corpus.calls).with_columns(is_fault="is_error")
+    spans = rk.episodes(calls).join(calls.select("thread_id", "seq", "turn"), on=["thread_id", "seq"])
+    touched = spans.select("thread_id", turn=pl.int_ranges("turn", pl.col("turn") + pl.col("turns") + 1))
+    turns = rk.price(corpus.turns).join(touched.explode("turn"), on=["thread_id", "turn"], how="semi")
+    found = rk.costs(corpus, ["tool", "error_class"], calls)
+    assert found["detour_dollars"].sum() == pytest.approx(turns["dollars"].sum())
+    assert found["faults"].sum() == calls["is_error"].sum()

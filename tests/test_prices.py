@@ -1,0 +1,82 @@
+from datetime import UTC, datetime
+from itertools import product
+
+import polars as pl
+import pytest
+from genai_prices import Usage, calc_price
+from genai_prices.data import providers
+
+import retrykit as rk
+
+COLUMNS = [
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "cache_write_1h_tokens",
+]
+
+
+def turns(*rows):
+    return pl.DataFrame(rows, schema=["model", *COLUMNS], orient="row")
+
+
+def priced_alone(model, at, fresh, output, read, written, hour):
+    usage = Usage(
+        input_tokens=fresh + read + written,
+        output_tokens=output,
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+        cache_write_1h_tokens=hour,
+    )
+    try:
+        found = calc_price(usage, model, genai_request_timestamp=at)
+    except LookupError:
+        return None
+    return None if found.model_price.input_mtok is None else float(found.total_price)
+
+
+def test_every_tier_date_and_hour_agrees_with_pricing_each_turn_alone():
+    models = [
+        m.id for p in providers if p.id in ("anthropic", "openai", "google", "deepseek") for m in p.models
+    ]
+    times = [datetime(2025, 5, 1, 3, tzinfo=UTC), datetime(2026, 9, 1, 17, tzinfo=UTC)]
+    usages = [(10_000, 700, 150_000, 40_000, 9_000), (10_001, 700, 150_000, 40_000, 0), (300_000, 5, 0, 0, 0)]
+    rows = [(model, at, *usage) for model, at, usage in product(models, times, usages)]
+    expected = [priced_alone(*row) for row in rows]
+    assert sum(dollars is not None for dollars in expected) > 500
+    frame = pl.DataFrame(rows, schema=["model", "at", *COLUMNS], orient="row")
+    assert rk.price(frame)["dollars"].to_list() == pytest.approx(expected)
+
+
+def test_what_is_unknown_is_null():
+    frame = turns(
+        ("no-such-model", 1, 1, 0, 0, 0),
+        (None, 1, 1, 0, 0, 0),
+        ("claude-haiku-4-5", None, None, None, None, None),
+        ("claude-haiku-4-5", 1_000_000, 0, None, None, None),
+    )
+    assert rk.price(frame.to_pandas())["dollars"].to_list() == [None, None, None, 1.0]
+    assert rk.price(frame.clear())["dollars"].dtype == pl.Float64
+
+
+def test_own_prices_go_first():
+    rates = {"input": 1, "output": 10, "cache_read": 0.1, "cache_write": 2, "cache_write_1h": 4}
+    frame = turns(("claude-haiku-4-5", 1_000_000, 100_000, 10_000_000, 750_000, 250_000))
+    assert rk.price(frame, {"claude-haiku-4-5": rates})["dollars"].item() == pytest.approx(5)
+
+
+@pytest.mark.parametrize("prices", [{"mine": 3}, {"mine": {"inptu": 3}}, {"mine": {"input": -1}}, [3, 15]])
+def test_misshapen_prices_are_refused(prices):
+    with pytest.raises(ValueError, match="per million tokens"):
+        rk.price(turns(("mine", 1, 1, 0, 0, 0)), prices)
+
+
+def test_a_kind_of_token_with_no_price_is_not_free():
+    with pytest.raises(ValueError, match="Add cache_read"):
+        rk.price(turns(("mine", 1, 1, 500, 0, 0)), {"mine": {"input": 3, "output": 15}})
+
+
+def test_a_real_project_costs_what_ccusage_says(corpus_folder):
+    corpus = rk.load(corpus_folder / "claude-code" / "handgemacht-ai__claude-code-log")
+    assert round(rk.price(corpus.turns)["dollars"].sum(), 2) == 33.42
