@@ -4,12 +4,13 @@ import os
 import shutil
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import duckdb
 import polars as pl
 import pytest
-from builder import START, Session, assert_same
+from builder import Session, assert_same
 
 import retrykit as rk
 from retrykit import parallel, store
@@ -116,14 +117,14 @@ def test_a_writer_killed_at_any_step_loses_nothing(kept, logs, tmp_path, monkeyp
     Session("c").call().write(logs / "c.jsonl")
     # What a kill would leave is the folder as it stands just before each step.
     left = []
+
+    def copy_first(step, *args, **options):
+        left.append(shutil.copytree(kept, tmp_path / f"killed-{len(left)}"))
+        return step(*args, **options)
+
     with monkeypatch.context() as patch:
         for name in ("fsync", "replace", "unlink", "rmdir"):
-
-            def copy_first(*args, real=getattr(os, name), **options):
-                left.append(shutil.copytree(kept, tmp_path / f"killed-{len(left)}"))
-                return real(*args, **options)
-
-            patch.setattr(os, name, copy_first)
+            patch.setattr(os, name, partial(copy_first, getattr(os, name)))
         after = rk.archive(kept, logs)
     assert {rk.load(folder).calls.height for folder in left} == {4, 5}
     for folder in left:
@@ -146,7 +147,7 @@ def test_a_full_disk_loses_nothing(kept, logs, monkeypatch, writes):
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
-        with pytest.raises(OSError, match="keeps what it had.*No space"):
+        with pytest.raises(OSError, match=r"keeps what it had.*No space"):
             rk.archive(kept, logs)
     assert_same(rk.load(kept), before)
     assert len(list(kept.glob("facts-*"))) == 1

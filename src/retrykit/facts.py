@@ -87,7 +87,9 @@ def tabulate(logs: Iterable[Log]) -> Facts:
 
 
 def concatenate(batches: Sequence[Facts]) -> Facts:
-    return Facts(*(pl.concat(tables) for tables in zip(*batches or [tabulate([])], strict=True)))
+    return Facts(
+        *(pl.concat(tables, rechunk=True) for tables in zip(*batches or [tabulate([])], strict=True))
+    )
 
 
 def _columns(rows: list[Any], fields: Sequence[str]) -> dict[str, list[Any]]:

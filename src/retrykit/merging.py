@@ -13,22 +13,37 @@ _TOKENS = [name for name in TURNS if name.endswith("_tokens")]
 
 def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
     parts = _ranked(facts.parts)
-    threads = _threads(parts)
-    turns = _turns(facts.turns, parts)
-    calls = (
-        _calls(facts, parts)
-        .join(turns.select("order", "thread_id", "turn", "prompt", "model", turn_key="key"), on="turn_key")
-        .sort("order", "rank", "place")
-        .join(threads, on="thread_id", how="left", maintain_order="left")
+    threads = _threads(parts, facts.calls)
+    turns = _turns(facts, parts)
+    turns = turns.hstack(_looked_up(turns["thread_id"], threads))
+    # Only row numbers are joined and sorted: the wide tables are gathered once, at the end.
+    chosen = (
+        _chosen_calls(facts, parts)
+        .join(turns.select(turn_key="key").with_row_index("turn_row"), on="turn_key")
+        .sort("turn_row", "rank", "place")
     )
-    counts = calls.group_by(key="turn_key").len("calls")
-    turns = (
-        turns.join(counts, on="key", how="left", maintain_order="left")
-        .join(threads, on="thread_id", how="left", maintain_order="left")
-        .with_columns(pl.col("calls").fill_null(0).cast(pl.Int64))
+    answers = pl.concat([facts.calls.select(ANSWER), facts.strays.select(ANSWER)])
+    calls = pl.DataFrame(
+        [
+            *facts.calls.drop(ANSWER)[chosen["row"]],
+            *answers[chosen["answer_row"]],
+            *turns.select(*threads.columns, "turn", "prompt", "model")[chosen["turn_row"]],
+            parts["path"][chosen["rank"]],
+        ]
+    )
+    counts = chosen["turn_row"].value_counts()
+    turns = turns.with_columns(
+        calls=pl.row_index().replace_strict(
+            counts["turn_row"], counts["count"], default=0, return_dtype=pl.Int64
+        )
     )
     problems = facts.problems.unique().sort(list(PROBLEMS))
     return Corpus(_finished(calls, error_pattern).select(*CALLS), turns.select(*TURNS), problems)
+
+
+def _looked_up(keys: pl.Series, table: pl.DataFrame) -> pl.DataFrame:
+    """For each key, the other columns of its row in `table`."""
+    return keys.to_frame().join(table, on=keys.name, how="left", maintain_order="left").drop(keys.name)
 
 
 def _ranked(parts: pl.DataFrame) -> pl.DataFrame:
@@ -50,32 +65,56 @@ def _ranked(parts: pl.DataFrame) -> pl.DataFrame:
     return parts.sort(order, nulls_last=True).with_row_index("rank")
 
 
-def _threads(parts: pl.DataFrame) -> pl.DataFrame:
+def _threads(parts: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
+    """A row per thread. A subagent of no stated type has the one that its parent's call asked for."""
+    parents = calls.filter(pl.col("call_id").is_in(parts["parent_call_id"].drop_nulls().implode()))
+    asked_for = (
+        parents.select(
+            parent_call_id="call_id", asked_for=pl.col("input").str.json_path_match("$.subagent_type")
+        )
+        .unique()
+        .unique("parent_call_id", keep="none")  # a reused id with several meanings tells nothing
+    )
     known = pl.col("session_id", "agent_id", "agent_type", "parent_call_id", "project")
-    parts = parts.with_columns(pl.col("project").first(ignore_nulls=True).over("session_id"))
-    return parts.group_by("thread_id").agg(known.first(ignore_nulls=True))
+    return (
+        parts.with_columns(pl.col("project").first(ignore_nulls=True).over("session_id"))
+        .group_by("thread_id")
+        .agg(known.first(ignore_nulls=True))
+        .join(asked_for, on="parent_call_id", how="left")
+        .with_columns(agent_type=pl.coalesce("agent_type", "asked_for"))
+        .drop("asked_for")
+    )
 
 
-def _turns(copies: pl.DataFrame, parts: pl.DataFrame) -> pl.DataFrame:
-    places = parts.select("part", "rank", "path", "thread_id")
-    copies = (
-        copies.filter(~pl.col("key").is_in(copies["former_key"].drop_nulls().implode()))
-        .join(places, on="part", maintain_order="left")
+def _turns(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
+    """Each turn once, in order, with the tokens of the copy that has the most output."""
+    copies = facts.turns
+    outgrown = (
+        copies.select("former_key")
+        .drop_nulls()
+        .join(facts.calls.select(former_key="turn_key"), on="former_key", how="anti")
+    )
+    chosen = (
+        copies.select("key", "at", "output_tokens", "stop_reason")
+        .hstack(_looked_up(copies["part"], parts.select("part", "rank", "thread_id", "path")))
+        .with_row_index("row")
+        .filter(~pl.col("key").is_in(outgrown["former_key"].implode()))
         # Times can run backwards, so they order only the pieces of a thread that lies in several files.
         .with_columns(reached=pl.col("at").cum_max().forward_fill().over("rank"))
-        .sort("rank", maintain_order=True)
-    )
-    fullest = pl.col("output_tokens").fill_null(-1).arg_max()
-    completed = (
-        copies.filter(pl.col("key").is_duplicated())
-        .group_by("key")
-        .agg(pl.col(_TOKENS).get(fullest), pl.col("stop_reason").first(ignore_nulls=True))
+        .sort("rank", "row")
+        .group_by("key", maintain_order=True)
+        .agg(
+            pl.col("row", "thread_id", "path", "reached").first(),
+            pl.col("stop_reason").first(ignore_nulls=True),
+            fullest_row=pl.col("row").get(pl.col("output_tokens").fill_null(-1).arg_max()),
+        )
+        .sort("thread_id", "reached", maintain_order=True)
     )
     return (
-        copies.filter(pl.col("key").is_first_distinct())
-        .update(completed, on="key")
-        .sort("thread_id", "reached", maintain_order=True)
-        .with_row_index("order")
+        copies[chosen["row"]]
+        .with_columns(
+            *copies.select(_TOKENS)[chosen["fullest_row"]], *chosen.select("thread_id", "path", "stop_reason")
+        )
         .with_columns(
             turn=pl.int_range(pl.len()).over("thread_id"),
             prompt=pl.col("new_prompts").cum_sum().over("thread_id"),
@@ -83,18 +122,24 @@ def _turns(copies: pl.DataFrame, parts: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _calls(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
-    """Each call once. One with no result takes that of a copy, or else a stray one."""
-    places = parts.select("part", "rank", "path", home="thread_id")
-    copies = facts.calls.join(places, on="part").sort("rank", "place")
+def _chosen_calls(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
+    """The `row` of each call, and the `answer_row` of its own result, a copy's, or a stray one."""
+    homes = parts.select("part", "rank", home="thread_id")
+
+    def in_order(table: pl.DataFrame, *columns: str, first_row: int = 0) -> pl.DataFrame:
+        table = table.select("place", "call_id", *columns).hstack(_looked_up(table["part"], homes))
+        return table.with_row_index("row", first_row).sort("rank", "place")
+
+    copies = in_order(facts.calls, "key", "turn_key", "called_at", "result_line")
     calls = copies.filter(pl.col("key").is_first_distinct())
     is_open = pl.col("result_line").is_null()
-    open_calls = calls.filter(is_open)
-    from_copies = copies.filter(~is_open, pl.col("key").is_in(open_calls["key"].implode()))
-    from_strays = _claimed(calls, facts.strays.join(places, on="part").sort("rank", "place"))
-    answers = pl.concat([from_copies.select("key", *ANSWER), from_strays]).unique("key", keep="first")
-    completed = open_calls.drop(ANSWER).join(answers, on="key", how="left")
-    return pl.concat([calls.filter(~is_open), completed.select(calls.columns)])
+    from_copies = copies.filter(~is_open, pl.col("key").is_in(calls.filter(is_open)["key"].implode()))
+    from_strays = _claimed(calls, in_order(facts.strays, "returned_at", first_row=copies.height))
+    late = pl.concat([from_copies.select("key", "row"), from_strays]).unique("key", keep="first")
+    late_row = _looked_up(calls["key"], late)["row"]
+    return calls.select(
+        "row", "turn_key", "rank", "place", answer_row=pl.coalesce(pl.when(is_open).then(late_row), "row")
+    )
 
 
 def _claimed(calls: pl.DataFrame, strays: pl.DataFrame) -> pl.DataFrame:
@@ -116,7 +161,7 @@ def _claimed(calls: pl.DataFrame, strays: pl.DataFrame) -> pl.DataFrame:
             check_sortedness=False,
         )
         .drop_nulls("key")
-        .select("key", *ANSWER)
+        .select("key", "row")
     )
 
 
@@ -126,22 +171,9 @@ def _finished(calls: pl.DataFrame, error_pattern: re.Pattern[str] | None) -> pl.
         unjudged = calls.select(pl.when(is_error.is_null()).then(text)).to_series()
         found = [None if result is None else bool(error_pattern.search(result)) for result in unjudged]
         calls = calls.with_columns(is_error.fill_null(pl.Series(found, dtype=pl.Boolean)))
-    asked_for = calls.filter(
-        pl.col("call_id").is_in(calls["parent_call_id"].drop_nulls().unique().implode())
-    ).select(
-        "session_id",
-        parent_call_id="call_id",
-        asked_for=pl.col("input").str.json_path_match("$.subagent_type"),
-    )
-    parent = ["session_id", "parent_call_id"]
-    return (
-        calls.join(asked_for.unique(parent, keep="none"), on=parent, how="left", maintain_order="left")
-        .with_columns(
-            agent_type=pl.coalesce("agent_type", "asked_for"),
-            seq=pl.int_range(pl.len()).over("thread_id"),
-            tool_seq=pl.int_range(pl.len()).over("thread_id", "tool"),
-            answered=pl.col("result_line").is_not_null(),
-            error_text=pl.when(is_error).then(text),
-        )
-        .with_columns(exit_code=text.str.extract(r"^(?:Error: )?Exit code:? (-?\d{1,10})\b").cast(pl.Int64))
-    )
+    return calls.with_columns(
+        seq=pl.int_range(pl.len()).over("thread_id"),
+        tool_seq=pl.int_range(pl.len()).over("thread_id", "tool"),
+        answered=pl.col("result_line").is_not_null(),
+        error_text=pl.when(is_error).then(text),
+    ).with_columns(exit_code=text.str.extract(r"^(?:Error: )?Exit code:? (-?[0-9]{1,10})\b").cast(pl.Int64))

@@ -1,11 +1,10 @@
 """Reads many files side by side."""
 
-import gc
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, as_completed
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Executor, Future, as_completed
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -14,14 +13,14 @@ from retrykit.readers import read_file
 from retrykit.sources import File
 
 if TYPE_CHECKING:
-    from collections.abc import Generator
     from multiprocessing.connection import Connection
 
 BYTES_PER_PROCESS = 64 * 2**20  # less than this is read in the time that a process takes to start
-BYTES_PER_BATCH = 16 * 2**20
+BYTES_PER_BATCH = 8 * 2**20
 _GZIP_RATIO = 5
 
 Batch = list[File]
+Progress = Generator[tuple[int, Facts], None, None]  # each batch's number and facts, as it is done
 
 
 def read_files(files: Sequence[File], executor: Executor | None = None) -> Facts:
@@ -67,7 +66,7 @@ def _weight(files: Sequence[File]) -> int:
     return sum(file.size * (_GZIP_RATIO if file.path.endswith(".gz") else 1) for file in files)
 
 
-def _on_executor(batches: list[Batch], executor: Executor) -> "Generator[tuple[int, Facts]]":
+def _on_executor(batches: list[Batch], executor: Executor) -> Progress:
     futures = {executor.submit(read_batch, batch): number for number, batch in enumerate(batches)}
     try:
         for future in as_completed(futures):
@@ -81,7 +80,7 @@ def _on_executor(batches: list[Batch], executor: Executor) -> "Generator[tuple[i
             future.cancel()
 
 
-def _on_all_cores(batches: list[Batch], most: int) -> "Generator[tuple[int, Facts]]":
+def _on_all_cores(batches: list[Batch], most: int) -> Progress:
     """Workers take the batches from the heavy end, and this process from the light end."""
     import loky
 
@@ -91,7 +90,7 @@ def _on_all_cores(batches: list[Batch], most: int) -> "Generator[tuple[int, Fact
         yield from ((number, read_batch(batches[number])) for number in waiting)
         return
     with _pool(workers) as pool:
-        running = {}
+        running: dict[Future[Facts], int] = {}
         while waiting:
             while len(running) < 3 * workers and len(waiting) > 1 + len(running) // workers:
                 number = waiting.pop()
@@ -130,5 +129,4 @@ def _serve_until_orphaned(lifeline: "Connection") -> None:
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # an interrupt is the parent's to handle
-    gc.freeze()
     threading.Thread(target=watch, daemon=True).start()

@@ -54,10 +54,13 @@ def find(sources: Sequence[Source], archived: Collection[str] = ()) -> Found:
             raise FileNotFoundError(f"Nothing at {where}: name a file, a folder or a glob of transcripts.")
     for path in sorted(paths):
         try:
-            status = os.stat(path)  # noqa: PTH116 (a Path for each of many files is slow)
+            path.encode()  # a table holds only UTF-8
+            status = os.stat(path)
             found.files.append(File(path, status.st_size, status.st_mtime_ns))
         except OSError as error:
             found.unreachable[path] = f"could not be opened: {error.strerror}"
+        except UnicodeEncodeError:
+            found.unreachable[path.encode(errors="replace").decode()] = "its name is not UTF-8: rename it"
     return found
 
 
@@ -85,7 +88,7 @@ def _default_folders() -> list[str]:
 def _matches(place: str) -> list[str]:
     if Path(place).exists():
         return [place]
-    return glob.glob(place, recursive=True, include_hidden=True)  # noqa: PTH207 (it may be absolute)
+    return glob.glob(place, recursive=True, include_hidden=True)
 
 
 def _came_from(place: str, paths: Collection[str]) -> bool:

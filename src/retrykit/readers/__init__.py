@@ -32,7 +32,7 @@ class Log(NamedTuple):
 def read_file(file: File) -> Log:
     path = file.path
     try:
-        with gzip.open(path) if path.endswith(".gz") else open(path, "rb", 2**17) as stream:  # noqa: PTH123
+        with gzip.open(path) if path.endswith(".gz") else open(path, "rb", 2**17) as stream:
             return _read(file, Records.from_stream(path, cast(IO[bytes], stream)))
     except OSError as error:
         return Log(file, None, [], {None: f"could not be read: {error.strerror or error}"})

@@ -1,17 +1,17 @@
 """Claude Code's own transcripts, with their four ways of logging a subagent."""
 
 import re
-from pathlib import Path, PureWindowsPath
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from retrykit.readers.blocks import Block, Message
-from retrykit.readers.events import EventThread, spoken_text
+from retrykit.readers.events import EventThread, project_of, spoken_text
 from retrykit.readers.records import Records
 from retrykit.readers.rows import Thread, Unreadable
 
-_AGENT_FILE = re.compile(r"agent-(.+?)\.jsonl(?:\.gz)?")
+_AGENT_FILE = re.compile(r"(.*[/\\]agent-([^/\\]+))\.jsonl(?:\.gz)?")
 
 
 class _ToolUseResult(msgspec.Struct, rename="camel", gc=False):
@@ -73,12 +73,6 @@ def recognises(record: Any) -> bool:
     }
 
 
-def meta_path(path: str) -> Path | None:
-    """Where the notes on a subagent's own file would be."""
-    name = _AGENT_FILE.fullmatch(Path(path).name)
-    return Path(path).with_name(f"agent-{name[1]}.meta.json") if name else None
-
-
 def read(records: Records) -> list[Thread]:
     transcript = _Transcript(records.name)
     for number, line in records.decode(_DECODER, _holds_a_message):
@@ -108,8 +102,9 @@ class _Transcript:
         self.path = path
         self.threads: dict[tuple[str, str | None], EventThread] = {}
         self.session_id = path  # until a line names one
-        name = _AGENT_FILE.fullmatch(Path(path).name)
-        self.own_agent = name[1] if name else None
+        name = _AGENT_FILE.fullmatch(path)
+        self.own_agent = name[2] if name else None
+        self.meta_path = f"{name[1]}.meta.json" if name else None
         self.sidechains: dict[str | None, str] = {}  # a line's uuid -> its unnamed subagent
         self.tasks: dict[str, list[str]] = {}  # a task's text -> the calls that gave it, still unclaimed
 
@@ -120,7 +115,7 @@ class _Transcript:
             thread = EventThread("claude-code", self.session_id, agent_id)
             self.threads[self.session_id, agent_id] = thread
         if thread.project is None and line.cwd:
-            thread.project = PureWindowsPath(line.cwd).name or line.cwd  # it splits on either slash
+            thread.project = project_of(line.cwd)
         thread.version = line.version or thread.version
         return thread
 
@@ -195,9 +190,9 @@ class _Transcript:
 
     def add_meta(self) -> None:
         """The file's first thread is the subagent that the notes beside it describe."""
-        path = meta_path(self.path)
         thread = next((t for t in self.threads.values() if t.agent_id), None)
-        if path and thread and path.is_file():
-            for _, meta in Records(str(path), [(1, path.read_bytes())]).decode(_META):
-                thread.agent_type = meta.agent_type or thread.agent_type
-                thread.parent_call_id = meta.tool_use_id or thread.parent_call_id
+        if self.meta_path and thread:
+            with suppress(OSError), open(self.meta_path, "rb", buffering=0) as file:
+                for _, meta in Records(self.meta_path, [(1, file.read())]).decode(_META):
+                    thread.agent_type = meta.agent_type or thread.agent_type
+                    thread.parent_call_id = meta.tool_use_id or thread.parent_call_id

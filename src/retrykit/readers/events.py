@@ -83,8 +83,8 @@ class EventThread(Thread):
                 if (call_id := block.tool_use_id) is None:
                     raise Unreadable("a tool result without the id of its call")
                 text, other = result_text(block.content)
-                failed = bool(block.is_error)
-                self.answer((call_id, stamp, index), line, call_id, text, failed, at, denial, other)
+                key = call_id, stamp, index, self._latest and self._latest.key
+                self.answer(key, line, call_id, text, bool(block.is_error), at, denial, other)
                 if call_id in self._latest_calls:
                     self._latest_calls[call_id] = True
         if call_id is None:
@@ -98,7 +98,7 @@ class EventThread(Thread):
         if turn is not self._latest or self.new_prompts:
             return False
         if not any(self._latest_calls.values()):
-            return message.id is not None or message.usage is not None
+            return True
         if not blocks or blocks[0].type != "tool_use" or blocks[0].id in self._latest_calls:
             return False
         context = context_size(message.usage) if message.usage else 0
@@ -109,3 +109,8 @@ def spoken_text(content: str | list[Block] | None) -> str:
     if not isinstance(content, list):
         return content or ""
     return "".join(str(json.loads(bytes(block.text).decode(errors="replace"))) for block in content)
+
+
+def project_of(cwd: str) -> str:
+    """The folder's name, whichever system wrote the path."""
+    return cwd.replace("\\", "/").rstrip("/").rpartition("/")[2] or cwd

@@ -48,8 +48,10 @@ class Records:
         for number, line in self.lines:
             try:
                 record = decode(line)
-            except (ValueError, RecursionError):
+            except (ValueError, RecursionError) as fault:
                 pieces, reason = salvage(line)
+                if self.is_document and reason not in (None, TOO_DEEP):  # there, a line number says nothing
+                    reason = f"{reason}: {fault}"
             else:
                 yield number, record
                 continue

@@ -18,9 +18,7 @@ class Turn(msgspec.Struct, gc=False):
     prompted_at: str | None
     requested_at: str | None
     after_compaction: bool
-    former_key: str | None = (
-        None  # its key in a copy that ends before its conversation's or its own first call
-    )
+    former_key: str | None = None  # its key in a copy that ends before the call that settled it
     at: str | None = None
     model: str | None = None
     stop_reason: str | None = None

@@ -1,12 +1,11 @@
 """The output of `claude -p --output-format stream-json` and of the Agent SDK."""
 
-from pathlib import PureWindowsPath
 from typing import Any
 
 import msgspec
 
 from retrykit.readers.blocks import Message
-from retrykit.readers.events import EventThread
+from retrykit.readers.events import EventThread, project_of
 from retrykit.readers.records import Records
 from retrykit.readers.rows import Thread, Unreadable
 
@@ -46,7 +45,7 @@ def read(records: Records) -> list[Thread]:
             thread.parent_call_id = agent_id
         if line.subtype == "init":
             version, run_is_new = line.claude_code_version, True
-            thread.project = thread.project or (line.cwd and PureWindowsPath(line.cwd).name) or line.cwd
+            thread.project = thread.project or (project_of(line.cwd) if line.cwd else None)
         elif line.subtype == "compact_boundary":
             thread.compacted = True
         elif line.message and line.type in ("user", "assistant"):

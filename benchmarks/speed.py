@@ -1,0 +1,169 @@
+"""Measures loading, the archive and each analysis function: python benchmarks/speed.py FOLDER
+
+FOLDER holds Claude Code transcripts, ideally about 1 GB. Every run is a fresh process, imports
+included, with the files in the page cache. The scaling test writes ten copies of FOLDER, or of
+--tenth, to a scratch folder, and the last test a 2 GB file.
+"""
+
+import argparse
+import json
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+READ_BYTES = """
+import pathlib
+for path in pathlib.Path(source).rglob("*.jsonl"):
+    with path.open("rb", buffering=0) as file:
+        while file.read(2**20): pass
+"""
+LOAD = "import retrykit as rk; corpus = rk.load(source)"
+ARCHIVE = "import retrykit as rk; corpus = rk.archive(folder, source)"
+ANALYSES = [
+    "rk.mark_retries(calls)",
+    "rk.classify_errors(calls)",
+    "rk.episodes(calls)",
+    "rk.episodes(rk.classify_errors(rk.mark_retries(calls)))",
+    "rk.recovery(calls)",
+    "rk.compare_rules(calls)",
+    "rk.retry_rates(calls)",
+    "rk.compare(calls[::2], calls[1::2])",
+    "rk.price(corpus.turns)",
+    "rk.costs(corpus)",
+    "rk.diagnose(corpus)",
+    "rk.turn_log(corpus)",
+    "rk.check_inputs(calls, [{'name': 'Read', 'input_schema': {'required': ['limit']}}])",
+    "rk.mask(calls)",
+]
+# A first run on a sample keeps one-off imports out of the time, which would flatter the ratio.
+ANALYSE = """
+import time, retrykit as rk
+for source in (rk.datasets.path("mixed-tools"), folder):
+    corpus = rk.load(source); calls = corpus.calls
+    start = time.perf_counter(); {}; seconds = time.perf_counter() - start
+print(seconds)
+"""
+
+
+class Run(NamedTuple):
+    seconds: float
+    mebibytes: float  # the peak of its largest process
+
+    def __str__(self) -> str:
+        return f"{self.seconds:6.2f} s {self.mebibytes:6.0f} MiB"
+
+
+def run(*command: str | Path) -> tuple[Run, str]:
+    start, peak, family = time.perf_counter(), 0, []
+    process = psutil.Popen(
+        [sys.executable, "-Wignore", *command], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
+    for tick in range(sys.maxsize):
+        with suppress(psutil.NoSuchProcess):
+            if tick % 25 == 0:
+                family = [process, *process.children()]
+            peak = max(peak, *(member.memory_info().rss for member in family))
+        with suppress(subprocess.TimeoutExpired):
+            output, errors = process.communicate(timeout=0.02)
+            break
+    if process.returncode:
+        sys.exit(errors.decode())
+    return Run(time.perf_counter() - start, peak / 2**20), output.decode()
+
+
+def code(text: str, **paths: Path) -> list[str]:
+    return ["-c", "".join(f"{name} = {str(path)!r}\n" for name, path in paths.items()) + text]
+
+
+def race(commands: dict[str, list[str]], rounds: int) -> dict[str, Run]:
+    """Median time and highest memory. Taking turns, after a round to warm up, evens out a noisy machine."""
+    laps = [{name: run(*command)[0] for name, command in commands.items()} for _ in range(rounds + 1)][1:]
+    results = {
+        name: Run(
+            statistics.median(lap[name].seconds for lap in laps), max(lap[name].mebibytes for lap in laps)
+        )
+        for name in commands
+    }
+    for name, result in results.items():
+        print(f"{name:24}{result}", flush=True)
+    return results
+
+
+def cold_load(source: Path, peer: Path | None, scratch: Path, rounds: int) -> None:
+    commands = {
+        "load": code(LOAD, source=source),
+        "only reading the bytes": code(READ_BYTES, source=source),
+        "unchanged archive": code(ARCHIVE, source=source, folder=scratch / "archive"),
+    }
+    results = race(commands | ({"peer": [str(peer), str(source)]} if peer else {}), rounds)
+    load = results.pop("load")
+    for name, other in results.items():
+        print(f"load / {name}: {load.seconds / other.seconds:.2f}")
+
+
+def scaling(small: Path, scratch: Path) -> None:
+    ids = re.compile(rb'"(?:toolu_|msg_)|"(?:sessionId|agentId)": ?"')
+    for number, path in enumerate(small.rglob("*.jsonl")):
+        pieces = ids.sub(b"\\g<0>\x02", path.read_bytes()).split(b"\x02")
+        for copy in range(10):  # each with ids of its own, so that it counts
+            target = scratch / "large" / f"{copy}" / f"{number}" / path.name
+            target.parent.mkdir(parents=True)
+            target.write_bytes((b"x%d" % copy).join(pieces))
+    sources = {"1x": small, "10x": scratch / "large"}
+    print_growth(
+        "rk.load(source)", *race({size: code(LOAD, source=s) for size, s in sources.items()}, 1).values()
+    )
+    for size, source in sources.items():
+        run(*code(ARCHIVE, source=source, folder=scratch / size))
+    for analysis in ANALYSES:
+        best = []
+        for size in sources:
+            runs = [run(*code(ANALYSE.format(analysis), folder=scratch / size)) for _ in range(3)]
+            best.append(min(whole._replace(seconds=float(output)) for whole, output in runs))
+        print_growth(analysis, *best)
+
+
+def print_growth(name: str, small: Run, large: Run) -> None:
+    growth = f"time x{large.seconds / small.seconds:4.1f}, memory x{large.mebibytes / small.mebibytes:4.1f}"
+    print(f"{name[:56]:56}{small} ->{large}  {growth}", flush=True)
+
+
+def progress_file(scratch: Path) -> None:
+    progress = {
+        "type": "progress",
+        "sessionId": "s",
+        "data": {"type": "bash_progress", "output": "line\n" * 300},
+    }
+    filler = f"{json.dumps(progress)}\n" * 198
+    with (scratch / "progress.jsonl").open("w") as file:
+        for n in range(2 * 10**9 // len(filler)):
+            use = {"id": f"msg_{n}", "content": [{"type": "tool_use", "id": f"toolu_{n}", "name": "Bash"}]}
+            result = {"content": [{"type": "tool_result", "tool_use_id": f"toolu_{n}", "content": "ok"}]}
+            for kind, message in (("assistant", use), ("user", result)):
+                print(json.dumps({"type": kind, "sessionId": "s", "message": message}), file=file)
+            file.write(filler)
+    loaded, _ = run(
+        *code(f"{LOAD}; assert corpus.calls.height == {n + 1}", source=scratch / "progress.jsonl")
+    )
+    print(f"2 GB of progress lines  {loaded}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--peer", type=Path, help="a script to race, which takes the folder as its argument")
+    parser.add_argument("--tenth", type=Path, help="a smaller folder to start the scaling test from")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        cold_load(arguments.folder, arguments.peer, Path(scratch), arguments.rounds)
+        scaling(arguments.tenth or arguments.folder, Path(scratch))
+        progress_file(Path(scratch))
