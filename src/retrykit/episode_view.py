@@ -3,6 +3,7 @@
 import html
 import json
 import posixpath
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,10 +20,12 @@ _ATTEMPTS = 4  # attempts shown at each end of a long episode
 # styles are inline because JupyterLab drops a style sheet from a notebook that is not yet trusted.
 _RED, _GREEN, _GREY = "213,94,0", "0,158,115", "128,128,128"
 _CODE = (
-    "font-family:var(--jp-code-font-family,monospace);font-size:12px;line-height:1.45;color:inherit;"
+    "font-family:var(--jp-code-font-family,monospace);line-height:1.45;color:inherit;"
     "background:none;padding:0;white-space:pre-wrap;overflow-wrap:anywhere"
 )
-_PAGE = "color:var(--jp-content-font-color1,inherit);font-size:13px;line-height:1.5;max-width:62em;text-align:left"
+_BLOCK = f"margin:5px 0;padding:0 10px;border-left:3px solid rgba({_GREY},.3)"
+_RESULT = f"border-top:1px solid rgba({_GREY},.3);margin-top:5px;padding-top:5px"
+_PAGE = "color:var(--jp-content-font-color1,inherit);font-size:13px;line-height:1.5;max-width:70em"
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,14 +57,22 @@ def _short_paths(calls: pl.DataFrame) -> pl.Expr:
         return pl.lit(None, pl.String)
     parts = [path.replace("\\", "/").split("/") for path in paths]
     shared = len(posixpath.commonprefix([names[:-1] for names in parts]))
-    # A subagent's file is found by its session's folder, any other by its own name and folder.
-    starts = [max(shared, names.index("subagents") - 1 if "subagents" in names else len(names) - 2) for names in parts]
-    short = ["/".join(names[start:]) for names, start in zip(parts, starts, strict=True)]
+    short = ["/".join(names[max(shared, _first_shown(names)) :]) for names in parts]
     return pl.col("path").replace_strict(paths, short, default=None)
 
 
+def _first_shown(names: list[str]) -> int:
+    if "subagents" in names:
+        return names.index("subagents") - 1  # its session's folder
+    # Claude Code names a project's folder after its whole path, and the file's name is unique anyway.
+    spells_a_path = len(names) > 1 and re.match("-|[A-Za-z]--", names[-2])
+    return len(names) - (1 if spells_a_path else 2)
+
+
 def plain(file: str | None, line: int | None) -> str:
-    return ", ".join(filter(None, [file and mask_text(file), line and f"line {line}"])) or "place unknown"
+    """A call's place as masked text, not yet escaped."""
+    parts = [mask_text(file) if file else "", f"line {line}" if line else ""]
+    return ", ".join(filter(None, parts)) or "place unknown"
 
 
 def draw(thread: pl.DataFrame, episode: dict[str, Any], attempts: list[int]) -> EpisodeView:
@@ -77,8 +88,9 @@ def draw(thread: pl.DataFrame, episode: dict[str, Any], attempts: list[int]) -> 
     place = plain(thread.filter(seq=episode["seq"])["file"].item(), episode["line"])
     outcome = f"{episode['outcome'].replace('_', ' ')}, {_count(episode['attempts'], 'attempt')}"
     facts = {"Where": place, "Error": episode["error_signature"], "Changed": episode["changes"]}
-    head = f"<div style='font-size:15px;margin-top:8px'><b>{_code(episode['tool'], size=15)}</b>: {outcome}</div>"
-    head += "".join(f"<div>{_faint(name)} {_code(text)}</div>" for name, text in facts.items() if text)
+    tool = _code(episode["tool"], size=15)
+    head = f"<div style='font-size:15px;margin-top:8px'><b>{tool}</b>: {outcome}</div>"
+    head += "".join(_labelled(name, _code(text)) for name, text in facts.items() if text)
     page = f'<div class="tex2jax_ignore mathjax_ignore" style="{_PAGE}">{head}{"".join(rows)}</div>'
     return EpisodeView(f"{mask_text(str(episode['tool']))}: {outcome} ({place})", page)
 
@@ -87,10 +99,9 @@ def _attempt(call: dict[str, Any], number: int) -> str:
     colour = {True: _RED, False: _GREEN, None: _GREY}[call["is_error"]]
     result = call.get("error_text") if call["is_error"] else call.get("result_preview")
     body = f"<div><b>Attempt {number}</b> {_status(call)}</div>"
-    body += "".join(f"<div>{_faint(_code(name))} {_code(text, 700)}</div>" for name, text in _fields(call)[:20])
+    body += "".join(_labelled(_code(name), _code(text, 700)) for name, text in _fields(call))
     if result:
-        rule = f"border-top:1px solid rgba({colour},.3);margin-top:5px;padding-top:5px;max-height:18em;overflow:auto"
-        body += f'<div style="{rule}">{_code(result, 1200)}</div>'
+        body += f'<div style="{_RESULT}">{_code(result, 1200)}</div>'
     return _block(body, f"border-left-color:rgb({colour});background:rgba({colour},.09);padding:6px 10px")
 
 
@@ -111,7 +122,14 @@ def _fields(call: dict[str, Any]) -> list[tuple[str, str]]:
         fields = json.loads(text).items()
     except (ValueError, AttributeError, RecursionError):
         return [("", text)]
-    return [(name, v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)) for name, v in fields]
+    return [(name, _as_text(value)) for name, value in fields]
+
+
+def _as_text(value: object) -> str:
+    """A string keeps its quotes only where it could pass for another type, often the fault itself."""
+    if isinstance(value, str) and not re.fullmatch(r"(?s)[-\d.\s]*|true|false|null|\[.*\]|\{.*\}", value):
+        return value
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _code(text: str | None, limit: int = 400, size: int = 12) -> str:
@@ -122,9 +140,14 @@ def _code(text: str | None, limit: int = 400, size: int = 12) -> str:
     return f'<code style="{_CODE};font-size:{size}px">{html.escape(text)}</code>'
 
 
+def _labelled(label: str, markup: str) -> str:
+    label = f'<div style="min-width:7em;max-width:30%;padding-right:1em">{_faint(label)}</div>'
+    return f'<div style="display:flex">{label}<div style="flex:1;min-width:0">{markup}</div></div>'
+
+
 def _faint(markup: str) -> str:
     return f'<span style="opacity:.7">{markup}</span>'
 
 
 def _block(markup: str, style: str = "") -> str:
-    return f'<div style="margin:5px 0;padding:0 10px;border-left:3px solid rgba({_GREY},.3);{style}">{markup}</div>'
+    return f'<div style="{_BLOCK};{style}">{markup}</div>'

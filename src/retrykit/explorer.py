@@ -17,13 +17,15 @@ def show_episode(calls: Frame, thread_id: str, seq: int) -> EpisodeView:
     >>> calls = rk.load(rk.datasets.path("parameter-shape")).calls
     >>> first = rk.episodes(calls).row(0, named=True)
     >>> rk.show_episode(calls, first["thread_id"], first["seq"])
-    Read: recovered, 2 attempts (parameter-shape.jsonl, line 46)
+    Read: recovered, 2 attempts (parameter-shape.jsonl, line 45)
     """
     thread = prepare(calls, thread_id)
     attempts = members(thread)
     start = attempts.filter(seq=seq)["episode"]
     if start.is_empty():
-        raise ValueError(f"Call {seq} of that thread is in no episode: take thread_id and seq from rk.episodes.")
+        raise ValueError(
+            f"Call {seq} of that thread is in no episode: take thread_id and seq from rk.episodes."
+        )
     episode = episodes(thread).filter(seq=start.item()).row(0, named=True)
     return draw(thread, episode, attempts.filter(episode=start.item())["seq"].to_list())
 
@@ -53,7 +55,7 @@ def explore(corpus: Corpus, calls: Frame | None = None) -> Any:
 
     found = episodes(calls).join(calls.select("thread_id", "seq", "file"), on=["thread_id", "seq"])
     found = found.sort("file", "line", "thread_id", "seq")
-    lists = [widgets.Select(rows=8, layout={"width": "auto"}) for _ in range(3)]
+    lists = [widgets.Select(rows=rows, layout={"width": "auto"}) for rows in (8, 8, 4)]
     tool_list, signature_list, episode_list = lists
     page = widgets.HTML()
 
@@ -63,8 +65,7 @@ def explore(corpus: Corpus, calls: Frame | None = None) -> Any:
         select.index = 0 if labels else None
 
     def choose_tool(tool: tuple[str | None]) -> None:
-        groups = _signatures(found.filter(pl.col("tool").eq_missing(tool[0])))
-        fill(signature_list, *groups)
+        fill(signature_list, *_signatures(found.filter(pl.col("tool").eq_missing(tool[0]))))
 
     def choose_signature(chosen: list[dict[str, Any]]) -> None:
         labels = [f"{row['outcome'].replace('_', ' ')} · {plain(row['file'], row['line'])}" for row in chosen]
@@ -76,15 +77,20 @@ def explore(corpus: Corpus, calls: Frame | None = None) -> Any:
     for select, choose in zip(lists, (choose_tool, choose_signature, choose_episode), strict=True):
         select.observe(lambda change, choose=choose: change.new is None or choose(change.new), "value")
     labels = [
-        f"{tool}: {_count(faults, 'fault')}, {_count(errors, 'error')}" for tool, faults, errors in mask(tools).rows()
+        f"{tool}: {_count(faults, 'fault')}, {_count(errors, 'error')}"
+        for tool, faults, errors in mask(tools).rows()
     ]
     fill(tool_list, labels, tools.select("tool").rows())
 
-    titles = ["1. Tool", "2. Signature, with its number of episodes", "3. Episode"]
-    boxes = [widgets.VBox([widgets.Label(title), select]) for title, select in zip(titles, lists, strict=True)]
-    boxes[2].layout.grid_column, episode_list.rows = "1 / -1", 4
-    grid = widgets.GridBox(boxes, layout={"grid_template_columns": "minmax(0, 1fr) minmax(0, 2fr)"})
-    return Explorer([grid, page])
+    def titled(title: str, select: Any, width: str) -> Any:
+        return widgets.VBox([widgets.Label(title), select], layout={"width": width})
+
+    choices = [
+        titled("1. Tool", tool_list, "38%"),
+        titled("2. Signature, with its number of episodes", signature_list, "61%"),
+        titled("3. Episode", episode_list, "99%"),
+    ]
+    return Explorer([widgets.HBox(choices, layout={"flex_flow": "row wrap"}), page])
 
 
 def _tools(calls: pl.DataFrame) -> pl.DataFrame:

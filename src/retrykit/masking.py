@@ -1,11 +1,12 @@
 """Hiding credentials in transcript text before it is shown or shared."""
 
 import re
+from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
 import polars as pl
 
-from retrykit.frames import Frame, as_polars
+from retrykit.frames import Frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,7 +20,8 @@ _GAP = r"(?:\\*\n|\\+[nr]|[ \r])"
 _CUT = r"(?:\n|\\n)…(?:\n|\\n)"  # what stands between the head and the tail of a long result
 _KEY = "[A-Za-z0-9_-]"
 _VENDORS = rf"""
-    sk-(?:ant|proj|svcacct|admin|or)-{_KEY}{{4,}} | sk-{_KEY}*[A-Za-z0-9]{{20}}{_KEY}* | sk-{_KEY}{{6,}}[0-9A-Z]{_KEY}{{12,}}
+    sk-(?:ant|proj|svcacct|admin|or)-{_KEY}{{4,}} | sk-{_KEY}*[A-Za-z0-9]{{20}}{_KEY}*
+    | sk-{_KEY}{{6,}}[0-9A-Z]{_KEY}{{12,}}
     | [sr]k_(?:live|test)_[A-Za-z0-9]{{8,}} | whsec_[A-Za-z0-9+/=]{{16,}}
     | gh[pousr]_[A-Za-z0-9]{{8,}} | github_pat_{_KEY}{{8,}} | gl(?:pat|rt|dt)-[A-Za-z0-9_.-]{{8,}}
     | (?:xox[a-z]|xapp)-[A-Za-z0-9-]{{8,}} | (?:AKIA|ASIA)[A-Z0-9]{{12,}}
@@ -30,42 +32,54 @@ _VENDORS = rf"""
     | SG\.{_KEY}{{16,}}\.{_KEY}{{16,}} | hvs\.{_KEY}{{20,}} | AGE-SECRET-KEY-[A-Z0-9]+
     | [0-9]{{8,10}}:AA{_KEY}{{30,}} | eyJ{_KEY}{{8,}}\.{_KEY}{{8,}}(?:\.{_KEY}*)?
 """
-_SECRET_NAME = (
+_NAME = (
     r"(?i:passw(?:or)?d|passphrase|[_-]pass|[_-]pwd|secret|token|credentials?"
     r"|(?:api|access|secret|private|account|auth|signing|encryption|master|license)[_-]?key(?:_base)?)"
 )
+_IS = " *(?::?=|:|=>) *"
 _BARE = r"""[^\s"'`\\]"""
-_LITERAL = r"""[^\s"'`\\$<{\[(=:]"""  # not a variable, a placeholder, a structure or a mask
-_NO_WORD = rf"(?:[A-Za-z][A-Za-z_+/!@#-]{{3,}}[0-9]|[A-Za-z0-9_+/-]*[0-9][A-Za-z0-9_+/!@#-]{{7}}|[A-Za-z]{{24}}){_BARE}*"
+# The first character of a value that is no variable, placeholder, structure or mask.
+_LITERAL = r"""(?:[^\s"'`\\$<{}\[\](=:,]|\$[a-z0-9])"""
+_NO_WORD = (
+    f"(?:[A-Za-z][A-Za-z_+/!@#]{{2,}}(?:[0-9]|-[A-Za-z0-9])|{_KEY}*[0-9]{_KEY}{{7}}|[A-Za-z]{{24}}){_BARE}*"
+)
+_RANDOM = "(?:[a-z][A-Z][A-Za-z_-]*[0-9]|[0-9][A-Za-z_-]*[a-z][A-Z]|[A-Z][0-9]+[a-z]|[a-z][0-9]+[A-Z])"
+_TOKEN = "[A-Za-z0-9._~+/=-]"
+_PEM_LINE = rf"(?:[A-Za-z0-9+/=:,…]|-[A-Za-z0-9]|{_GAP}|[0-9]+[→\t])"
 
 # (what comes before it, the secret, and perhaps what comes after), applied in order.
 _PATTERNS = (
     # Private keys: whole or without their end, then without their beginning.
-    (r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----", rf"(?:{_GAP}|…|[0-9]+[→\t]|[A-Za-z0-9+/=:,]|-[A-Za-z0-9])*(?:-----END [A-Z ]+-----)?"),
+    ("-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----", f"{_PEM_LINE}+(?:-----END [A-Z ]+-----)?"),
     ("", rf"(?:[A-Za-z0-9+/=]+{_GAP}+(?:[0-9]+[→\t])?)+-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----"),
     (_START, f"(?x:{_VENDORS})"),
     (r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/", "[A-Za-z0-9/_-]{16,}"),
-    # A key that a preview cut: its first few characters, or an end with nothing to know it by.
-    (_START, rf"(?:sk-|gh[pousr]_|xox[a-z]-|AKIA|AIza|eyJ){_KEY}+", f"…|{_CUT}"),
+    # What a preview left of a secret: its beginning, or an end that only looks random.
+    (_START, f"(?:sk-|gh[pousr]_|xox[a-z]-|AKIA|AIza|eyJ){_KEY}+", f"…|{_CUT}"),
     (r"://[^\s:/@]*:", f"[A-Za-z]{_BARE}*", _CUT),
-    (_CUT, r"[^\s/@]+", "@[A-Za-z0-9.-]+[:/]"),
-    (_CUT, r"[A-Za-z0-9_+=-]*(?:[a-z][A-Z][A-Za-z_+-]*[0-9]|[0-9][A-Za-z_+-]*[a-z][A-Z]|[A-Z][0-9]+[a-z]|[a-z][0-9]+[A-Z]|[A-Za-z0-9]{16})[A-Za-z0-9_+/=.-]*"),
+    (_CUT, r"""[^\s/@"\\]+""", "@[A-Za-z0-9.-]+[:/]"),
+    (_CUT, f"{_KEY}*(?:{_RANDOM}|[A-Za-z0-9]{{16}}){_TOKEN}*"),
+    # URLs, headers and command lines.
     (r"""://[^\s:/@"'\\]*:""", r"""[^\s/"'\\$\[][^\s/"'\\]*""", "@"),
-    (r"""://""", "[A-Za-z0-9_-]{20,}", "@"),
-    (rf"(?i:authorization){_QUOTE}? ?[:=] ?{_QUOTE}?[A-Za-z]+ +|(?i:authorization): *(?i:bearer|basic|token) +", "[A-Za-z0-9._~+/=-]{6,}"),
-    (rf"{_START}(?i:bearer) +", r"(?:[A-Za-z._~+/-]*[0-9][A-Za-z0-9._~+/=-]{7,}|[A-Za-z0-9._~+/=-]{20,})"),
-    (rf"(?i:cookie): ?", r"""[A-Za-z0-9_.-]+=[^\n"'\\]{8,}"""),
-    (r"curl [^\n|;]*?(?:-u|--user) \\*[\"']?[A-Za-z0-9_.@-]+:", f"{_LITERAL}{_BARE}*"),
-    (r"mysql(?:dump)? [^\n|;]*?-p", f"{_LITERAL}{_BARE}{{3,}}"),
-    (rf"--[a-z-]*(?:password|token|secret|api-key) (?:{_QUOTE})?", _NO_WORD),
-    # A value under a telling name: quoted, in a variable or a query, or bare but unlike a word.
-    (rf'{_SECRET_NAME}"? ?(?::?=|:|=>) ?"', rf'{_LITERAL}(?:[^"\\\n]|\\.){{2,}}'),
-    (rf"{_SECRET_NAME}(?:{_QUOTE})? ?(?::?=|:|=>) ?(?:\\+\"|')", rf"""{_LITERAL}[^"'\\\n]{{2,}}"""),
-    (r"(?:PASSW(?:OR)?D|PASSPHRASE|_PASS|_PWD|SECRET|TOKEN|[A-Z]_KEY|APIKEY)=", f"{_LITERAL}{_BARE}{{2,}}"),
-    (rf"[?&;](?:[A-Za-z_-]*{_SECRET_NAME}|key|sig|[A-Za-z-]*[Ss]ignature|Pwd)=", r"""[^\s"'`\\$<{\[&;][^\s"'`\\&;]{3,}"""),
-    (r"(?i:passw(?:or)?d|passphrase)=", rf"{_LITERAL}{_BARE}{{2,}}"),
-    (rf"{_SECRET_NAME} ?[:=] ?", _NO_WORD),
-)  # fmt: skip
+    ("://", f"{_KEY}{{20,}}", "@"),
+    (f"[?&;](?:[A-Za-z_-]*(?:{_NAME}|[Ss]ignature)|key|sig|Pwd)=", rf"""{_LITERAL}[^\s"'`\\&;]{{3,}}"""),
+    (
+        f"(?i:authorization(?:{_QUOTE})?{_IS}(?:{_QUOTE})?(?:bearer|basic|token|bot|apikey) +)",
+        f"{_TOKEN}{{6,}}",
+    ),
+    (f"{_START}(?i:bearer) +", f"{_TOKEN}*[0-9]{_TOKEN}{{7,}}|{_TOKEN}{{20,}}"),
+    ("(?i:cookie): ?", r"""[A-Za-z0-9_.-]+=[^\n"'\\]{8,}"""),
+    (rf"curl [^\n|;]*?(?:-u|--user) (?:{_QUOTE})?[A-Za-z0-9_.@-]+:", f"{_LITERAL}{_BARE}*"),
+    (r"mysql(?:dump)? (?:[^\n|;]*? )?-p", f"{_LITERAL}{_BARE}{{3,}}"),
+    (f"--[a-z-]*(?:password|token|secret|api-key) (?:{_QUOTE})?", _NO_WORD),
+    # A value under a telling name: both sides of a change, quoted, in a variable, or unlike a word.
+    (f"{_NAME}: ", r"""(?:"(?:[^"\\]|\\.)*"|[^\s"]+) → (?:"(?:[^"\\]|\\.)*"|[^\s",]+)"""),
+    (f'{_NAME}"?{_IS}"', rf'{_LITERAL}(?:[^"\\\n]|\\.){{2,}}'),
+    (rf"""{_NAME}(?:{_QUOTE})?{_IS}(?:\\+"|')""", rf"""{_LITERAL}[^"'\\\n]{{2,}}"""),
+    (f"(?:_PASS|_PWD|SECRET|TOKEN|CREDENTIALS?|[A-Z]_KEY|APIKEY)=(?:{_QUOTE})?", f"{_LITERAL}{_BARE}{{2,}}"),
+    ("(?i:passw(?:or)?d|passphrase)=|_PASSWORD: ", f"{_LITERAL}{_BARE}{{2,}}"),
+    (f"{_NAME} ?[:=] ?", _NO_WORD),
+)
 _RULES = [f"({before})(?:{secret})({''.join(after)})" for before, secret, *after in _PATTERNS]
 _ANY_RULE = "|".join(_RULES)
 
@@ -83,10 +97,11 @@ def mask(frame: Frame) -> Frame:
     >>> rk.mask(pl.DataFrame({"input": ["psql postgres://shop:" + "hunter2@db/orders"]})).item()
     'psql postgres://shop:[masked]@db/orders'
     """
-    if not isinstance(frame, pl.DataFrame) and hasattr(frame, "iloc"):
-        return _mask_pandas(frame)
-    as_polars(frame)
-    return frame.with_columns(_mask_column(column) for column in frame.iter_columns())
+    if isinstance(frame, pl.DataFrame):
+        return frame.with_columns(map(_mask_column, frame.iter_columns()))
+    if not hasattr(frame, "columns"):
+        raise TypeError(f"Expected a DataFrame, such as corpus.calls, not {type(frame).__name__}.")
+    return _mask_pandas(frame)
 
 
 def mask_text(text: str) -> str:
@@ -94,6 +109,8 @@ def mask_text(text: str) -> str:
 
 
 def _mask_strings(texts: pl.Series) -> pl.Series:
+    if re.search(f"{_NAME}$", texts.name):  # a field of an input, made into a column
+        return texts.str.replace("(?s).+", MASK)
     suspects = texts.str.contains(_ANY_RULE).arg_true()
     if suspects.is_empty():
         return texts
@@ -113,12 +130,12 @@ def _mask_column(column: pl.Series) -> pl.Series:
 
 def _mask_value(value: Any, name: object = "") -> Any:
     if isinstance(value, str):
-        return MASK if re.search(f"{_SECRET_NAME}$", str(name)) else mask_text(value)
+        return _mask_strings(pl.Series(str(name), [value])).item()
     if isinstance(value, dict):
         return {key: _mask_value(item, key) for key, item in value.items()}
     if isinstance(value, tuple):
         return tuple(map(_mask_value, value))
-    if isinstance(value, list) or getattr(value, "ndim", 0):  # pandas holds a polars list as an array
+    if isinstance(value, list) or getattr(value, "ndim", False):  # pandas holds a polars list as an array
         return [_mask_value(item) for item in value]
     return value
 
@@ -126,11 +143,13 @@ def _mask_value(value: Any, name: object = "") -> Any:
 def _mask_pandas(frame: "pd.DataFrame") -> "pd.DataFrame":
     """Column by column, so that the index and the types stay, also those that polars cannot hold."""
     masked = frame.copy()
-    for place, (_, column) in enumerate(frame.items()):
+    for place, (name, column) in enumerate(frame.items()):
         if column.dtype.name in ("str", "string"):
-            masked.isetitem(place, _mask_strings(pl.from_pandas(column)).to_pandas().astype(column.dtype).array)
+            masked.isetitem(
+                place, _mask_strings(pl.from_pandas(column)).to_pandas().astype(column.dtype).array
+            )
         elif column.dtype.kind in "OU":
-            masked.isetitem(place, column.map(_mask_value).array)
+            masked.isetitem(place, column.map(partial(_mask_value, name=name)).array)
     if masked.index.dtype.kind == "O" and len(masked):
         masked.index = masked.index.map(_mask_value)
     return masked

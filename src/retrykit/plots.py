@@ -39,7 +39,11 @@ def rates(rates: Frame, metric: str = "fault_rate", ax: "Axes | None" = None) ->
     table, keys = _rates_table(rates, metric)
     if table[metric].is_null().all():
         return _message(ax, "No calls with a known outcome")
-    ax = _rows(ax, _names(table, keys), [_sample(*row) for row in table.select("calls", "sessions").rows()])
+    notes = [
+        f"{_share(rate)}  ({_count(calls, 'call')}, {_count(sessions, 'session')})"
+        for rate, calls, sessions in table.select(metric, "calls", "sessions").rows()
+    ]
+    ax = _rows(ax, _names(table, keys), notes)
     colours = [_BLUE if rate else _GREY for rate in table[metric]]
     _intervals(ax, table.select(metric, f"{metric}_low", f"{metric}_high"), colours)
     ax.set_xlim(left=-0.015 * ax.get_xlim()[1])
@@ -68,15 +72,18 @@ def error_classes(calls: Frame, ax: "Axes | None" = None) -> "Axes":
     is_fault = dict(cells.select("error_class", "is_fault").rows())
     order = [*CLASSES, *sorted(is_fault.keys() - CLASSES)]
     classes = sorted(is_fault, key=lambda name: (not is_fault[name], order.index(name)))
-    notes = [f"{errors:,} of {_count(total, 'call')}" for errors, total in tools.select("errors", "calls").rows()]
+    notes = [
+        f"{errors:,} of {_count(total, 'call')}" for errors, total in tools.select("errors", "calls").rows()
+    ]
     ax = _rows(ax, _names(tools, ["tool"]), notes, margin=1.7, width=max(4, 0.48 * len(classes)))
     row_of, most = {tool: row for row, tool in enumerate(tools["tool"])}, max(cells["len"])
     for tool, name, count, fault in cells.sort("tool", "error_class").rows():
         x, y, depth = classes.index(name), row_of[tool], 0.12 + 0.88 * math.sqrt(count / most)
         ax.barh(y, 0.92, 0.88, left=x - 0.46, color=_BLUE if fault else _GREY, alpha=depth, linewidth=0)
         ax.text(x, y, f"{count:,}", ha="center", va="center", size=9, color="white" if depth > 0.7 else None)
-    ax.set_xticks(range(len(classes)), map(_label, classes), parse_math=False)
-    ax.set_xticklabels(ax.get_xticklabels(), rotation=40, ha="right", rotation_mode="anchor", parse_math=False)
+    ax.tick_params(labeltop=True, labelbottom=False)
+    slant: dict[str, Any] = {"rotation": 40, "ha": "left", "rotation_mode": "anchor", "parse_math": False}
+    ax.set_xticks(range(len(classes)), map(_label, classes), **slant)
     ax.set(xlim=(-0.5, len(classes) - 0.5), xlabel="Failed calls: faults in blue, other errors in grey")
     ax.grid(False, axis="x")
     ax.grid(axis="y", color=_FAINT, linewidth=0.5)
@@ -103,28 +110,32 @@ def trend(rates: Frame, metric: str = "fault_rate", ax: "Axes | None" = None) ->
     if table.is_empty():
         return _message(ax, "No calls with both a time and a known outcome")
     keys.remove(time)
+    table = table.with_columns(_day=pl.col(time).dt.epoch("s") / 86400)  # matplotlib's own unit
     lines = table.partition_by(keys) if keys else [table]
     lines.sort(key=lambda line: (-sum(line["calls"]), str(line.select(keys).head(1).rows())))
     ax, most = _axes(ax, 8, 4.2), max(table["calls"])
-    for line, (colour, marker) in zip(lines, _SERIES, strict=False):
-        times = dates.date2num(line[time].to_list())  # type: ignore[no-untyped-call]
+    drawn, days = lines[: len(_SERIES)], table["_day"].unique().sort()
+    nudge = 0.07 * min(days.diff().drop_nulls(), default=1)  # keeps the intervals of one date apart
+    marks = []
+    for number, (line, (colour, marker)) in enumerate(zip(drawn, _SERIES, strict=False)):
+        times = line["_day"].to_numpy() + nudge * (number - (len(drawn) - 1) / 2)
         rate, low, high = (line[metric + end].to_numpy() for end in ("", "_low", "_high"))
         name = f"{_names(line.head(1), keys)[0]} ({_count(sum(line['calls']), 'call')})"
-        ax.plot(times, rate, color=colour, marker=marker, markersize=0, label=name)
-        ax.scatter(times, rate, 10 + 70 * line["calls"].to_numpy() / most, colour, marker=marker, zorder=3)
-        ax.fill_between(times, low, high, color=colour, alpha=0.13, linewidth=0)
-        if line.height == 1:  # a band needs two points
-            ax.vlines(times, low, high, color=colour, alpha=0.4)
-    locator = dates.AutoDateLocator(minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
-    ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    if table[time].n_unique() == 1:
-        ax.set_xlim(times[0] - 3, times[0] + 3)
-    ax.set_ylim(bottom=-0.02 * ax.get_ylim()[1])
+        marks += ax.plot(times, rate, color=colour, marker=marker, markersize=0, label=name)
+        ax.vlines(times, low, high, color=colour, linewidth=2.5, alpha=0.25)
+        ax.scatter(times, rate, 14 + 70 * line["calls"].to_numpy() / most, colour, marker=marker, zorder=3)
+    ax.xaxis_date("UTC")
+    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
+    if len(days) == 1:
+        ax.set_xlim(days[0] - 3, days[0] + 3)
+    top = max(max(line[metric + "_high"].fill_null(line[metric])) for line in drawn) or 1
+    ax.set_ylim(-0.02 * top, 1.04 * top)
     _percent(ax.yaxis)
-    shown = f"; the {len(_SERIES)} busiest of {len(lines)} groups" if len(lines) > len(_SERIES) else ""
-    ax.set(ylabel=_UNITS[metric], xlabel=f"Bands are 95% intervals; larger points have more calls{shown}")
+    shown = f"; the {len(drawn)} busiest of {len(lines)} groups" if len(lines) > len(drawn) else ""
+    ax.set_xlabel(f"Bars are 95% intervals; larger points have more calls{shown}", labelpad=16)
+    ax.set_ylabel(_UNITS[metric])
     ax.grid(axis="y", color=_FAINT)
-    for handle in _legend(ax, list(ax.lines)[-min(len(lines), len(_SERIES)) :], columns=2):
+    for handle in _legend(ax, marks, columns=2):
         handle.set_markersize(6)
     return ax
 
@@ -154,7 +165,9 @@ def timeline(calls: Frame, ax: "Axes | None" = None) -> "Axes":
     marks = []
     for name, (condition, style) in kinds.items():
         if (some := calls.filter(condition)).height:
-            marks += ax.plot(some["seq"], some["row"], linestyle="", label=f"{name} ({some.height:,})", **style)
+            marks += ax.plot(
+                some["seq"], some["row"], linestyle="", label=f"{name} ({some.height:,})", **style
+            )
     links = calls.select("seq", "retry_seq", "row").drop_nulls()
     for seq, retry, row in links.rows():
         # Bars of a fixed height, since an arc would grow with the distance and cross other rows.
@@ -181,7 +194,7 @@ def before_after(comparison: Frame, ax: "Axes | None" = None) -> "Axes":
     if table["before"].is_null().all() and table["after"].is_null().all():
         return _message(ax, "No calls with a known outcome")
     notes = [
-        f"{verdict}: {_share(before)} of {n:,} → {_share(after)} of {m:,} calls"
+        f"{verdict}: {_share(before)} → {_share(after)}  ({n:,} → {m:,} calls)"
         for before, after, _, _, _, verdict, n, m in table.select(measures).rows()
     ]
     ax = _rows(ax, _names(table, _keys(table, measures)), notes, width=4)
@@ -190,7 +203,9 @@ def before_after(comparison: Frame, ax: "Axes | None" = None) -> "Axes":
         note.set(color=colour, weight="normal" if colour == _GREY else "bold")
     ax.axvline(0, color=_GREY, linewidth=0.8, zorder=1)
     _intervals(ax, table.select("difference", "low", "high"), colours)
-    ax.xaxis.set_major_formatter(lambda change, _: f"{100 * change:+g}".replace("-", "−") if round(change, 9) else "0")
+    ax.xaxis.set_major_formatter(
+        lambda change, _: f"{100 * change:+g}".replace("-", "−") if round(change, 9) else "0"
+    )
     ax.set_xlabel("Change in the rate, percentage points (95% interval)")
     return ax
 
@@ -204,8 +219,7 @@ def recovery(recovery: Frame, ax: "Axes | None" = None) -> "Axes":
     """
     counts = ["attempt", "recovered", "episodes", "unknown"]
     measures = ["recovery_rate", "recovery_rate_low", "recovery_rate_high"]
-    table = as_polars(recovery, needs=counts, name="the result of rk.recovery")
-    table = table.with_columns(pl.lit(None).alias(m) for m in measures if m not in table.columns)
+    table = as_polars(recovery, needs=counts + measures, name="the result of rk.recovery")
     if table["recovery_rate"].is_null().all():
         return _message(ax, "No retries with a known outcome")
     rows = table.select(counts).head(_MOST_ATTEMPTS).rows()
@@ -240,11 +254,9 @@ def _label(value: object) -> str:
     """Masked, on one line, and cut in the middle, since the names of one server's tools start alike."""
     text = " ".join(mask_text("(none)" if value is None else str(value)).split())
     text = text.removesuffix("+00:00").removesuffix(" 00:00:00")
-    return text if len(text) <= _LONGEST_LABEL else f"{text[:18]}…{text[19 - _LONGEST_LABEL :]}"
-
-
-def _sample(calls: int, sessions: int) -> str:
-    return f"{_count(calls, 'call')}, {_count(sessions, 'session')}"
+    if len(text) > _LONGEST_LABEL:
+        text = text.removeprefix("mcp__")
+    return text if len(text) <= _LONGEST_LABEL else f"{text[:21]}…{text[22 - _LONGEST_LABEL :]}"
 
 
 def _share(rate: float | None) -> str:
@@ -286,6 +298,7 @@ def _rows(
     ax.set_yticks(places, names, parse_math=False)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.grid(axis="x", color=_FAINT)
+    ax.tick_params(labeltop=len(names) > 25)
     right = ax.secondary_yaxis("right")
     right.set_yticks(places, notes)
     right.tick_params(length=0, pad=8, labelsize=8.5, labelcolor=_GREY)

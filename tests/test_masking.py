@@ -1,0 +1,140 @@
+import json
+import re
+
+import pandas as pd
+import polars as pl
+import pytest
+from builder import Session
+from polars.testing import assert_frame_equal
+
+import retrykit as rk
+from retrykit.masking import mask_text
+
+BODY = "Zq7Xw2Lp9" + "Rt4Vb8Nk3Hs6Jd1Fm5Gc0Ty7Ue2Wa9"
+KEY = "sk-ant-" + "api03-" + BODY
+PREFIXES = [
+    "sk-ant-api03-",
+    "sk-proj-",
+    "sk-",
+    "sk_live_",
+    "ghp_",
+    "github_pat_",
+    "glpat-",
+    "xoxb-12-",
+    "AIza",
+    "hf_",
+]
+PEM = "-----BEGIN RSA PRIVATE" + f" KEY-----\n{BODY}\n{BODY}==\n-----END RSA PRIVATE" + " KEY-----"
+SECRETS = [
+    *(f"use {prefix}{BODY} here" for prefix in PREFIXES),
+    f"first line\n{KEY}",
+    f"AKIA{BODY[:16].upper()}",
+    f"eyJ{BODY}.eyJ{BODY}.{BODY}",
+    f"curl -H 'Authorization: Bearer {BODY}'",
+    f'{{"Authorization": "Basic {BODY}=="}}',
+    f"curl -u me:{BODY} example.com",
+    f"Cookie: session={BODY}; theme=dark",
+    f"postgres://me:{BODY[:9]}@{BODY[9:]}@db/orders",
+    f"https://{BODY}@example.com/a.git",
+    f"https://example.com/?page=1&access_token={BODY}",
+    f"export AWS_SECRET_ACCESS_KEY={BODY[:9]}/{BODY[9:]}",
+    f"STRIPE_KEY='{BODY}'",
+    f'{{"password": "two words {BODY}"}}',
+    f"client_secret = '{BODY}'",
+    f"api_key: {BODY}",
+    f"login --password {BODY}",
+    PEM,
+    PEM[:60],
+    PEM[40:],
+]
+
+
+def leaks(text):
+    return any(BODY[start : start + 6].lower() in text.lower() for start in range(len(BODY) - 5))
+
+
+@pytest.mark.parametrize("text", SECRETS, ids=range(len(SECRETS)))
+def test_secret_goes_at_any_depth_of_json(text):
+    once = json.dumps({"command": text})
+    assert leaks(text)
+    assert not leaks(mask_text(text))
+    assert not leaks(json.loads(mask_text(once))["command"])
+    assert not leaks(json.loads(json.loads(mask_text(json.dumps(once))))["command"])
+    assert mask_text(mask_text(text)) == mask_text(text)
+
+
+def test_signatures_leave_nothing_that_masking_would_miss():
+    texts = [f"Error: {'word ' * padding}{text}" for text in SECRETS for padding in (0, 24, 28)]
+    calls = rk.classify_errors(pl.DataFrame({"error_text": texts, "tool": "get", "is_error": True}))
+    assert [text for text in rk.mask(calls)["error_signature"] if leaks(text)] == []
+
+
+def test_both_sides_of_a_changed_password():
+    session = Session().call("login", {"user": "ann", "password": "tulip"}, error="HTTP 401")
+    found = rk.episodes(session.call("login", {"user": "ann", "password": "daisy"}).load().calls, "next_call")
+    assert "daisy" in found["changes"].item()
+    assert not re.search("tulip|daisy", rk.mask(found).write_csv())
+
+
+def test_a_key_cut_anywhere_by_a_preview():
+    session = Session()
+    for kept in range(1, len(KEY)):
+        session.call(result=f"{'.' * (199 - kept)} {KEY} {'.' * 500} {KEY} {'.' * (199 - kept)}")
+    previews = session.load().calls.select("result_preview")
+    assert sum(map(leaks, previews["result_preview"])) > 40
+    assert [text for text in rk.mask(previews)["result_preview"] if leaks(text)] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "toolu_01A09q90qw90lq917835lq9 in 00893aaf-19fa-41d2-8238-13269b9b3ca0 at 8cc42b0bd39d8cc42b0bd39d",
+        "max_tokens=4096, input_tokens: 123456789",
+        "task-management-system-for-2026-teams and sk-learn",
+        "token = get_token(user)\npassword: str\nsort(key=len)",
+        'TOKEN=$GITHUB_TOKEN "password": "${DB_PASSWORD}" api_key="<yours>"',
+        '[{"pattern": "password:", "path": "a"}, {"pattern": "token="}]',
+        "a bearer token is needed: --token string",
+        "http://localhost:3000/@me and ssh://git@example.com/a.git",
+    ],
+)
+def test_what_is_no_secret_stays(text):
+    assert mask_text(text) == text
+
+
+def test_nested_and_categorical_columns():
+    def frame(key, password):
+        nested = {"list": [[key], None], "struct": [{"a": [key], "password": password, "n": 1}, None]}
+        return pl.DataFrame({"text": [key, None], "api_key": [password, None], "n": [1, 2], **nested})
+
+    original = frame(KEY, "plain").cast({"text": pl.Categorical})
+    assert_frame_equal(rk.mask(original), frame("[masked]", "[masked]"))
+    assert original["text"][0] == KEY
+
+
+def test_pandas_keeps_its_index_and_types():
+    def frame(key):
+        columns = {
+            "text": [key, None],
+            "mixed": [{"a": [key]}, 3],
+            "kind": pd.Categorical([key, "b"]),
+            "n": [1, 2],
+        }
+        return pd.DataFrame(columns, index=pd.Index([key, "b"], name="signature"))
+
+    original = frame(KEY)
+    pd.testing.assert_frame_equal(rk.mask(original), frame("[masked]"), check_categorical=False)
+    pd.testing.assert_frame_equal(original, frame(KEY))
+
+
+def test_a_corpus_is_no_frame():
+    with pytest.raises(TypeError, match=r"corpus\.calls"):
+        rk.mask(Session().call().load())
+
+
+def test_real_transcripts_keep_their_ids_and_nearly_all_their_text(real):
+    texts = ["input", "error_text", "result_preview"]
+    masked = rk.mask(real.calls)
+    assert_frame_equal(masked.drop(texts), real.calls.drop(texts))
+    assert all((masked[name] != real.calls[name]).sum() < real.calls.height / 100 for name in texts)
+    assert all(json.loads(text) is not None for text in masked["input"])
