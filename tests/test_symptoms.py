@@ -3,6 +3,7 @@
 import json
 from datetime import timedelta
 from itertools import groupby
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 import retrykit as rk
 from retrykit.symptoms import SYMPTOMS
+from retrykit.symptoms.log import Thresholds
 
 REJECTED = "The user doesn't want to proceed with this tool use. The tool use was rejected."
 DENIED = "Permission to use Write has been denied."
@@ -289,6 +291,12 @@ def test_every_symptom_has_a_case_and_a_near_miss():
     assert kinds == {name: {True, False} for name in SYMPTOMS}
 
 
+def test_the_docs_name_every_symptom_and_threshold():
+    page = (Path(__file__).parents[1] / "docs" / "symptoms.md").read_text(encoding="utf-8")
+    defaults = [f"{name}={value and format(value, '_')}" for name, value in Thresholds()._asdict().items()]
+    assert [name for name in [*SYMPTOMS, *defaults] if f"`{name}`" not in page] == []
+
+
 @given(st.lists(st.tuples(st.text("abc", min_size=1, max_size=6), st.integers(1, 4)), max_size=3))
 def test_loop_agrees_with_its_definition(pieces):
     text = "".join(piece * times for piece, times in pieces)
@@ -406,7 +414,7 @@ def test_inputs_may_be_any_json():
     assert rk.diagnose(corpus, "all")["symptom"].to_list() == ["loop"] * 5
 
 
-def test_the_simulated_corpus_shows_its_planted_cases_and_nothing_keeps_the_schema():
+def test_planted_cases_are_found_and_an_empty_corpus_keeps_the_schema():
     corpus = rk.load(rk.datasets.path("simulated"))
     found = rk.diagnose(corpus, "all")
     assert set(found["symptom"]) == set(SYMPTOMS) - {"split_results"}
