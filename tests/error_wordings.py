@@ -1,4 +1,4 @@
-"""Errors as tools word them, by the class that each should get. Written from memory, not sampled."""
+"""Errors as tools word them, by the class that each should get. Written for these tests, not sampled."""
 
 # Messages of tools other than a shell.
 MESSAGES = {

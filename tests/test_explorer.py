@@ -99,6 +99,7 @@ def test_a_long_episode_with_odd_inputs_and_few_columns():
         ("/home/ann/logs/a.jsonl", "/home/ann/logs/b.jsonl", "a.jsonl"),
         ("/home/ann/logs/shop/a.jsonl", "/mnt/b.jsonl", "shop/a.jsonl"),
         ("/home/ann/logs/-home-ann-shop/a.jsonl", "/home/ann/logs/b.jsonl", "a.jsonl"),
+        ("/home/ann/x/0/full.jsonl", "/home/ann/y/0/full.jsonl", "x/0/full.jsonl"),
         (r"C:\ann\shop\s1\subagents\agent-1.jsonl", r"C:\ann\b.jsonl", "s1/subagents/agent-1.jsonl"),
     ],
 )

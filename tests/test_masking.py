@@ -72,7 +72,7 @@ def test_signatures_leave_nothing_that_masking_would_miss():
 def test_both_sides_of_a_changed_password():
     session = Session().call("login", {"user": "ann", "password": "tulip"}, error="HTTP 401")
     found = rk.episodes(session.call("login", {"user": "ann", "password": "daisy"}).load().calls, "next_call")
-    assert "daisy" in found["changes"].item()
+    assert "daisy" in found["working_input"].item()
     assert not re.search("tulip|daisy", rk.mask(found).write_csv())
 
 

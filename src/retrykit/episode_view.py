@@ -4,6 +4,7 @@ import html
 import json
 import posixpath
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,8 +24,9 @@ _CODE = (
     "font-family:var(--jp-code-font-family,monospace);line-height:1.45;color:inherit;"
     "background:none;padding:0;white-space:pre-wrap;overflow-wrap:anywhere"
 )
+_SCROLL = "max-height:15em;overflow:auto"
 _BLOCK = f"margin:5px 0;padding:0 10px;border-left:3px solid rgba({_GREY},.3)"
-_RESULT = f"border-top:1px solid rgba({_GREY},.3);margin-top:5px;padding-top:5px"
+_RESULT = f"border-top:1px solid rgba({_GREY},.3);margin-top:5px;padding-top:5px;{_SCROLL}"
 _PAGE = "color:var(--jp-content-font-color1,inherit);font-size:13px;line-height:1.5;max-width:70em"
 
 
@@ -58,6 +60,8 @@ def _short_paths(calls: pl.DataFrame) -> pl.Expr:
     parts = [path.replace("\\", "/").split("/") for path in paths]
     shared = len(posixpath.commonprefix([names[:-1] for names in parts]))
     short = ["/".join(names[max(shared, _first_shown(names)) :]) for names in parts]
+    uses = Counter(short)  # where that could be either of two files, it takes the rest of the path
+    short = [end if uses[end] == 1 else "/".join(parts[n][shared:]) for n, end in enumerate(short)]
     return pl.col("path").replace_strict(paths, short, default=None)
 
 
@@ -134,7 +138,7 @@ def _as_text(value: object) -> str:
 
 def _code(text: str | None, limit: int = 400, size: int = 12) -> str:
     """Masked before it is cut, since a part of a credential cannot be known. MathJax skips `code`."""
-    text = mask_text((text or "").encode(errors="replace").decode()).strip()
+    text = mask_text((text or "").encode(errors="replace").decode()).strip("\n")
     if len(text) > limit:
         text = f"{text[: limit // 2]} … {text[-limit // 2 :]}"
     return f'<code style="{_CODE};font-size:{size}px">{html.escape(text)}</code>'
@@ -142,7 +146,7 @@ def _code(text: str | None, limit: int = 400, size: int = 12) -> str:
 
 def _labelled(label: str, markup: str) -> str:
     label = f'<div style="min-width:7em;max-width:30%;padding-right:1em">{_faint(label)}</div>'
-    return f'<div style="display:flex">{label}<div style="flex:1;min-width:0">{markup}</div></div>'
+    return f'<div style="display:flex">{label}<div style="flex:1;min-width:0;{_SCROLL}">{markup}</div></div>'
 
 
 def _faint(markup: str) -> str:

@@ -68,7 +68,7 @@ RULES = (
         \bwas blocked\. for security
         \b(?:command|call|tool|action|operation|access|edit|write)s?\b.* (?:was|is|are|been) blocked
         ^\W*(?:error: )?(?:command |tool |action )?(?:blocked|blocking|block\])
-        \b(?:blocked|denied|prevented|stopped) by (?:\S+ ){0,4}(?:hook|polic|rule|sandbox|permission|classif)
+        \b(?:blocked|denied|refused|stopped) by (?:\S+ ){0,4}(?:hook|guard|polic|rule|sandbox|permiss|classif)
         \b(?:pretooluse|permissionrequest):|\bhook (?:error|blocked|denied)|^\[.*\]: .*\bblock
         \bauto[- ]mode\b
         ^(?:this |compound )?(?:bash |powershell )?command (?:contains|uses|changes|appears|spawns|invokes)

@@ -72,8 +72,7 @@ _PATTERNS = (
     (rf"curl [^\n|;]*?(?:-u|--user) (?:{_QUOTE})?[A-Za-z0-9_.@-]+:", f"{_LITERAL}{_BARE}*"),
     (r"mysql(?:dump)? (?:[^\n|;]*? )?-p", f"{_LITERAL}{_BARE}{{3,}}"),
     (f"--[a-z-]*(?:password|token|secret|api-key) (?:{_QUOTE})?", _NO_WORD),
-    # A value under a telling name: both sides of a change, quoted, in a variable, or unlike a word.
-    (f"{_NAME}: ", r"""(?:"(?:[^"\\]|\\.)*"|[^\s"]+) → (?:"(?:[^"\\]|\\.)*"|[^\s",]+)"""),
+    # A value under a telling name: quoted, in a variable, or unlike a word.
     (f'{_NAME}"?{_IS}"', rf'{_LITERAL}(?:[^"\\\n]|\\.){{2,}}'),
     (rf"""{_NAME}(?:{_QUOTE})?{_IS}(?:\\+"|')""", rf"""{_LITERAL}[^"'\\\n]{{2,}}"""),
     (f"(?:_PASS|_PWD|SECRET|TOKEN|CREDENTIALS?|[A-Z]_KEY|APIKEY)=(?:{_QUOTE})?", f"{_LITERAL}{_BARE}{{2,}}"),
