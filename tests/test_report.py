@@ -114,7 +114,7 @@ def test_a_log_with_no_outcomes_times_or_tokens(run, tmp_path):
 def test_the_planted_fix_is_found_by_date_or_version(run, split):
     page = run(FIX, rk.datasets.path("simulated"), split=split)
     assert "Simulated data" in page
-    assert re.search("search_issues</code> went from .* <b>better</b>", page)
+    assert "search_issues</code>: <b>better</b>" in page
 
 
 @pytest.mark.parametrize(

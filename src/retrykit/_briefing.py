@@ -13,6 +13,7 @@ from retrykit.comparison import compare
 from retrykit.episode_view import _GREEN, _RED, _code, _fields, plain
 from retrykit.episodes import episodes
 from retrykit.errors import STOPPED
+from retrykit.masking import mask_text
 from retrykit.prices import price
 from retrykit.tables import Corpus, _count
 
@@ -55,7 +56,7 @@ def overview(corpus: Corpus) -> Html:
     elif calls.filter("answered")["is_error"].has_nulls():
         read += (
             f" <b>The log does not say whether {calls['is_error'].null_count():,} of them failed.</b> Set"
-            " ERROR_PATTERN (for the report, RETRYKIT_ERROR_PATTERN) to what an error looks like: ^Error, say."
+            " ERROR_PATTERN (for the report, RETRYKIT_ERROR_PATTERN) to match an error, such as ^Error."
         )
     if problems := corpus.problems.height:
         read += (
@@ -128,9 +129,8 @@ def _best_target(calls: pl.DataFrame, rates: pl.DataFrame) -> Html:
         "<b>The best single target is in <code>{0}</code></b>: <code>{1}</code>, "
         f"{top['faults']:,} times in {top['sessions']:,} sessions."
     )
-    if top["tool"] != first:
-        spread = _count(errors.filter(tool=first).height, "message")
-        sentence += f" The faults of <code>{{2}}</code> have {spread}, none as common across sessions."
+    if top["tool"] != first and (spread := errors.filter(tool=first).height) > 1:
+        sentence += f" The faults of <code>{{2}}</code> are spread over {spread:,} messages."
     return say(sentence, top["tool"], top["error_signature"], first)
 
 
@@ -196,7 +196,7 @@ def _card(rank: int, row: dict[str, Any], calls: pl.DataFrame, found: pl.DataFra
             say(f"<i>And {rest['faults'].sum():,} more, with {_count(rest.height, 'other message')}.</i>")
         )
     if errors["faults"][0] > 1 and (remedy := _REMEDIES.get(errors["error_class"][0])):
-        parts.append(say("<b>To try on the first:</b> {}", remedy))
+        parts.append(say("<b>For the first of these:</b> {}", remedy))
     return _box(join(*parts, _case(errors, found, calls)), "0,114,178", tint=0)
 
 
@@ -252,9 +252,10 @@ def _case(errors: pl.DataFrame, found: pl.DataFrame, calls: pl.DataFrame) -> Htm
     folders = [Path(path).parent.parts for path in calls["path"].drop_nulls().unique()]
     shared = len(os.path.commonprefix(folders))  # noqa: RUF071 (of parts, not characters)
     file = case["path"] and "/".join(Path(case["path"]).parts[shared:])
+    error = " ".join(mask_text(case["error_text"] or "").split())
     grid = "display:grid;grid-template-columns:1fr 1fr;gap:8px"
     return join(
-        Html(f"<p><b>One case:</b> {_code(case['error_text'], 300)}</p>"),
+        Html(f"<p><b>One case:</b> {_code(error, 400)}</p>"),
         Html(f'<div style="{grid}">{join(failed, worked).markup}</div>'),
         say('<small style="opacity:.7">{}</small>', plain(file, case["line"])),
     )

@@ -39,10 +39,11 @@ def table(frame: pl.DataFrame, if_empty: str = "Nothing to show.") -> Html:
     """The whole frame, rounded. Names decide units, and `x_low` and `x_high` go in brackets after `x`."""
     if frame.is_empty():
         return say("<i>{}</i>", if_empty)
+    frame = frame.rename({"low": "difference_low", "high": "difference_high"}, strict=False)
     names = [name for name in frame.columns if not name.endswith(("_low", "_high"))]
     styles = {name: _style(frame[name]) for name in names}
     head = "".join(
-        f'<th style="{_cell_style(frame[name].dtype)};vertical-align:bottom">'
+        f'<th style="{_cell_style(frame[name].dtype)};vertical-align:bottom;overflow-wrap:normal">'
         f"{html.escape(name.replace('_', ' '))}</th>"
         for name in names
     )
@@ -95,7 +96,7 @@ def _cell(row: dict[str, Any], name: str) -> str:
 def _text(name: str, value: object) -> str:
     if isinstance(value, float):
         if name == "difference":
-            return f"{100 * value:+.1f}"
+            return f"{100 * value:+.1f} points"
         if name.endswith(_SHARES):
             return percent(value)
         if name.endswith("dollars"):
