@@ -17,9 +17,12 @@ test: $(VENV)/.has-dev
 test-browser: $(VENV)/.has-dev $(VENV)/.has-browser
 	$(BIN)/pytest -m browser tests/test_browser.py
 
-report: export RETRYKIT_SOURCE = $(if $(SOURCE),$(if $(filter /% ~%,$(firstword $(SOURCE))),,$(CURDIR)/)$(SOURCE))
+# The notebook runs in its own folder, so a relative SOURCE is made absolute.
+report: export RETRYKIT_SOURCE = $(if $(filter /% ~%,$(firstword $(SOURCE))),,$(CURDIR)/)$(SOURCE)
 report: $(VENV)/.has-notebooks
-	$(BIN)/python -m nbconvert --execute --to html --no-input --output-dir reports --output report notebooks/04-your-corpus.ipynb
+	$(if $(SOURCE),,$(error Name the transcripts, as in: make report SOURCE=~/.claude/projects))
+	$(BIN)/python -m nbconvert --execute --to html --template-file notebooks/report.html.j2 \
+		--output-dir reports --output report notebooks/04-your-corpus.ipynb
 
 # Stores fresh outputs in the notebooks.
 notebooks: $(VENV)/.has-notebooks
