@@ -14,6 +14,7 @@ import polars as pl
 import retrykit as rk
 from retrykit.retries import RULES
 
+# No row of these was read while `intent` was tuned. The error classes have since been fitted to all sources.
 HELD_OUT = ["marot__spotter", "ingo-eichhorst__Irrlicht"]
 
 
@@ -54,9 +55,8 @@ def score(calls: pl.DataFrame, labels: pl.DataFrame, held_out: list[str] = HELD_
             )
             rows.append(counts)
     agrees = pl.col("found_class") == pl.col("error_class")
-    for name, sample in samples.items():
-        keys = {"rule": pl.lit("error_class"), "sample": pl.lit(name)}
-        rows.append(sample.select(**keys, failures=pl.len(), right=agrees.sum(), accuracy=agrees.mean()))
+    keys = {"rule": pl.lit("error_class"), "sample": pl.lit("all")}
+    rows.append(labelled.select(**keys, failures=pl.len(), right=agrees.sum(), accuracy=agrees.mean()))
     return pl.concat(rows, how="diagonal").with_columns(pl.col(pl.Float64).round(3))
 
 

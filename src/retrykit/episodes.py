@@ -4,8 +4,10 @@ import polars as pl
 
 from retrykit.changes import describe_changes
 from retrykit.frames import Frame, as_polars, classified, marked
+from retrykit.intervals import estimate
 from retrykit.schema import CALLS
 
+_CALL = ["thread_id", "seq"]
 _KEY = ["thread_id", "episode"]
 _PLACE = ["path", "line", "project", "session_id"]
 _CAUSE = ["tool", "error_class", "is_fault", "error_signature", "error_text"]
@@ -22,7 +24,7 @@ def episodes(calls: Frame, rule: str | None = None) -> pl.DataFrame:
 
     >>> found = rk.episodes(rk.load(rk.datasets.path("parameter-shape")).calls)
     >>> found.select("line", "attempts", "outcome", "changes").rows()
-    [(46, 2, 'recovered', 'offset: [447, 525] → 447, limit added')]
+    [(45, 2, 'recovered', 'offset: [447, 525] → 447, limit added')]
     """
     calls = as_polars(calls, needs=["thread_id", "seq", "turn", "tool", "is_error", "input"])
     attempts = members(calls if rule is None else marked(calls, rule))
@@ -55,23 +57,41 @@ def episodes(calls: Frame, rule: str | None = None) -> pl.DataFrame:
 def recovery(calls: Frame, rule: str | None = None) -> pl.DataFrame:
     """A row per attempt number, from 2, the first retry: is one more try still worth making?
 
-    `episodes` made that attempt, `recovered` on it, or left its outcome `unknown`. `recovery_rate` is
-    the share that recovered, of those whose outcome is known.
+    So many `episodes` made that attempt; it `recovered` some, and for some its outcome is `unknown`.
+    `recovery_rate` is the share that recovered of the rest, with a 95% interval that allows for sessions.
+    Failures that share a retry count as one attempt.
 
-    >>> rk.recovery(rk.load(rk.datasets.path("mixed-tools")).calls).rows()
-    [(2, 2, 0, 2, 1.0)]
+    >>> by_attempt = rk.recovery(rk.load(rk.datasets.path("mixed-tools")).calls)
+    >>> by_attempt.select("attempt", "episodes", "recovered", "recovery_rate").rows()
+    [(2, 2, 2, 1.0)]
     """
-    calls = as_polars(calls, needs=["thread_id", "seq", "is_error"])
-    worked = ~pl.col("is_error")
+    calls = marked(as_polars(calls, needs=["thread_id", "seq", "is_error"]), rule)
+    chained = _chained(calls)
+    session = "session_id" if "session_id" in calls else "thread_id"
+    worked = pl.col("worked")
+    retries = (
+        chained.select(*_KEY, seq="retry_seq", session=session)
+        .drop_nulls("seq")
+        .unique()
+        .join(chained.select(*_CALL, worked=~pl.col("is_error")), on=_CALL, how="left")
+        .with_columns(group=pl.col("seq").rank("ordinal").over(_KEY).cast(pl.Int64) + 1)
+    )
+    if calls["is_error"].all(ignore_nulls=False) and retries["worked"].has_nulls():
+        raise ValueError("These are only the failed calls, so none could recover: pass the others too.")
+    tally = retries.group_by("group", "session").agg(
+        pl.len(), trials=worked.count().cast(pl.Int64), events=worked.sum().cast(pl.Int64)
+    )
+    counts = tally.group_by("group").agg(pl.col("len", "trials", "events").cast(pl.Int64).sum())
     return (
-        _chained(marked(calls, rule))
-        .filter(pl.col("attempt") > 1)
-        .group_by("attempt")
-        .agg(
-            episodes=pl.len().cast(pl.Int64),
-            unknown=worked.null_count().cast(pl.Int64),
-            recovered=worked.sum().cast(pl.Int64),
-            recovery_rate=worked.mean(),
+        counts.join(estimate(tally), on="group", how="left")
+        .select(
+            attempt="group",
+            episodes="len",
+            unknown=pl.col("len") - pl.col("trials"),
+            recovered="events",
+            recovery_rate="rate",
+            recovery_rate_low="low",
+            recovery_rate_high="high",
         )
         .sort("attempt")
     )
@@ -87,18 +107,16 @@ def members(calls: Frame) -> pl.DataFrame:
 
 def _chained(calls: pl.DataFrame) -> pl.DataFrame:
     retries = calls.select("thread_id", seq="retry_seq").drop_nulls()
-    failures = calls.filter("is_error").select("thread_id", "seq")
-    chained = calls.join(pl.concat([failures, retries]), on=["thread_id", "seq"], how="semi")
-    chained = chained.sort("thread_id", "seq")
+    failures = calls.filter("is_error").select(_CALL)
+    chained = calls.join(pl.concat([failures, retries]), on=_CALL, how="semi").sort(_CALL)
     # Links point forward, so going backward each call can take over the end of its retry's chain.
     end_of: dict[tuple[str, int], int] = {}
-    for thread, seq, retry in chained.select("thread_id", "seq", "retry_seq").reverse().iter_rows():
+    for thread, seq, retry in chained.select(*_CALL, "retry_seq").reverse().iter_rows():
         end_of[thread, seq] = seq if retry is None else end_of.get((thread, retry), retry)
     if len(end_of) < chained.height:
         raise ValueError("Two calls share a thread_id and seq: load all sources in one call of rk.load.")
-    chain = ["thread_id", "episode"]
     return chained.with_columns(pl.Series("episode", list(end_of.values())[::-1], pl.Int64)).with_columns(
-        episode=pl.col("seq").min().over(chain), attempt=pl.int_range(1, pl.len() + 1).over(chain)
+        episode=pl.col("seq").min().over(_KEY), attempt=pl.int_range(1, pl.len() + 1).over(_KEY)
     )
 
 

@@ -1,11 +1,16 @@
-"""Which calls are retries, by five rules. Needs only polars and rapidfuzz, so it can be copied alone."""
+"""Which calls are retries, by five rules. Needs only polars and rapidfuzz, so it can be copied alone.
+
+Four rules are a few expressions in `_marks`. The rest of the file is `intent`, which starts at `_retry`.
+"""
 
 import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property, lru_cache
+from itertools import groupby
 from math import sqrt
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Union
 
 import polars as pl
@@ -54,14 +59,13 @@ def compare_rules(calls: Frame, within: int | None = None) -> pl.DataFrame:
     """
     runs = _in_runs(_as_polars(calls), inputs=True)
     blind = 0 < runs.height == runs["failed"].null_count()
+    no_error_before = ~runs["failed"].shift().fill_null(False)
     rows = []
     for rule in RULES:
         fired = _marks(runs, rule, within)["is_retry"]
-        if rule in ("repeat", "similar"):
-            after_no_error = (fired & ~runs["failed"].shift().fill_null(False)).sum()
-            rows.append((rule, fired.sum(), None if blind else after_no_error))
-        else:
-            rows.append((rule, None, None) if blind else (rule, fired.sum(), 0))
+        needs_error = rule not in ("repeat", "similar")
+        after_no_error = 0 if needs_error else (fired & no_error_before).sum()
+        rows.append((rule, None if blind and needs_error else fired.sum(), None if blind else after_no_error))
     schema = {"rule": pl.String, "retries": pl.Int64, "after_no_error": pl.Int64}
     return pl.DataFrame(rows, schema, orient="row")
 
@@ -86,7 +90,7 @@ def _in_runs(calls: pl.DataFrame, inputs: bool) -> pl.DataFrame:
     runs = calls.select(
         pl.col("thread_id", "tool").cast(pl.String),
         pl.col("^(seq|turn|tool_seq)$").cast(pl.Int64),
-        *[pl.col("input").cast(pl.String).fill_null("")] * inputs,
+        input=_as_json(calls["input"]) if inputs else None,
         error=pl.col("error_text").cast(pl.String).fill_null("") if "error_text" in calls else pl.lit(""),
         failed=pl.col("is_error").cast(pl.Boolean),
         row=pl.int_range(pl.len()),
@@ -101,21 +105,24 @@ def _in_runs(calls: pl.DataFrame, inputs: bool) -> pl.DataFrame:
     return runs
 
 
+def _as_json(inputs: pl.Series) -> pl.Series:
+    """pandas' dicts arrive as structs."""
+    return inputs.struct.json_encode() if inputs.dtype == pl.Struct else inputs.cast(pl.String)
+
+
 def _starts(column: str) -> pl.Expr:
     return pl.col(column).ne_missing(pl.col(column).shift())
 
 
 def _marks(runs: pl.DataFrame, rule: str, within: int | None) -> pl.DataFrame:
+    """The marks of `runs`. A `link` is the position, `at`, of a failure's retry."""
     if within is not None and (isinstance(within, bool) or not hasattr(within, "__index__") or within < 0):
         raise ValueError(f"within is a whole number of turns, or None for no limit; got {within!r}.")
     at, seq, turn, run, failed = (pl.col(name) for name in ("at", "seq", "turn", "run", "failed"))
     reach = float("inf") if within is None else within
     new_turn = _starts("run") | _starts("turn")
-    link = (
-        pl.lit(_intent_links(runs))
-        if rule == "intent"
-        else pl.when(new_turn).then(at).shift(-1).backward_fill()
-    )
+    next_turn = pl.when(new_turn).then(at).shift(-1).backward_fill()
+    link = pl.lit(_intent_links(runs)) if rule == "intent" else next_turn
     link = pl.when(failed & (run.gather(link) == run) & (turn.gather(link) - turn <= reach)).then(link)
     fires = at.is_in(link.drop_nulls().implode())
     if rule == "literal":
@@ -133,7 +140,9 @@ def _marks(runs: pl.DataFrame, rule: str, within: int | None) -> pl.DataFrame:
     return runs.select("row", is_retry=fires.fill_null(False), retry_seq=seq.gather(link))
 
 
-def _similar(a: str, b: str) -> bool:
+def _similar(a: str | None, b: str | None) -> bool:
+    if a is None or b is None:
+        return False
     if len(a) + len(b) <= 100_000:
         return Indel.normalized_similarity(a, b, score_cutoff=0.8) > 0
     # Edit distance is quadratic, so huge inputs are compared by the short pieces that they share.
@@ -160,37 +169,39 @@ class _Call(NamedTuple):
 
 
 def _intent_links(runs: pl.DataFrame) -> pl.Series:
-    """For each failure, the position of its retry: the first match, though a maybe gives way to a better."""
+    """For each failure, the position of its retry."""
     failure = pl.when("failed").then("at").forward_fill()
     run, seq = pl.col("run"), pl.col("seq")
-    in_window = runs.filter(run == run.gather(failure), seq - seq.gather(failure) <= WINDOW)
-    calls = list(map(_Call._make, in_window.select(_Call._fields).iter_rows()))
-    written = {(call.run, call.turn, call.input) for call in calls}
+    in_window = runs.filter(run == run.gather(failure), seq - seq.gather(failure) <= WINDOW).drop_nulls(
+        "input"
+    )
     read = lru_cache(2 * WINDOW)(_Input)
     links: list[int | None] = [None] * runs.height
-    for n, call in enumerate(calls):
-        if call.failed:
-            links[call.at] = _retry(call, calls[n + 1 : n + 1 + WINDOW], written, read)
+    rows = map(_Call._make, in_window.select(_Call._fields).iter_rows())
+    for _, one_run in groupby(rows, attrgetter("run")):
+        calls = list(one_run)
+        written = {(call.turn, call.input) for call in calls}
+        for n, call in enumerate(calls):
+            if call.failed:
+                links[call.at] = _retry(call, calls[n + 1 : n + 1 + WINDOW], written, read)
     return pl.Series(links, dtype=pl.Int64)
 
 
 def _retry(
-    call: _Call,
-    following: list[_Call],
-    written: set[tuple[int, int, str]],
-    read: Callable[[str, str], "_Input"],
+    call: _Call, following: list[_Call], written: set[tuple[int, str]], read: Callable[[str, str], "_Input"]
 ) -> int | None:
+    """The position of the first call that matches, though a mere maybe gives way to a better one."""
     best, retry = NO, call
     for later in following:
         distance = later.seq - call.seq
         # The rest of a match's turn is still read, as a batch of calls is often issued again as a whole.
-        if later.run != call.run or distance > WINDOW or (best > MAYBE and later.turn > retry.turn):
+        if distance > WINDOW or (best > MAYBE and later.turn > retry.turn):
             break
         if later.turn <= call.turn:
             continue
         if later.input == call.input:
             return later.at
-        if (call.run, call.turn, later.input) in written:
+        if (call.turn, later.input) in written:
             continue  # it repeats a sibling, which was written to do something else
         failed = read(call.tool, call.input)
         if distance <= NEAR or any(clue in later.input for clue in failed.clues):
@@ -236,7 +247,7 @@ def _match_places(failed: "_Input", later: "_Input", error: str) -> int:
 
 
 def _match_changes(failed: "_Input", later: "_Input") -> int:
-    """Two edits of one file match if they take out the same words, put in the same, or rewrite one passage."""
+    """Two edits of a file match if they take out the same words, put in the same, or rewrite one passage."""
     old, new = failed.roles.get("old", ""), failed.roles.get("new", "")
     wider = later.roles.get("old", "")
     if old in wider and wider.replace(old, new, 1) == later.roles.get("new", ""):
@@ -308,10 +319,12 @@ _ROLES = {
     }.items()
     for word in words.split()
 }
-_NAMING = frozenset(["id", "number", "key", "name", "or"])
-_LOOKING_VERBS = frozenset("check verify confirm get fetch find search show view read list inspect".split())
-_RUNNING_VERBS = frozenset("check verify run test try retry rerun re-run execute".split())
-_FILLER = frozenset("a an the to of in on for with and or from if is it all again after via run".split())
+_NAMING = {"id", "number", "key", "name", "or"}
+_CHECKING = {"check", "verify", "confirm"}
+_LOOKING_VERBS = _CHECKING | {"get", "fetch", "find", "search", "show", "view", "read", "list", "inspect"}
+_RUNNING_VERBS = _CHECKING | {"run", "test", "try", "retry", "rerun", "re-run", "execute"}
+_FILLER = {"a", "an", "the", "to", "of", "in", "on", "for", "with", "and", "or", "from", "if", "is", "it"}
+_FILLER |= {"all", "again", "after", "via", "run"} | _LOOKING_VERBS
 
 
 class _Input:
@@ -342,7 +355,7 @@ class _Input:
 
     @cached_property
     def purpose(self) -> Words:
-        return _roots(_words(self.roles.get("purpose", "")) - _FILLER - _LOOKING_VERBS)
+        return _roots(_words(self.roles.get("purpose", "")) - _FILLER)
 
     @cached_property
     def subjects(self) -> Words:
@@ -393,7 +406,7 @@ def _fields(name: str, value: object, depth: int) -> Iterator[tuple[str, str, st
 
 @lru_cache(1024)
 def _role(name: str, nested: bool) -> str:
-    parts = [part.lower() for part in _WORD.findall(name)] or [""]
+    parts: list[str] = [part.lower() for part in _WORD.findall(name)] or [""]
     if parts[0] in ("old", "new") and parts[-1] in ("string", "str", "text"):
         return parts[0]
     if name.startswith("-") or parts[0] in ("max", "api", "session", "tab"):
@@ -409,8 +422,8 @@ _RANKS = {
     for rank, actions in {
         SCAFFOLD: "cd, popd, pwd, echo, printf, write-host, write-output, export, set, unset, source, sleep, "
         "start-sleep, wait, true, false, exit, for, done, fi, [, [[",
-        LOOK: "ls, tree, find, cat, head, tail, grep, sed, awk, cut, tr, sort, uniq, wc, jq, tee, which, test, "
-        "test-path, select-object, stat, file, ps, lsof",
+        LOOK: "ls, tree, find, cat, head, tail, grep, sed, awk, cut, tr, sort, uniq, wc, jq, tee, which, "
+        "test, test-path, select-object, stat, file, ps, lsof",
         PREPARE: "mkdir, touch, rm, cp, mv, chmod, kill, pkill, git add, git stash",
     }.items()
     for action in actions.split(", ")
@@ -461,20 +474,8 @@ _WRAPPERS = re.compile(
     re.VERBOSE,
 )
 # Words that turn a program to another job: `ruff format` does not retry `ruff format --check`.
-_LOOKING = (
-    "help",
-    "version",
-    "collect-only",
-    "markers",
-    "list",
-    "show",
-    "view",
-    "status",
-    "diff",
-    "log",
-    "logs",
-)
-_MODE = re.compile(rf"[ :](?:--)?({'|'.join(_LOOKING)}|check|fix|write|clean|abort)(?=[ ]|$|-formatted)")
+_LOOKING_MODES = "help|version|collect-only|markers|list|show|view|status|diff|log|logs"
+_MODE = re.compile(rf"[ :](?:--)?({_LOOKING_MODES}|check|fix|write|clean|abort)(?=[ ]|$|-formatted)")
 
 
 class _Step(NamedTuple):
@@ -512,13 +513,8 @@ def _step(line: str) -> _Step | None:
     """One program's run, without wrappers and flags. A space within a word comes as NUL."""
     line = re.sub(r"^git -C \S+", "git", _WRAPPERS.sub("", line, count=1))
     name, *words = (word.strip("'\"") for word in line.split(" "))
-    name = (
-        name.replace("\\", "/")
-        .rpartition("/")[2]
-        .removesuffix(".exe")
-        .removesuffix(".cmd")
-        .rstrip("0123456789.")
-    )
+    name = name.replace("\\", "/").rpartition("/")[2]
+    name = name.removesuffix(".exe").removesuffix(".cmd").rstrip("0123456789.")
     if not name:
         return None
     program, *words = _SYNONYMS.get(name.lower(), [name.lower()]) + words
@@ -535,32 +531,31 @@ def _step(line: str) -> _Step | None:
     if (program, subcommand) == ("git", "commit"):  # the same commit under any message
         operands = [subcommand]
     modes = frozenset(_MODE.findall(line))
-    rank = _RANKS.get(f"{program} {subcommand}", WORK if modes.isdisjoint(_LOOKING) else LOOK)
-    return _Step(
-        subcommand if subcommand and subcommand in line else name,
-        program,
-        subcommand,
-        modes,
-        frozenset(filter(None, operands)),
-        rank,
+    rank = _RANKS.get(
+        f"{program} {subcommand}", WORK if modes.isdisjoint(_LOOKING_MODES.split("|")) else LOOK
     )
+    clue = subcommand if subcommand and subcommand in line else name
+    return _Step(clue, program, subcommand, modes, frozenset(filter(None, operands)), rank)
 
 
 def _main_steps(steps: list[_Step], error: str) -> list[_Step]:
     """What a failed command was for: its weightiest steps, from the one that signed the error ("ls: ...")."""
-    signed = next((n for n, step in enumerate(steps) if f"\n{step.program}: " in f"\n{error}"), None)
+    lines = f"\n{error}"
+    signed = next((n for n, step in enumerate(steps) if f"\n{step.program}: " in lines), None)
     rank = max((step.rank for step in steps[signed:]), default=WORK)
     weightiest = [step for step in steps[signed:] if step.rank == rank][-WINDOW:]
     return weightiest if signed is None else [*weightiest, steps[signed]]
 
 
 def _same_step(goal: _Step, step: _Step) -> bool:
+    """Whether a step of the same program does the goal's job on the same things, or on more or fewer."""
     a, b = goal.operands, step.operands
     if goal.rank < WORK:  # one way only, since `ls` of the folder above looks into a failure
         return goal.action == step.action and _covered(a, b, either_way=False)
     subcommands = {goal.subcommand, step.subcommand} - {""}
     if goal.modes != step.modes or (len(subcommands) == 2 and not subcommands <= a & b):
         return False
+    # Tests chosen by name one time and by file the other cannot be told apart.
     by_file = {any("." in name or "/" in name for name in names) for names in (a, b)}
     return (goal.subcommand == step.subcommand == "test" and len(by_file) == 2) or _covered(a, b)
 
@@ -584,6 +579,7 @@ def _does_work(step: _Step) -> bool:
 _WORD = re.compile(r"[A-Z]?[a-z]+|\d+(?:[-.:]\d+)*|[A-Z]+(?![a-z])|[^\W\d_]+")
 
 
+@lru_cache(256)
 def _words(text: str) -> Words:
     return frozenset(" ".join(_WORD.findall(text)).lower().split())
 
