@@ -193,3 +193,25 @@ def test_slips_touch_nothing(kept, logs):
         rk.archive(kept, logs / "typo")
     assert not kept.exists()
     assert sorted(path.name for path in logs.iterdir()) == ["a.jsonl", "b.jsonl"]
+
+
+def test_an_archive_of_format_1_opens_whole_and_can_be_updated(kept, tmp_path):
+    shutil.copytree(Path(__file__).with_name("archive-v1"), kept)
+    corpus = rk.load(kept, error_pattern="^Error")
+    assert corpus.calls.select("format", "agent_type", "tool", "is_error", "result_hash").rows() == [
+        ("openai-chat", None, "weather", True, "5bacbeeafef6eb75"),
+        ("claude-code", None, "Edit", True, "9d08fc5ab702aae8"),
+        ("claude-code", None, "Edit", False, "38af4cfed25a8222"),
+        ("claude-code", None, "Read", None, None),
+        ("claude-code", "Explore", "Grep", False, "38af4cfed25a8222"),
+    ]
+    assert (corpus.turns.height, corpus.turns["output_tokens"].sum()) == (6, 80)
+    assert_same(rk.load(kept), store.merge(store.read_facts(kept)))
+    # The keys that it holds still match those of a fresh copy, and the copy's result completes a call.
+    (tmp_path / "copy.jsonl").write_bytes(b"".join(format_1_session().answer("toolu_open", "late").lines()))
+    calls = rk.archive(kept, tmp_path / "copy.jsonl").calls
+    assert (calls.height, calls["answered"].all()) == (5, True)
+
+
+def format_1_session():
+    return Session().prompt().call("Edit", {"old": "é"}, error="no").call("Edit").use("toolu_open", "Read")

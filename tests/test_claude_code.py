@@ -1,9 +1,9 @@
-import hashlib
 import json
 
 import polars as pl
 import pytest
 from builder import START, USAGE, Session, load
+from xxhash import xxh3_64_hexdigest
 
 import retrykit as rk
 
@@ -57,7 +57,7 @@ def test_every_column_of_a_call(tmp_path):
         "denial": "permission-rule",
         "result_preview": "Exit code 2\nno",
         "result_bytes": 14,
-        "result_hash": hashlib.sha256(b"Exit code 2\nno").hexdigest()[:16],
+        "result_hash": xxh3_64_hexdigest(b"Exit code 2\nno"),
         "called_at": START.replace(second=2),
         "returned_at": START.replace(second=3),
         "model": "claude-sonnet-4-5",

@@ -57,7 +57,7 @@ def from_messages(messages: Any, *, error_pattern: str | re.Pattern[str] | None 
     log = read_text(json.dumps(messages, default=_plain).encode())
     if not log.is_transcript and messages not in ([], ()):
         raise ValueError("Expected a list of messages, each with a role and content; for files, use rk.load.")
-    facts = tabulate([log])
+    facts = concatenate([tabulate([log])])
     return reported(merge(facts, pattern), facts.files, Found())
 
 

@@ -12,14 +12,14 @@ import polars as pl
 
 from retrykit.frames import Frame, as_polars, classified, marked
 from retrykit.masking import mask_text
-from retrykit.tables import _count
+from retrykit.tables import counted
 
 _CONTEXT = 2  # calls shown on each side of an attempt
 _ATTEMPTS = 4  # attempts shown at each end of a long episode
 
 # Text takes the theme's colour and tints are translucent, so light and dark themes both work. The
 # styles are inline because JupyterLab drops a style sheet from a notebook that is not yet trusted.
-_RED, _GREEN, _GREY = "213,94,0", "0,158,115", "128,128,128"
+RED, GREEN, _GREY = "213,94,0", "0,158,115", "128,128,128"
 _CODE = (
     "font-family:var(--jp-code-font-family,monospace);line-height:1.45;color:inherit;"
     "background:none;padding:0;white-space:pre-wrap;overflow-wrap:anywhere"
@@ -86,40 +86,40 @@ def draw(thread: pl.DataFrame, episode: dict[str, Any], attempts: list[int]) -> 
     rows, previous = [], None
     for call in thread.filter(pl.col("seq").is_in(near)).sort("seq").iter_rows(named=True):
         if previous is not None and (left_out := call["seq"] - previous - 1):
-            rows.append(_block(_faint(f"… {_count(left_out, 'call')} not shown")))
+            rows.append(_block(_faint(f"… {counted(left_out, 'call')} not shown")))
         previous = call["seq"]
         rows.append(_attempt(call, numbers[previous]) if previous in numbers else _neighbour(call))
     place = plain(thread.filter(seq=episode["seq"])["file"].item(), episode["line"])
-    outcome = f"{episode['outcome'].replace('_', ' ')}, {_count(episode['attempts'], 'attempt')}"
+    outcome = f"{episode['outcome'].replace('_', ' ')}, {counted(episode['attempts'], 'attempt')}"
     facts = {"Where": place, "Error": episode["error_signature"], "Changed": episode["changes"]}
-    tool = _code(episode["tool"], size=15)
+    tool = as_code(episode["tool"], size=15)
     head = f"<div style='font-size:15px;margin-top:8px'><b>{tool}</b>: {outcome}</div>"
-    head += "".join(_labelled(name, _code(text)) for name, text in facts.items() if text)
+    head += "".join(_labelled(name, as_code(text)) for name, text in facts.items() if text)
     page = f'<div class="tex2jax_ignore mathjax_ignore" style="{_PAGE}">{head}{"".join(rows)}</div>'
     return EpisodeView(f"{mask_text(str(episode['tool']))}: {outcome} ({place})", page)
 
 
 def _attempt(call: dict[str, Any], number: int) -> str:
-    colour = {True: _RED, False: _GREEN, None: _GREY}[call["is_error"]]
+    colour = {True: RED, False: GREEN, None: _GREY}[call["is_error"]]
     result = call.get("error_text") if call["is_error"] else call.get("result_preview")
     body = f"<div><b>Attempt {number}</b> {_status(call)}</div>"
-    body += "".join(_labelled(_code(name), _code(text, 700)) for name, text in _fields(call))
+    body += "".join(_labelled(as_code(name), as_code(text, 700)) for name, text in shown_fields(call))
     if result:
-        body += f'<div style="{_RESULT}">{_code(result, 1200)}</div>'
+        body += f'<div style="{_RESULT}">{as_code(result, 1200)}</div>'
     return _block(body, f"border-left-color:rgb({colour});background:rgba({colour},.09);padding:6px 10px")
 
 
 def _neighbour(call: dict[str, Any]) -> str:
-    gist = next((" ".join(text.split()) for _, text in _fields(call)), "")
-    return _block(f"<b>{_code(call['tool'])}</b> {_code(gist, 90)} {_status(call)}")
+    gist = next((" ".join(text.split()) for _, text in shown_fields(call)), "")
+    return _block(f"<b>{as_code(call['tool'])}</b> {as_code(gist, 90)} {_status(call)}")
 
 
 def _status(call: dict[str, Any]) -> str:
-    status = {True: _code(call["error_class"]), False: "worked", None: "outcome unknown"}[call["is_error"]]
+    status = {True: as_code(call["error_class"]), False: "worked", None: "outcome unknown"}[call["is_error"]]
     return _faint(f"· {status}" + (f" · line {call['line']}" if call.get("line") else ""))
 
 
-def _fields(call: dict[str, Any]) -> list[tuple[str, str]]:
+def shown_fields(call: dict[str, Any]) -> list[tuple[str, str]]:
     """The input's fields as text, masked while each value still stands beside its name."""
     text = mask_text(call["input"] or "")
     try:
@@ -136,7 +136,7 @@ def _as_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _code(text: str | None, limit: int = 400, size: int = 12) -> str:
+def as_code(text: str | None, limit: int = 400, size: int = 12) -> str:
     """Masked before it is cut, since a part of a credential cannot be known. MathJax skips `code`."""
     text = mask_text((text or "").encode(errors="replace").decode()).strip("\n")
     if len(text) > limit:

@@ -8,7 +8,7 @@ from retrykit.episode_view import EpisodeView, draw, plain, prepare
 from retrykit.episodes import episodes, members
 from retrykit.frames import Frame, as_corpus
 from retrykit.masking import mask
-from retrykit.tables import Corpus, _count
+from retrykit.tables import Corpus, counted
 
 
 def show_episode(calls: Frame, thread_id: str, seq: int) -> EpisodeView:
@@ -43,7 +43,9 @@ def explore(corpus: Corpus, calls: Frame | None = None) -> Any:
     corpus = as_corpus(corpus)
     calls = prepare(corpus.calls if calls is None else calls)
     tools = _tools(calls)
-    summary = f"Explorer of {_count(sum(tools['errors']), 'failed call')} in {_count(tools.height, 'tool')}."
+    summary = (
+        f"Explorer of {counted(sum(tools['errors']), 'failed call')} in {counted(tools.height, 'tool')}."
+    )
 
     class Explorer(widgets.VBox):  # type: ignore[misc]
         def __repr__(self) -> str:
@@ -77,7 +79,7 @@ def explore(corpus: Corpus, calls: Frame | None = None) -> Any:
     for select, choose in zip(lists, (choose_tool, choose_signature, choose_episode), strict=True):
         select.observe(lambda change, choose=choose: change.new is None or choose(change.new), "value")
     labels = [
-        f"{tool}: {_count(faults, 'fault')}, {_count(errors, 'error')}"
+        f"{tool}: {counted(faults, 'fault')}, {counted(errors, 'error')}"
         for tool, faults, errors in mask(tools).rows()
     ]
     fill(tool_list, labels, tools.select("tool").rows())

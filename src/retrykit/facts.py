@@ -16,12 +16,13 @@ from retrykit.readers import Log
 from retrykit.readers.rows import Call, Result, Turn, digest
 from retrykit.schema import CALLS, COUNT, FLAG, TEXT, TIME, TURNS, dtypes
 
+_TIMES = ["ended_at", *(name for name, column in (CALLS | TURNS).items() if column.dtype == TIME)]
 _DTYPES = {
     **dtypes(CALLS | TURNS),
+    **dict.fromkeys(_TIMES, TEXT),
     **dict.fromkeys(["key", "former_key", "turn_key", "part", "reason"], TEXT),
     **dict.fromkeys(["place", "new_prompts", "records", "size", "modified"], COUNT),
     "is_transcript": FLAG,
-    "ended_at": TIME,
 }
 _THREAD = (
     "thread_id",
@@ -47,6 +48,7 @@ class Facts(NamedTuple):
 
 
 def tabulate(logs: Iterable[Log]) -> Facts:
+    """One batch for `concatenate`, with its times still as text."""
     rows: defaultdict[str, list[Any]] = defaultdict(list)
     parts: defaultdict[str, list[str]] = defaultdict(list)
     for log in logs:
@@ -74,7 +76,7 @@ def tabulate(logs: Iterable[Log]) -> Facts:
         return _frame({"part": parts[name], **_columns(rows[name], fields), **more})
 
     def listed(name: str, *fields: str) -> pl.DataFrame:
-        return pl.DataFrame(rows[name], {field: _DTYPES[field] for field in fields}, orient="row")
+        return _frame({field: [row[n] for row in rows[name]] for n, field in enumerate(fields)})
 
     return Facts(
         files=listed("files", "path", "size", "modified", "is_transcript"),
@@ -87,9 +89,11 @@ def tabulate(logs: Iterable[Log]) -> Facts:
 
 
 def concatenate(batches: Sequence[Facts]) -> Facts:
-    return Facts(
-        *(pl.concat(tables, rechunk=True) for tables in zip(*batches or [tabulate([])], strict=True))
-    )
+    """One set of tables, with times parsed: doing that once is cheaper than for each batch."""
+    tables = (pl.concat(table, rechunk=True) for table in zip(*batches or [tabulate([])], strict=True))
+    times = pl.selectors.by_name(_TIMES, require_all=False) & pl.selectors.string()
+    parsed = times.str.to_datetime("%+", time_unit="us", time_zone="UTC", strict=False, cache=False)
+    return Facts(*(table.with_columns(parsed) for table in tables))
 
 
 def _columns(rows: list[Any], fields: Sequence[str]) -> dict[str, list[Any]]:
@@ -97,13 +101,4 @@ def _columns(rows: list[Any], fields: Sequence[str]) -> dict[str, list[Any]]:
 
 
 def _frame(columns: dict[str, list[Any]]) -> pl.DataFrame:
-    times = [name for name in columns if _DTYPES[name] == TIME]
-    frame = pl.DataFrame(
-        [
-            pl.Series(name, values, TEXT if name in times else _DTYPES[name])
-            for name, values in columns.items()
-        ]
-    )
-    return frame.with_columns(
-        pl.col(times).str.to_datetime("%+", time_unit="us", time_zone="UTC", strict=False, cache=False)
-    )
+    return pl.DataFrame([pl.Series(name, values, _DTYPES[name]) for name, values in columns.items()])

@@ -1,5 +1,6 @@
 """Reads many files side by side."""
 
+import gc
 import os
 import signal
 import threading
@@ -129,4 +130,5 @@ def _serve_until_orphaned(lifeline: "Connection") -> None:
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # an interrupt is the parent's to handle
+    gc.freeze()  # what was imported need not be searched for garbage again and again
     threading.Thread(target=watch, daemon=True).start()

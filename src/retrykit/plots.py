@@ -9,7 +9,7 @@ import polars as pl
 from retrykit.errors import CLASSES
 from retrykit.frames import Frame, as_polars, classified, marked
 from retrykit.masking import mask_text
-from retrykit.tables import _count
+from retrykit.tables import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,7 +40,7 @@ def rates(rates: Frame, metric: str = "fault_rate", ax: "Axes | None" = None) ->
     if table[metric].is_null().all():
         return _message(ax, "No calls with a known outcome")
     notes = [
-        f"{_share(rate)}  ({_count(calls, 'call')}, {_count(sessions, 'session')})"
+        f"{_share(rate)}  ({counted(calls, 'call')}, {counted(sessions, 'session')})"
         for rate, calls, sessions in table.select(metric, "calls", "sessions").rows()
     ]
     ax = _rows(ax, _names(table, keys), notes)
@@ -73,7 +73,7 @@ def error_classes(calls: Frame, ax: "Axes | None" = None) -> "Axes":
     order = [*CLASSES, *sorted(is_fault.keys() - CLASSES)]
     classes = sorted(is_fault, key=lambda name: (not is_fault[name], order.index(name)))
     notes = [
-        f"{errors:,} of {_count(total, 'call')}" for errors, total in tools.select("errors", "calls").rows()
+        f"{errors:,} of {counted(total, 'call')}" for errors, total in tools.select("errors", "calls").rows()
     ]
     ax = _rows(ax, _names(tools, ["tool"]), notes, margin=1.7, width=max(4, 0.48 * len(classes)))
     row_of, most = {tool: row for row, tool in enumerate(tools["tool"])}, max(cells["len"])
@@ -120,7 +120,7 @@ def trend(rates: Frame, metric: str = "fault_rate", ax: "Axes | None" = None) ->
     for number, (line, (colour, marker)) in enumerate(zip(drawn, _SERIES, strict=False)):
         times = line["_day"].to_numpy() + nudge * (number - (len(drawn) - 1) / 2)
         rate, low, high = (line[metric + end].to_numpy() for end in ("", "_low", "_high"))
-        name = f"{_names(line.head(1), keys)[0]} ({_count(sum(line['calls']), 'call')})"
+        name = f"{_names(line.head(1), keys)[0]} ({counted(sum(line['calls']), 'call')})"
         marks += ax.plot(times, rate, color=colour, marker=marker, markersize=0, label=name)
         ax.vlines(times, low, high, color=colour, linewidth=2.5, alpha=0.25)
         ax.scatter(times, rate, 14 + 70 * line["calls"].to_numpy() / most, colour, marker=marker, zorder=3)
@@ -154,7 +154,7 @@ def timeline(calls: Frame, ax: "Axes | None" = None) -> "Axes":
     calls = classified(marked(calls)).sort("seq")
     tools = calls.group_by("tool", maintain_order=True).len().with_row_index("row")
     calls = calls.join(tools, on="tool", nulls_equal=True, maintain_order="left")
-    ax = _rows(ax, _names(tools, ["tool"]), [_count(n, "call") for n in tools["len"]], height=0.42, width=7)
+    ax = _rows(ax, _names(tools, ["tool"]), [counted(n, "call") for n in tools["len"]], height=0.42, width=7)
     failed, fault = pl.col("is_error"), pl.col("is_fault")
     kinds: dict[str, tuple[pl.Expr, dict[str, Any]]] = {
         "worked": (~failed, {"marker": "o", "color": _SKY, "markersize": 4.5}),
@@ -223,7 +223,7 @@ def recovery(recovery: Frame, ax: "Axes | None" = None) -> "Axes":
     if table["recovery_rate"].is_null().all():
         return _message(ax, "No retries with a known outcome")
     rows = table.select(counts).head(_MOST_ATTEMPTS).rows()
-    notes = [f"{worked:,} of {_count(tried - unknown, 'episode')}" for _, worked, tried, unknown in rows]
+    notes = [f"{worked:,} of {counted(tried - unknown, 'episode')}" for _, worked, tried, unknown in rows]
     ax = _rows(ax, [f"attempt {attempt}" for attempt, *_ in rows], notes, height=0.36)
     _intervals(ax, table.select(measures).head(_MOST_ATTEMPTS), [_BLUE] * len(rows))
     _percent(ax.xaxis)

@@ -14,7 +14,7 @@ from typing import BinaryIO, TypeVar
 
 import polars as pl
 
-from retrykit.facts import Facts, tabulate
+from retrykit.facts import Facts, concatenate
 from retrykit.merging import merge
 from retrykit.sources import MANIFEST
 from retrykit.tables import Corpus
@@ -122,7 +122,7 @@ def _consistently(
                 raise ValueError(
                     f"The archive {folder} is damaged ({error}): restore it from a backup."
                 ) from error
-    return from_nothing(tabulate([]))
+    return from_nothing(concatenate([]))
 
 
 def _read(path: Path) -> pl.DataFrame:

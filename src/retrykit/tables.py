@@ -37,14 +37,14 @@ class Corpus:
         known = f"{outcomes.sum():,} failed"
         if unknown := outcomes.null_count():
             known = "outcomes unknown" if unknown == len(outcomes) else f"{known}, {unknown:,} unknown"
-        sessions = _count(self.turns["session_id"].n_unique(), "session")
-        summary = f"Corpus: {_count(len(outcomes), 'call')} ({known}) in {sessions}"
+        sessions = counted(self.calls["session_id"].n_unique(), "session")
+        summary = f"Corpus: {counted(len(outcomes), 'call')} ({known}) in {sessions}"
         days = self.turns["at"].drop_nulls().dt.date()
         if len(days):
             summary += f", {days.min()!s} to {days.max()!s}"
-        sizes = ", ".join(f".{name} ({_count(table.height, 'row')})" for name, table in vars(self).items())
+        sizes = ", ".join(f".{name} ({counted(table.height, 'row')})" for name, table in vars(self).items())
         return f"{summary}\nTables: {sizes}"
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

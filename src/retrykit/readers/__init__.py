@@ -30,10 +30,12 @@ class Log(NamedTuple):
 
 
 def read_file(file: File) -> Log:
-    path = file.path
+    path, is_packed = file.path, file.path.endswith(".gz")
     try:
-        with gzip.open(path) if path.endswith(".gz") else open(path, "rb", 2**17) as stream:
-            return _read(file, Records.from_stream(path, cast(IO[bytes], stream)))
+        with gzip.open(path) if is_packed else open(path, "rb", 2**16) as stream:
+            return _read(
+                file, Records.from_stream(path, cast(IO[bytes], stream), None if is_packed else file.size)
+            )
     except OSError as error:
         return Log(file, None, [], {None: f"could not be read: {error.strerror or error}"})
 

@@ -16,10 +16,10 @@ _DECODER = msgspec.json.Decoder(Message, strict=False)
 def add_message(thread: Conversation, line: int, record: dict[str, Any], model: str | None) -> None:
     message = _DECODER.decode(encode(record))
     blocks = message.content if isinstance(message.content, list) else []
-    if message.role == "assistant":
+    if record["role"] == "assistant":
         message.model = message.model or model
         _add_response(thread, line, message, blocks)
-    elif message.role == "user":
+    elif record["role"] == "user":
         results = [block for block in blocks if block.type == "tool_result"]
         for result in results:
             _add_result(thread, line, result)
@@ -33,6 +33,7 @@ def _add_response(thread: Conversation, line: int, message: Message, blocks: lis
     first_key = next((_api_key(block, thread) or "" for block in blocks if block.type in _USES), None)
     thread.compacted = any(block.type == "compaction" for block in blocks)
     turn = thread.respond(line, first_key, is_unique=bool(first_key))
+    turn.model = message.model
     note_response(turn, message)
     for index, block in enumerate(blocks):
         if block.type.endswith("tool_result"):

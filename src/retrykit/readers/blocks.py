@@ -34,9 +34,8 @@ class Usage(msgspec.Struct, gc=False):
 
 
 class Message(msgspec.Struct, gc=False):
-    id: str | None = None
-    role: str | None = None
     model: str | None = None
+    id: str | None = None
     content: str | list[Block] | None = None
     stop_reason: str | None = None
     usage: Usage | None = None
@@ -44,22 +43,19 @@ class Message(msgspec.Struct, gc=False):
 
 def note_response(turn: Turn, message: Message) -> None:
     """Each line of a response repeats its usage, some in part: the most output tokens win."""
-    turn.model = message.model or turn.model
-    turn.stop_reason = message.stop_reason or turn.stop_reason
-    usage = message.usage
+    if message.stop_reason:
+        turn.stop_reason = message.stop_reason
+    usage, most = message.usage, turn.output_tokens
     if usage is None or (usage.input_tokens is None and usage.output_tokens is None):
         return
-    if (
-        turn.output_tokens is None
-        or (usage.output_tokens or 0) > turn.output_tokens
-        or (usage.output_tokens == turn.output_tokens and context_size(usage) > turn_context_size(turn))
-    ):
+    output = usage.output_tokens or 0
+    if most is None or output > most or (output == most and not turn.input_tokens):
+        cache = usage.cache_creation
+        turn.output_tokens = output
         turn.input_tokens = usage.input_tokens or 0
-        turn.output_tokens = usage.output_tokens or 0
         turn.cache_read_tokens = usage.cache_read_input_tokens or 0
         turn.cache_write_tokens = usage.cache_creation_input_tokens or 0
-        cache = usage.cache_creation
-        turn.cache_write_1h_tokens = (cache and cache.ephemeral_1h_input_tokens) or 0
+        turn.cache_write_1h_tokens = (cache.ephemeral_1h_input_tokens or 0) if cache else 0
 
 
 def context_size(usage: Usage) -> int:

@@ -2,15 +2,17 @@
 
 import re
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import msgspec
 
-from retrykit.readers.blocks import Block, Message
+from retrykit.readers.blocks import Message
 from retrykit.readers.events import EventThread, project_of, spoken_text
 from retrykit.readers.records import Records
-from retrykit.readers.rows import Thread, Unreadable
+from retrykit.readers.rows import Thread, Unreadable, encode
 
+_MOST_AT_ONCE = 50  # calls that may lie between a subagent's start and its first line
 _AGENT_FILE = re.compile(r"(.*[/\\]agent-([^/\\]+))\.jsonl(?:\.gz)?")
 
 
@@ -31,26 +33,27 @@ class _Progress(msgspec.Struct, rename="camel", gc=False):
 
 
 class _Line(msgspec.Struct, rename="camel", gc=False):
+    # In the order of a typical line, which is the order in which the decoder looks for them.
+    parent_uuid: str | None = None
+    is_sidechain: bool | None = None
+    agent_id: str | None = None
+    message: Message | None = None
+    attachment: _Attachment | None = None
     type: str = ""
     subtype: str | None = None
-    session_id: str | None = None
-    agent_id: str | None = None
-    is_sidechain: bool | None = None
-    uuid: str | None = None
-    parent_uuid: str | None = None
-    timestamp: str | None = None
-    cwd: str | None = None
-    version: str | None = None
-    message: Message | None = None
+    data: _Progress | None = None
+    parent_call_id: str | None = msgspec.field(default=None, name="parentToolUseID")
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
     is_api_error_message: bool | None = None
-    origin: Any = None
-    tool_denial_kind: str | None = None
+    uuid: str | None = None
+    timestamp: str | None = None
     tool_use_result: _ToolUseResult | str | list[msgspec.Raw] | float | bool | None = None
-    attachment: _Attachment | None = None
-    data: _Progress | None = None
-    parent_call_id: str | None = msgspec.field(default=None, name="parentToolUseID")
+    tool_denial_kind: str | None = None
+    origin: Any = None
+    cwd: str | None = None
+    session_id: str | None = None
+    version: str | None = None
 
 
 class _Meta(msgspec.Struct, rename="camel"):
@@ -81,8 +84,9 @@ def read(records: Records) -> list[Thread]:
             if kind == "assistant" or kind == "user":
                 transcript.add_message(number, line, transcript.thread_of(line))
             elif kind == "progress":
-                transcript.add_progress(number, line)
-            else:
+                if line.data and line.data.type == "agent_progress":
+                    transcript.add_progress(number, line, line.data)
+            elif line.attachment or line.subtype or line.is_sidechain:
                 transcript.add_other(line)
         except Unreadable as error:
             records.problems[number] = str(error)
@@ -106,7 +110,8 @@ class _Transcript:
         self.own_agent = name[2] if name else None
         self.meta_path = f"{name[1]}.meta.json" if name else None
         self.sidechains: dict[str | None, str] = {}  # a line's uuid -> its unnamed subagent
-        self.tasks: dict[str, list[str]] = {}  # a task's text -> the calls that gave it, still unclaimed
+        self.claimed: set[str] = set()
+        self.latest: EventThread | None = None
 
     def thread(self, line: _Line, agent_id: str | None) -> EventThread:
         self.session_id = line.session_id or self.session_id
@@ -117,10 +122,20 @@ class _Transcript:
         if thread.project is None and line.cwd:
             thread.project = project_of(line.cwd)
         thread.version = line.version or thread.version
+        self.latest = thread
         return thread
 
     def thread_of(self, line: _Line) -> EventThread:
         if line.agent_id or not line.is_sidechain:
+            thread = self.latest
+            if (
+                thread
+                and line.session_id == thread.session_id
+                and line.agent_id == thread.agent_id
+                and line.version == thread.version
+                and thread.project
+            ):
+                return thread
             return self.thread(line, line.agent_id)
         if self.own_agent:
             return self.thread(line, self.own_agent)
@@ -129,13 +144,19 @@ class _Transcript:
         if line.uuid:
             self.sidechains[line.uuid] = agent_id
         thread = self.thread(line, agent_id)
-        if (
-            not thread.records
-            and line.message
-            and (calls := self.tasks.get(spoken_text(line.message.content)))
-        ):
-            thread.parent_call_id = calls.pop(0)
+        if not thread.records and line.message:
+            thread.parent_call_id = self.call_that_gave(spoken_text(line.message.content))
         return thread
+
+    def call_that_gave(self, task: str) -> str | None:
+        """The main thread's recent call with this prompt that no other subagent has claimed."""
+        main = self.threads.get((self.session_id, None))
+        quoted = encode({"prompt": task}).decode()[1:-1]
+        for call in reversed(list(islice(reversed(main.calls.values()), _MOST_AT_ONCE)) if main else []):
+            if quoted in call.input and call.key not in self.claimed:
+                self.claimed.add(call.key)
+                return call.call_id
+        return None
 
     def add_message(self, number: int, line: _Line, thread: EventThread) -> None:
         at, message = line.timestamp, line.message
@@ -147,9 +168,7 @@ class _Transcript:
         stamp = at or line.uuid or f"{self.path}:{number}"
         if line.type == "assistant":
             if not line.is_api_error_message:
-                for use in thread.assistant(number, message, at, stamp):
-                    if use.name == "Task":
-                        self.note_task(use)
+                thread.assistant(number, message, at, stamp)
             return
         if line.is_compact_summary:
             thread.compacted = True
@@ -165,10 +184,7 @@ class _Transcript:
             if isinstance(started.agent_type, str):
                 subagent.agent_type = started.agent_type
 
-    def add_progress(self, number: int, line: _Line) -> None:
-        data = line.data
-        if data is None or data.type != "agent_progress":
-            return
+    def add_progress(self, number: int, line: _Line, data: _Progress) -> None:
         if isinstance(data.message, _Line) and data.message.type in ("assistant", "user"):
             thread = self.thread(line, data.agent_id or line.parent_call_id or "sidechain")
             thread.parent_call_id = thread.parent_call_id or line.parent_call_id
@@ -183,10 +199,6 @@ class _Transcript:
             self.thread_of(line).compacted = True
         elif line.is_sidechain:
             self.thread_of(line)  # keeps the chain of parents whole
-
-    def note_task(self, use: Block) -> None:
-        if use.id and isinstance(use.input, dict) and isinstance(task := use.input.get("prompt"), str):
-            self.tasks.setdefault(task, []).append(use.id)
 
     def add_meta(self) -> None:
         """The file's first thread is the subagent that the notes beside it describe."""

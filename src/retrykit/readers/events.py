@@ -36,35 +36,36 @@ class EventThread(Thread):
         self._latest: Turn | None = None
         self._latest_calls: dict[str, bool] = {}  # the latest turn's call ids, and whether answered
 
-    def assistant(self, line: int, message: Message, at: str | None, stamp: str) -> list[Block]:
-        """Add one line of a response, and return the calls on it."""
-        blocks = message.content if isinstance(message.content, list) else []
-        uses = [block for block in blocks if block.type == "tool_use"]
-        if message.model == "<synthetic>" and not uses:
-            return uses
-        message_id = message.id
-        is_api_id = message_id is not None and message_id.startswith("msg_")
+    def assistant(self, line: int, message: Message, at: str | None, stamp: str) -> None:
+        """Add one line of a response."""
+        message_id, blocks = message.id, message.content
+        if not isinstance(blocks, list):
+            blocks = []
+        if message.model == "<synthetic>" and all(block.type != "tool_use" for block in blocks):
+            return
         turn = self._turns_by_id.get(message_id)
         if turn is None or (turn.key != message_id and not self._goes_on(turn, message, blocks)):
-            key = message_id if message_id and is_api_id and turn is None else f"{message_id} {stamp}"
-            turn = self._turns_by_id[message_id] = self.start_turn(key, line)
-            self._latest_calls = {}
+            is_own_key = turn is None and message_id and message_id.startswith("msg_")
+            key = message_id if message_id and is_own_key else f"{message_id} {stamp}"
+            turn = self._turns_by_id[message_id] = self._latest = self.start_turn(key, line)
+            turn.model, self._latest_calls = message.model, {}
         elif turn is not self._latest:  # history written again, and with it its prompts
-            self.new_prompts, self.compacted = 0, False
-        self._latest = turn
-        turn.at = at or turn.at
+            self._latest, self.new_prompts, self.compacted = turn, 0, False
+        if at:
+            turn.at = at
         note_response(turn, message)
-        for index, use in enumerate(uses):
-            if use.id is None or not use.name:
-                raise Unreadable("a tool call without an id or a name")
-            key = f"{use.id} {message_id}"
-            if not (is_api_id and use.id.startswith("toolu_")):
-                key = f"{key} {stamp} {index}"
-                if not self._latest_calls:  # a gateway's response is known by its first call
-                    turn.former_key, turn.key = turn.key, key
-            self._latest_calls[use.id] = False
-            self.call(key, turn, self.format, line, use.id, use.name, use.input, at)
-        return uses
+        for block in blocks:
+            if block.type == "tool_use":
+                call_id = block.id
+                if call_id is None or not block.name:
+                    raise Unreadable("a tool call without an id or a name")
+                key = f"{call_id} {message_id}"
+                if not (call_id.startswith("toolu_") and message_id and message_id.startswith("msg_")):
+                    key = f"{key} {stamp} {[other is block for other in blocks].index(True)}"
+                    if not self._latest_calls:  # a gateway's response is known by its first call
+                        turn.former_key, turn.key = turn.key, key
+                self._latest_calls[call_id] = False
+                self.call(key, turn, self.format, line, call_id, block.name, block.input, at)
 
     def user(
         self,

@@ -28,9 +28,10 @@ class Records:
         self.problems: dict[int | None, str] = {}
 
     @classmethod
-    def from_stream(cls, name: str, stream: IO[bytes]) -> Self:
+    def from_stream(cls, name: str, stream: IO[bytes], size: int | None) -> Self:
         records = cls(name)
-        lines = records._split(stream)
+        is_small = size is not None and 0 < size <= MAX_LINE_BYTES  # so no line needs checking
+        lines = enumerate(stream, 1) if is_small else records._split(stream)
         head = list(islice((line for line in lines if not line[1].isspace()), 2))
         if head and head[0][1].startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             records.problems[None] = "the file is UTF-16: save it as UTF-8"

@@ -39,7 +39,7 @@ def salvage(line: bytes) -> tuple[list[bytes], str | None]:
 
 
 def is_too_deep(text: bytes) -> bool:
-    if text.count(b"{") + text.count(b"[") <= MAX_DEPTH:
+    if len(text) <= MAX_DEPTH or text.count(b"{") + text.count(b"[") <= MAX_DEPTH:
         return False
     return any(depth > MAX_DEPTH for depth, _ in _depths(text, _TOKEN, b"{["))
 

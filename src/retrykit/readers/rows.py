@@ -1,9 +1,9 @@
 """The rows that every reader produces, gathered thread by thread."""
 
-import hashlib
 from typing import Any
 
 import msgspec
+from xxhash import xxh3_64_hexdigest
 
 from retrykit.readers.repair import TOO_DEEP, is_too_deep
 
@@ -173,7 +173,7 @@ encode = msgspec.json.Encoder().encode
 
 def digest(content: bytes) -> str:
     """Archives hold these, so the method can never change."""
-    return hashlib.sha256(content).hexdigest()[:16]
+    return xxh3_64_hexdigest(content)
 
 
 def _head_and_tail(text: str, each: int) -> str:

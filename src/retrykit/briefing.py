@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from retrykit import datasets
-from retrykit._display import Html, dollars, join, percent, say, table
 from retrykit.comparison import compare
-from retrykit.episode_view import _GREEN, _RED, _code, _fields, plain
+from retrykit.display import Html, dollars, join, percent, say, table
+from retrykit.episode_view import GREEN, RED, as_code, plain, shown_fields
 from retrykit.episodes import episodes
 from retrykit.errors import STOPPED
 from retrykit.masking import mask_text
 from retrykit.prices import price
-from retrykit.tables import Corpus, _count
+from retrykit.tables import Corpus, counted
 
 _MADE_UP = {
     "simulated": "<b>Simulated data.</b> Its faults were planted: it says nothing about any real agent.",
@@ -49,8 +49,8 @@ def overview(corpus: Corpus) -> Html:
     parts = [_box(say(label), "230,159,0") for label in sorted(labels)]
     days = corpus.turns["at"].drop_nulls().dt.date().cast(pl.String)
     period = f", from {days.min()!s} to {days.max()!s}" if len(days) else ", with no times recorded"
-    sessions = _count(calls["session_id"].n_unique(), "session")
-    read = f"<b>{_count(calls.height, 'tool call')}</b> in {sessions}{period}."
+    sessions = counted(calls["session_id"].n_unique(), "session")
+    read = f"<b>{counted(calls.height, 'tool call')}</b> in {sessions}{period}."
     if calls.is_empty():
         read = "<b>No tool calls</b> were found, so there is nothing to measure."
     elif calls.filter("answered")["is_error"].has_nulls():
@@ -73,9 +73,9 @@ def findings(corpus: Corpus, calls: pl.DataFrame, rates: pl.DataFrame, costs: pl
     if errors == 0:
         return say("No call is known to have failed, so there is nothing to fix.")
     stopped = int(calls["error_class"].is_in(list(STOPPED)).sum())
-    checks = _count(errors - faults - stopped, "failed check")
+    checks = counted(errors - faults - stopped, "failed check")
     kinds = say(
-        f"{_count(errors, 'call')} failed: <b>{_count(faults, 'fault')}</b> that someone could fix, "
+        f"{counted(errors, 'call')} failed: <b>{counted(faults, 'fault')}</b> that someone could fix, "
         f"{stopped:,} refused or cancelled, and {checks} such as a red test."
     )
     if faults == 0:
@@ -183,8 +183,8 @@ def _card(rank: int, row: dict[str, Any], calls: pl.DataFrame, found: pl.DataFra
     errors = _signatures(own)
     rate, low, high = (percent(row[f"fault_rate{end}"]) for end in ("", "_low", "_high"))
     facts = (
-        f"<b>{_count(row['faults'], 'fault')}</b>, or <b>{rate}</b> of its calls that ran (95% interval: "
-        f"{low} to {high}), over {_count(row['sessions'], 'session')}. {row['note'] or ''} {_drift(own)}"
+        f"<b>{counted(row['faults'], 'fault')}</b>, or <b>{rate}</b> of its calls that ran (95% interval: "
+        f"{low} to {high}), over {counted(row['sessions'], 'session')}. {row['note'] or ''} {_drift(own)}"
     )
     parts = [
         say('<b style="font-size:17px">{}. <code>{}</code></b>', rank, row["tool"]),
@@ -193,7 +193,7 @@ def _card(rank: int, row: dict[str, Any], calls: pl.DataFrame, found: pl.DataFra
     ]
     if (rest := errors[4:]).height:
         parts.append(
-            say(f"<i>And {rest['faults'].sum():,} more, with {_count(rest.height, 'other message')}.</i>")
+            say(f"<i>And {rest['faults'].sum():,} more, with {counted(rest.height, 'other message')}.</i>")
         )
     if errors["faults"][0] > 1 and (remedy := _REMEDIES.get(errors["error_class"][0])):
         parts.append(say("<b>For the first of these:</b> {}", remedy))
@@ -238,16 +238,16 @@ def _case(errors: pl.DataFrame, found: pl.DataFrame, calls: pl.DataFrame) -> Htm
     if cases.is_empty():
         return join()
     case = cases.sort(pl.col("outcome") != "recovered", "rank", size, "thread_id", "seq").row(0, named=True)
-    failed = _input("Failed", case["failed_input"], _RED)
+    failed = _input("Failed", case["failed_input"], RED)
     if case["outcome"] != "recovered":
         worked = say("<i>No retry of these faults is known to have worked.</i>")
     elif case["working_input"] == case["failed_input"]:
         inside = pl.col("seq").is_between(case["seq"], case["last_seq"], closed="none")
         between = calls.filter(inside, thread_id=case["thread_id"], is_error=False)["tool"]
         after = f", after {', '.join(between.unique(maintain_order=True))}" if len(between) else ""
-        worked = _box(say("<b>Worked</b><br>The same input{}.", after), _GREEN)
+        worked = _box(say("<b>Worked</b><br>The same input{}.", after), GREEN)
     else:
-        worked = _input("Worked", case["working_input"], _GREEN)
+        worked = _input("Worked", case["working_input"], GREEN)
     # From below the folder that all share: enough to find the file, and no home folder in the page.
     folders = [Path(path).parent.parts for path in calls["path"].drop_nulls().unique()]
     shared = len(os.path.commonprefix(folders))  # noqa: RUF071 (of parts, not characters)
@@ -255,14 +255,16 @@ def _case(errors: pl.DataFrame, found: pl.DataFrame, calls: pl.DataFrame) -> Htm
     error = " ".join(mask_text(case["error_text"] or "").split())
     grid = "display:grid;grid-template-columns:1fr 1fr;gap:8px"
     return join(
-        Html(f"<p><b>One case:</b> {_code(error, 400)}</p>"),
+        Html(f"<p><b>One case:</b> {as_code(error, 400)}</p>"),
         Html(f'<div style="{grid}">{join(failed, worked).markup}</div>'),
         say('<small style="opacity:.7">{}</small>', plain(file, case["line"])),
     )
 
 
 def _input(title: str, text: str, colour: str) -> Html:
-    fields = "".join(f"<br><b>{_code(name)}</b> {_code(value)}" for name, value in _fields({"input": text}))
+    fields = "".join(
+        f"<br><b>{as_code(name)}</b> {as_code(value)}" for name, value in shown_fields({"input": text})
+    )
     return _box(Html(f'<p style="line-height:1.3"><b>{title}</b>{fields}</p>'), colour)
 
 

@@ -1,0 +1,209 @@
+"""The promises of docs/architecture.md: which way imports go, and the names that are kept for good."""
+
+import ast
+import inspect
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import retrykit as rk
+from retrykit import briefing, display
+
+PACKAGE = Path(rk.__file__).parent
+ARCHITECTURE = (Path(__file__).parent.parent / "docs/architecture.md").read_text("utf-8")
+LAYERS = {
+    layer: re.findall(r"`(\w+)/?`", modules)
+    for layer, modules in re.findall(r"^\| (\w+) \| (`.*?) \|", ARCHITECTURE, re.MULTILINE)
+}
+MAY_IMPORT = {
+    "tables": ["tables"],
+    "files": ["files"],
+    "readers": ["files", "readers"],
+    "loading": ["tables", "files", "readers", "loading"],
+    "analysis": ["tables", "analysis"],
+    "display": ["tables", "files", "analysis", "display"],
+}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0)
+            for alias in node.names:
+                package, *rest = f"{getattr(node, 'module', alias.name)}.{alias.name}".split(".")
+                if package == "retrykit":
+                    yield rest[0]
+
+
+def test_imports_go_one_way():
+    layer_of = {module: layer for layer, modules in LAYERS.items() for module in modules}
+    wrong = [
+        (path.name, target)
+        for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}
+        for target in imports(path)
+        if layer_of[target] not in MAY_IMPORT[layer_of[path.relative_to(PACKAGE).with_suffix("").parts[0]]]
+    ]
+    assert wrong == []
+
+
+def run(code, folder=None):
+    done = subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True)
+    assert done.stderr == ""
+    return done.stdout.strip()
+
+
+def test_two_modules_work_when_copied_alone(tmp_path):
+    for name in ("errors.py", "retries.py"):
+        shutil.copy(PACKAGE / name, tmp_path)
+    rk.load(rk.datasets.path("mixed-tools")).calls.write_parquet(tmp_path / "calls.parquet")
+    code = """
+import sys
+sys.modules["retrykit"] = None  # so that importing it fails
+import polars as pl, errors, retries
+calls = errors.classify_errors(retries.mark_retries(pl.read_parquet("calls.parquet")))
+print(calls["is_retry"].sum(), calls["is_fault"].sum())
+"""
+    assert run(code, tmp_path) == "2 2"
+
+
+def test_heavy_libraries_wait_until_they_are_used():
+    heavy = "genai_prices ipywidgets jsonschema loky matplotlib pandas pooch scipy"
+    code = f"import sys; from retrykit import *; print(set({heavy!r}.split()) & set(sys.modules))"
+    assert run(code) == "set()"
+
+
+def test_a_module_never_hides_the_function_of_its_name():
+    code = "import retrykit.archive, retrykit.costs, retrykit as rk; print(rk.archive, rk.costs, rk.episodes)"
+    assert run(code).count("<function") == 3
+
+
+SIGNATURES = """
+.archive(folder, *sources, error_pattern=None, executor=None)
+.check_inputs(calls, tools)
+.classify_errors(calls, rules=())
+.compare(before, after, by='tool', metric='fault_rate')
+.compare_rules(calls, within=None)
+.copy_notebooks(folder)
+.costs(corpus, by='tool', calls=None, prices=None)
+.diagnose(corpus, symptoms=None, *, calls=None, polling=(), now=None, **thresholds)
+.episodes(calls, rule=None)
+.explore(corpus, calls=None)
+.from_messages(messages, *, error_pattern=None)
+.load(*sources, error_pattern=None, executor=None)
+.mark_retries(calls, rule='intent', within=None)
+.mask(frame)
+.price(turns, prices=None)
+.recovery(calls, rule=None)
+.retry_rates(calls, by='tool', rule=None)
+.show_episode(calls, thread_id, seq)
+.turn_log(corpus)
+.datasets.copy_notebooks(folder)
+.datasets.download(name)
+.datasets.path(name)
+.plots.before_after(comparison, ax=None)
+.plots.error_classes(calls, ax=None)
+.plots.rates(rates, metric='fault_rate', ax=None)
+.plots.recovery(recovery, ax=None)
+.plots.timeline(calls, ax=None)
+.plots.trend(rates, metric='fault_rate', ax=None)
+.briefing.findings(corpus, calls, rates, costs)
+.briefing.overview(corpus)
+.briefing.shortlist(calls, rates, costs)
+.display.dollars(amount)
+.display.join(*parts)
+.display.percent(share)
+.display.say(sentence, *values)
+.display.table(frame, if_empty='Nothing to show.')
+"""
+
+
+def public(module):
+    names = getattr(module, "__all__", [name for name in vars(module) if not name.startswith("_")])
+    values = {name: getattr(module, name) for name in names}
+    functions = {name: value for name, value in values.items() if inspect.isfunction(value)}
+    return {name: f for name, f in functions.items() if f.__module__.startswith(module.__name__)}
+
+
+def signature(function):
+    bare = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
+    return str(inspect.Signature(bare))
+
+
+def test_public_functions():
+    found = [
+        f"{module.__name__.removeprefix('retrykit')}.{name}{signature(function)}"
+        for module in (rk, rk.datasets, rk.plots, briefing, display)
+        for name, function in sorted(public(module).items())
+    ]
+    assert found == SIGNATURES.split("\n")[1:-1]
+    assert set(rk.__all__) - set(public(rk)) == {"Corpus", "datasets", "plots"}
+
+
+@pytest.mark.parametrize("module", [rk, rk.datasets, rk.plots])
+def test_public_functions_have_examples(module):
+    assert [name for name, function in public(module).items() if ">>>" not in function.__doc__] == []
+
+
+COLUMNS = {
+    "calls": "format path line result_line project session_id thread_id agent_id agent_type "
+    "parent_call_id seq tool_seq turn prompt call_id tool server input answered is_error "
+    "error_text exit_code denial result_preview result_bytes result_hash called_at "
+    "returned_at model version",
+    "turns": "path line project session_id thread_id turn prompt prompted_at requested_at at model "
+    "stop_reason calls result_messages after_compaction input_tokens output_tokens "
+    "cache_read_tokens cache_write_tokens cache_write_1h_tokens",
+    "problems": "path line reason",
+    "mark_retries": "is_retry retry_rule retry_seq",
+    "classify_errors": "error_class is_fault error_signature",
+    "price": "dollars",
+    "compare": "tool before after difference low high verdict calls_before calls_after sessions_before "
+    "sessions_after",
+    "check_inputs": "tool field problem calls checked example path line",
+    "compare_rules": "rule retries after_no_error",
+    "episodes": "path line project session_id thread_id seq tool error_class is_fault error_signature "
+    "error_text attempts turns outcome last_seq failed_input working_input changes",
+    "recovery": "attempt episodes unknown recovered recovery_rate recovery_rate_low recovery_rate_high",
+    "retry_rates": "tool sessions calls unknown errors faults retries error_rate error_rate_low "
+    "error_rate_high fault_rate fault_rate_low fault_rate_high retry_rate retry_rate_low "
+    "retry_rate_high note",
+    "costs": "tool faults failed_tokens failed_dollars failed_model_seconds failed_tool_seconds "
+    "detour_turns detour_tokens detour_dollars detour_model_seconds detour_tool_seconds "
+    "unpriced_share",
+    "diagnose": "symptom thread_id tool path line count evidence advice",
+    "turn_log": "thread_id turn stop_reason tools input_hashes errors unknown model_seconds tool_seconds "
+    "context_tokens output_tokens running_tokens path line",
+}
+
+
+@pytest.fixture(scope="module")
+def tables():
+    corpus = rk.load(rk.datasets.path("simulated"))
+    calls = corpus.calls
+    return {
+        **vars(corpus),
+        "mark_retries": rk.mark_retries(calls).drop(calls.columns),
+        "classify_errors": rk.classify_errors(calls).drop(calls.columns),
+        "price": rk.price(corpus.turns).drop(corpus.turns.columns),
+        "compare": rk.compare(calls, calls),
+        "check_inputs": rk.check_inputs(calls, [{"name": "Read", "input_schema": {"required": ["limit"]}}]),
+        **{f.__name__: f(calls) for f in (rk.compare_rules, rk.episodes, rk.recovery, rk.retry_rates)},
+        **{f.__name__: f(corpus) for f in (rk.costs, rk.diagnose, rk.turn_log)},
+    }
+
+
+def test_columns(tables):
+    assert {name: table.columns for name, table in tables.items()} == {
+        name: columns.split() for name, columns in COLUMNS.items()
+    }
+
+
+def test_every_table_goes_to_pandas_and_back_and_to_csv(tables):
+    for table in tables.values():
+        assert_frame_equal(pl.from_pandas(table.to_pandas(use_pyarrow_extension_array=True)), table)
+        assert pl.read_csv(table.write_csv().encode(), infer_schema=False).shape == table.shape
