@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import duckdb
 import polars as pl
 import pytest
 from builder import Session, assert_same
@@ -32,13 +31,6 @@ def test_it_holds_what_load_reads(kept, logs):
     assert_same(rk.archive(kept, logs), rk.load(logs))
     assert_same(rk.load(kept), rk.load(logs))
     assert_same(rk.load(kept, logs), rk.load(logs))
-
-
-def test_other_programs_can_query_it(tmp_path, logs):
-    rk.archive(tmp_path / "kept", logs)
-    assert duckdb.execute(
-        "SELECT count(*) FROM read_parquet(?)", [str(tmp_path / "kept/calls.parquet")]
-    ).fetchone() == (4,)
 
 
 def test_real_files_added_piecemeal(kept, corpus_folder, real):

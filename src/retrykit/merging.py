@@ -62,7 +62,12 @@ def _ranked(parts: pl.DataFrame) -> pl.DataFrame:
         "path",
         "part",
     ]
-    return parts.sort(order, nulls_last=True).with_row_index("rank")
+    # An archive and its sources, loaded together, hold the same parts.
+    return (
+        parts.sort(order, nulls_last=True)
+        .unique("part", keep="first", maintain_order=True)
+        .with_row_index("rank")
+    )
 
 
 def _threads(parts: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
