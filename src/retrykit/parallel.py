@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import sys
 import threading
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Executor, Future, as_completed
@@ -115,9 +116,13 @@ def _pool(workers: int) -> Iterator[Executor]:
         pool = loky.ProcessPoolExecutor(
             workers, initializer=_serve_until_orphaned, initargs=(lifeline,), env={"POLARS_MAX_THREADS": "1"}
         )
+        # Results arrive on a thread, a pipeful at a time. While it waits for its turn, so does the worker.
+        interval = sys.getswitchinterval()
+        sys.setswitchinterval(1e-5)
         try:
             yield pool
         finally:
+            sys.setswitchinterval(interval)
             pool.shutdown(kill_workers=True)
 
 

@@ -32,7 +32,7 @@ class Log(NamedTuple):
 def read_file(file: File) -> Log:
     path, is_packed = file.path, file.path.endswith(".gz")
     try:
-        with gzip.open(path) if is_packed else open(path, "rb", 2**16) as stream:
+        with gzip.open(path) if is_packed else open(path, "rb", 2**18) as stream:
             return _read(
                 file, Records.from_stream(path, cast(IO[bytes], stream), None if is_packed else file.size)
             )

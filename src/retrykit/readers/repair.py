@@ -7,6 +7,7 @@ from collections.abc import Iterator
 MAX_DEPTH = 200
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
+_FLAT = {str, int, float, bool}
 _PADDING = b" \t\r\n\x00\xef\xbb\xbf"  # white space, NULs and a byte-order mark
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[][{}]')
 # Read backwards, a quote is escaped exactly when a backslash comes next.
@@ -38,8 +39,11 @@ def salvage(line: bytes) -> tuple[list[bytes], str | None]:
     return records, "a record that is cut short or malformed" if rest[:1] in b"{[" else "not JSON"
 
 
-def is_too_deep(text: bytes) -> bool:
-    if len(text) <= MAX_DEPTH or text.count(b"{") + text.count(b"[") <= MAX_DEPTH:
+def is_too_deep(value: object, text: bytes) -> bool:
+    """`text` is the value as JSON. Nearly all are short or flat, and need no search."""
+    if len(text) <= 2 * MAX_DEPTH or (type(value) is dict and _FLAT.issuperset(map(type, value.values()))):
+        return False
+    if text.count(b"{") + text.count(b"[") <= MAX_DEPTH:
         return False
     return any(depth > MAX_DEPTH for depth, _ in _depths(text, _TOKEN, b"{["))
 

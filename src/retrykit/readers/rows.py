@@ -111,7 +111,7 @@ class Thread:
         if key in self.calls:
             return
         text = encode({} if input is None else input)
-        if is_too_deep(text):
+        if is_too_deep(input, text):
             raise Unreadable(f"an input {TOO_DEEP}")
         if tool.startswith("mcp__"):
             server = tool.split("__")[1]
