@@ -57,6 +57,8 @@ def test_every_class_has_a_rule_and_a_case():
         ("cat ci.log; grep -c x ci.log", "FAILED a.py::b\nConnection refused\n0", "command_failed"),
         ("cat ci.log gone.log", "FAILED a.py::b\ncat: gone.log: No such file or directory", "not_found"),
         ("cat > a.py <<'EOF'\nx\nEOF\npytest", "FAILED a.py::b", "check_failed"),
+        ("pytest --fast", "pytest: error: unrecognized arguments: --fast", "command_failed"),
+        ("cargo test a b", "error: unexpected argument 'b' found", "command_failed"),
         ("make lint", "style: failed", "check_failed"),
         ("cd test && ./deploy", "style: failed", "command_failed"),
         ("npm test", "sh: 1: jest: not found\nTest failed.", "not_found"),
@@ -64,6 +66,12 @@ def test_every_class_has_a_rule_and_a_case():
 )
 def test_the_command_says_whose_words_the_output_is(command, output, expected):
     assert kind(f"Exit code 1\n{output}", tool="Bash", command=command) == expected
+
+
+def test_a_silent_curl_speaks_by_its_exit_code():
+    assert kind("Exit code 7", tool="Bash", command="sleep 2; curl -s localhost:3000") == "transient"
+    assert kind("Exit code 7", tool="Bash", command="curl -s localhost:3000 | ./load") == "command_failed"
+    assert kind("Exit code 3", tool="Bash", command="curl -s :::") == "command_failed"
 
 
 def test_a_command_that_never_ran():

@@ -294,6 +294,27 @@ def test_a_retry_comes_within_20_calls_and_a_doubtful_one_within_5():
 NAMES = st.sampled_from(
     ["command", "description", "file_path", "old_string", "new_string", "id", "q", "", "é"]
 )
+TRIP = {"from": "OSL", "to": "LHR"}
+
+
+@pytest.mark.parametrize(
+    ("failed", "error", "corrected", "unrelated"),
+    [
+        ({"city": "Olso"}, "No city", {"city": "Oslo"}, {"city": "Lyon"}),
+        (
+            {"user": "a", "password": "x"},
+            "401",
+            {"user": "a", "password": "y"},
+            {"user": "b", "password": "y"},
+        ),
+        (TRIP | {"on": "12/05/2026"}, "No", TRIP | {"on": "2026-05-12"}, TRIP | {"on": "21/05/2026"}),
+        (TRIP | {"day": "soon"}, "Invalid: soon", TRIP | {"day": "2026-05-12"}, {"from": "AMS", "day": "1"}),
+    ],
+)
+def test_a_corrected_value_for_a_tool_never_seen(failed, error, corrected, unrelated):
+    assert link("travel", failed, unrelated, corrected, error=error) == 2
+
+
 PIECES = ["git", "test", "run", "pytest", "-m", "cd", "<<EOF", "EOF", "a/b.c", "1", *" \n'\"\\|&;()<>#=:.é\0"]
 VALUES = st.recursive(
     st.none() | st.booleans() | st.floats() | st.lists(st.sampled_from(PIECES)).map("".join),

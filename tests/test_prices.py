@@ -49,6 +49,12 @@ def test_every_tier_date_and_hour_agrees_with_pricing_each_turn_alone():
     assert rk.price(frame)["dollars"].to_list() == pytest.approx(expected)
 
 
+def test_a_bedrock_name_has_bedrocks_price():
+    name = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
+    listed = calc_price(Usage(input_tokens=1000), name, provider_id="aws").total_price
+    assert rk.price(turns((name, 1000, 0, 0, 0, 0)))["dollars"].item() == pytest.approx(float(listed))
+
+
 def test_what_is_unknown_is_null():
     frame = turns(
         ("no-such-model", 1, 1, 0, 0, 0),

@@ -35,6 +35,7 @@ _HTTP = (
 #   unrun     what came back from a shell call whose command never started
 #   checker   the output of a command that names a test, lint or format task
 #   code      a command's exit code
+#   curl      the same where curl ran last: with -s, that is all it says
 RULES = (
     ("cancelled", "opening", r"""
         ^cancell?ed: parallel tool call
@@ -47,7 +48,7 @@ RULES = (
         ^(?:error: )?(?:the )?user (?:rejected|declined|denied|refused|cancell?ed|aborted|interrupted)
         ^(?:the )?user (?:chose to|dismissed|skipped)
         \b(?:rejected|declined|denied|cancell?ed|aborted|interrupted|stopped) by (?:the )?user
-        ^\[?(?:request|tool (?:use|call|execution)) (?:was )?(?:interrupted|rejected)
+        ^\[?(?:request|tool (?:use|call|execution)) (?:was )?(?:interrupted|rejected|did not complete)
         ^interrupted\b
         ^(?:mcp error -32001: )?(?:aborterror: )?(?:the|this) operation was aborted\.?$
         ^the agent proposed a plan that was rejected
@@ -64,7 +65,8 @@ RULES = (
         ^permission to use \w+ with command
         requested permissions? to
         \b(?:requires?|needs?|awaiting|pending) (?:explicit |manual |user |your )?approval
-        \bapproval (?:is )?required
+        \bapproval (?:is )?required|\bin your permission settings
+        ^(?:exit plan mode|answer questions)\?$|^execute skill:
         \bwas blocked\. for security
         \b(?:command|call|tool|action|operation|access|edit|write)s?\b.* (?:was|is|are|been) blocked
         ^\W*(?:error: )?(?:command |tool |action )?(?:blocked|blocking|block\])
@@ -130,9 +132,13 @@ RULES = (
     ("blocked", "unrun", r"""
         \A.*\b(?:block(?:ed|s)?|not allowed|is forbidden|prohibited|policy|hook|guard|pre-?(?:commit|push))\b
     """),
-    # A checker that found no file to check has checked nothing.
+    # A checker that found no file, or refused its arguments, has checked nothing.
     ("not_found", "output", r"""
         \bE902 no such file|^error: (?:file or directory )?not found: |^no test files found
+    """),
+    ("command_failed", "checker", r"""
+        ^(?:\S+: )?error: (?:unrecognized argument|unexpected argument|unknown option|no such option)
+        \berror MSB10\d\d\b|^flag provided but not defined
     """),
     # Reports of checks come before the other rules for shells, whose words they often quote.
     ("check_failed", "output", r"""
@@ -222,6 +228,7 @@ RULES = (
         \bis not installed\b|no matching (?:distribution|version)
     """),
     ("transient", "code", "^124$"),
+    ("transient", "curl", "^(?:6|7|28|52|56)$"),
     ("not_found", "code", "^127$"),
     ("check_failed", "checker", r"""
         \b(?:fail(?:ed|ures?|ing)?|errors?|warnings?)\b
@@ -429,6 +436,7 @@ def _places() -> dict[str, pl.Expr]:
         "output": output,
         "remarks": _without_names(output.str.replace_all(_any_of(_QUOTED_CODE), "")),
         "unrun": pl.when(pl.col("tool") == "Bash", code.is_null(), states_codes).then(text),
+        "curl": pl.when(programs.list.last() == "curl").then(code),
         "checker": pl.when(pl.col("command").str.contains(_any_of(_CHECKER))).then(output),
     }
 

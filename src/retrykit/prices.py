@@ -1,5 +1,6 @@
 """What each turn cost at list prices."""
 
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from numbers import Real
@@ -96,8 +97,9 @@ def _at_list_prices(usage: pl.DataFrame, model: str) -> list[pl.DataFrame]:
     """One model's turns with their dollars, in a part for each price list that it has had."""
     from genai_prices import Usage, calc_price
 
+    on_bedrock = re.match(r"(?:[\w-]+\.)?anthropic\.", model)  # a form of name that only Bedrock uses
     try:
-        listed = calc_price(Usage(), model).model
+        listed = calc_price(Usage(), model, provider_id="aws" if on_bedrock else None).model
     except LookupError:
         return []
     minutes = usage["at"].unique()

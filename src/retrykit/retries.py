@@ -265,8 +265,7 @@ def _match_fields(failed: "_Input", later: "_Input", error: str) -> int:
     """All else: nearly every argument is as it was, or reworded, but for those that the error names."""
     a, b = (_words(" ".join(call.texts.values())) for call in (failed, later))
     shared = failed.texts.keys() & later.texts.keys()
-    blamed = _words(error[:300])
-    expected_to_stay = [name for name in shared if not _words(name) & blamed] or shared
+    expected_to_stay = [name for name in shared if not _blames(error, name, failed.texts[name])] or shared
     changed = sum(not _same_text(failed.texts[name], later.texts[name]) for name in expected_to_stay)
     if a <= b and not changed:
         return SURE
@@ -298,6 +297,13 @@ def _match_commands(failed: "_Input", later: "_Input", error: str) -> int:
     return MAYBE if same_work and alike and not moved else NO
 
 
+def _blames(error: str, name: str, value: str) -> bool:
+    """Whether the error names this argument, or quotes its value as an invalid one."""
+    said = _words(error[:300])
+    refuses = bool(said & {"invalid", "unsupported", "expected", "format", "parse"})
+    return bool(_words(name) & said) or (refuses and frozenset() < _words(value) <= said)
+
+
 def _blames_place(error: str) -> bool:
     signs = r"not (be )?found|n[o']t exist|no such|cannot find|enoent|eisdir|directory|\b404\b|\b(path|url)"
     return not error or bool(re.search(signs, error[:300].lower()))
@@ -315,7 +321,8 @@ _ROLES = {
         "id": "id ids number key uuid sha",
         "action": "action method operation",
         "purpose": "description prompt explanation reason justification",
-        "setting": "limit offset timeout ms seconds count size length depth mode format amount unit units",
+        "setting": "limit offset timeout ms seconds count size length depth mode format amount unit units "
+        "password token secret",
     }.items()
     for word in words.split()
 }
@@ -647,7 +654,14 @@ def _covered(a: Words, b: Words, either_way: bool = True) -> bool:
 
 
 def _same_text(a: str, b: str) -> bool:
-    return a == b or _reworded(_words(a), _words(b)) or _respelt(a, b)
+    return a == b or _reworded(_words(a), _words(b)) or _respelt(a, b) or _reordered(a, b)
+
+
+def _reordered(a: str, b: str) -> bool:
+    """The same letters and numbers in another order, as with two swapped keys or a date's format."""
+    return (
+        len(a + b) < 100 and len({tuple(sorted(re.findall(r"\d+|[^\W_]", x.lower()))) for x in (a, b)}) == 1
+    )
 
 
 def _same_thing(a: str, b: str) -> bool:
