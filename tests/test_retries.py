@@ -139,7 +139,7 @@ def test_slips_get_a_sentence(planted):
     ]:
         with pytest.raises(ValueError, match=message):
             rk.mark_retries(calls, **options)
-    with pytest.raises(TypeError, match=r"pass corpus\.calls"):
+    with pytest.raises(TypeError, match=r"corpus\.calls"):
         rk.compare_rules(Session().call().load())
 
 

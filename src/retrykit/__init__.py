@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from retrykit.episodes import episodes, recovery
     from retrykit.errors import classify_errors
     from retrykit.explorer import explore, show_episode
-    from retrykit.inputs import check_inputs
     from retrykit.masking import mask
     from retrykit.prices import price
     from retrykit.rates import retry_rates
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from retrykit.symptoms import diagnose
     from retrykit.tables import Corpus
     from retrykit.turns import turn_log
+    from retrykit.validation import check_inputs
 
 __all__ = [
     "Corpus",
@@ -58,7 +58,6 @@ _MODULES = {
     "episodes": ["episodes", "recovery"],
     "errors": ["classify_errors"],
     "explorer": ["explore", "show_episode"],
-    "inputs": ["check_inputs"],
     "masking": ["mask"],
     "prices": ["price"],
     "rates": ["retry_rates"],
@@ -66,6 +65,7 @@ _MODULES = {
     "symptoms": ["diagnose"],
     "tables": ["Corpus"],
     "turns": ["turn_log"],
+    "validation": ["check_inputs"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 

@@ -3,8 +3,8 @@
 import polars as pl
 
 from retrykit import intervals
-from retrykit.frames import By, Frame, as_polars, classified, marked, with_groups
-from retrykit.groups import name_groups, number_groups
+from retrykit.frames import Frame, as_polars, classified, marked
+from retrykit.groups import By, keys_of, name_groups, number_groups, splits_by_outcome
 from retrykit.rates import FEW_CALLS, METRICS, tally
 
 FEW_SESSIONS = 3
@@ -33,6 +33,11 @@ def compare(before: Frame, after: Frame, by: By = "tool", metric: str = "fault_r
     if metric == "retry_rate" and "retry_rule" in calls and calls["retry_rule"].drop_nulls().n_unique() > 1:
         raise ValueError("The calls were marked by different rules: mark them all by one, then split.")
     calls, keys = number_groups(calls, by)
+    if metric != "retry_rate" and splits_by_outcome(calls, by):
+        raise ValueError(
+            "A group made from the error itself holds only failures: to follow one error, count it alone, "
+            'with calls.with_columns(is_fault=pl.col("error_signature") == "...").'
+        )
     cut = sides[0].height
     found = intervals.difference(tally(calls[:cut], metric), tally(calls[cut:], metric))
     table = calls.select("group").unique().join(found, on="group", how="left")
@@ -53,8 +58,8 @@ def compare(before: Frame, after: Frame, by: By = "tool", metric: str = "fault_r
 def _prepared(calls: Frame, metric: str, by: By) -> pl.DataFrame:
     calls = as_polars(calls, needs=["session_id", "is_error"])
     if metric != "error_rate":
-        calls = marked(calls) if metric == "retry_rate" else classified(calls)
-    with_groups(calls, by)  # a key that one side lacks is an error, not a group of nulls
+        calls = marked(calls, needs="is_retry") if metric == "retry_rate" else classified(calls)
+    keys_of(calls, by)  # a key that one side lacks is an error, not a group of nulls
     return calls
 
 

@@ -53,6 +53,8 @@ def from_messages(messages: Any, *, error_pattern: str | re.Pattern[str] | None 
     >>> rk.from_messages(messages).calls.select("tool", "input", "error_text").rows()
     [('weather', '{"city":"Olso"}', 'No city')]
     """
+    if isinstance(messages, Corpus) or hasattr(messages, "columns"):
+        raise TypeError("Expected a list of messages: a table goes straight to functions like retry_rates.")
     pattern = compiled(error_pattern)
     log = read_text(json.dumps(messages, default=_plain).encode())
     if not log.is_transcript and messages not in ([], ()):
@@ -62,6 +64,8 @@ def from_messages(messages: Any, *, error_pattern: str | re.Pattern[str] | None 
 
 
 def compiled(error_pattern: str | re.Pattern[str] | None) -> re.Pattern[str] | None:
+    if error_pattern == "":
+        raise ValueError('An empty error_pattern matches every result: give one such as "^Error", or None.')
     try:
         return None if error_pattern is None else re.compile(error_pattern)
     except (re.error, TypeError) as error:

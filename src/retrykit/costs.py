@@ -3,10 +3,11 @@
 import polars as pl
 
 from retrykit.episodes import members
-from retrykit.frames import By, Frame, as_corpus, as_polars
-from retrykit.groups import name_groups, number_groups
+from retrykit.frames import Frame, as_corpus, as_polars, classified, marked
+from retrykit.groups import By, name_groups, number_groups
 from retrykit.prices import Prices, price
 from retrykit.tables import Corpus
+from retrykit.turns import context_tokens
 
 _MEASURES = ("tokens", "dollars", "model_seconds", "tool_seconds")
 _CALL, _TURN, _EPISODE = ["thread_id", "seq"], ["thread_id", "turn"], ["thread_id", "episode"]
@@ -33,9 +34,8 @@ def costs(
     timed = _timed_calls(corpus.calls)
     turns = _measured_turns(corpus.turns, timed, prices)
     placed = timed.join(turns.select(*_TURN, "place"), on=_TURN).select(*_CALL, "place", "own_seconds")
-    attempts = members(corpus.calls if calls is None else as_polars(calls))
-    attempts, keys = number_groups(attempts, by)
-    faults = _faults(attempts, placed)
+    chosen, keys = number_groups(classified(marked(corpus.calls if calls is None else as_polars(calls))), by)
+    faults = _faults(members(chosen), placed)
     failed = turns[faults["place"]].select(
         (pl.col(_MEASURES[:-1]) / pl.col("calls")).name.prefix("failed_"),
         failed_tool_seconds=faults["own_seconds"],
@@ -82,7 +82,6 @@ def _measured_turns(turns: pl.DataFrame, timed: pl.DataFrame, prices: Prices | N
         .group_by(_TURN)
         .agg(tool_seconds=pl.when(own.count() > 0).then(own.sum()), overlap=overlap.sum())
     )
-    cached = pl.sum_horizontal("cache_read_tokens", "cache_write_tokens")
     waited = _seconds(pl.col("requested_at"), pl.col("at"))
     return (
         price(turns, prices)
@@ -94,7 +93,7 @@ def _measured_turns(turns: pl.DataFrame, timed: pl.DataFrame, prices: Prices | N
             "dollars",
             "tool_seconds",
             place=pl.int_range(pl.len()),
-            tokens=pl.col("input_tokens") + pl.col("output_tokens") + cached,
+            tokens=context_tokens() + pl.col("output_tokens"),
             model_seconds=(waited - pl.col("overlap").fill_null(0)).clip(lower_bound=0),
         )
     )

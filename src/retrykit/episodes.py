@@ -27,7 +27,7 @@ def episodes(calls: Frame, rule: str | None = None) -> pl.DataFrame:
     [(45, 2, 'recovered', 'offset: [447, 525] → 447, limit added')]
     """
     calls = as_polars(calls, needs=["thread_id", "seq", "turn", "tool", "is_error", "input"])
-    attempts = members(calls if rule is None else marked(calls, rule))
+    attempts = members(_with_retries(marked(calls, rule)))
     absent = [name for name in (*_PLACE, "error_text") if name not in attempts]
     attempts = attempts.with_columns(pl.lit(None, CALLS[name].dtype).alias(name) for name in absent)
     ends = calls.group_by("thread_id").agg(last_turn=pl.col("turn").max())
@@ -65,7 +65,7 @@ def recovery(calls: Frame, rule: str | None = None) -> pl.DataFrame:
     >>> by_attempt.select("attempt", "episodes", "recovered", "recovery_rate").rows()
     [(2, 2, 2, 1.0)]
     """
-    calls = marked(as_polars(calls, needs=["thread_id", "seq", "is_error"]), rule)
+    calls = _with_retries(marked(as_polars(calls, needs=["thread_id", "seq", "is_error"]), rule))
     chained = _chained(calls)
     session = "session_id" if "session_id" in calls else "thread_id"
     worked = pl.col("worked")
@@ -76,8 +76,6 @@ def recovery(calls: Frame, rule: str | None = None) -> pl.DataFrame:
         .join(chained.select(*_CALL, worked=~pl.col("is_error")), on=_CALL, how="left")
         .with_columns(group=pl.col("seq").rank("ordinal").over(_KEY).cast(pl.Int64) + 1)
     )
-    if calls["is_error"].all(ignore_nulls=False) and retries["worked"].has_nulls():
-        raise ValueError("These are only the failed calls, so none could recover: pass the others too.")
     tally = retries.group_by("group", "session").agg(
         pl.len(), trials=worked.count().cast(pl.Int64), events=worked.sum().cast(pl.Int64)
     )
@@ -103,6 +101,14 @@ def members(calls: Frame) -> pl.DataFrame:
     `episode` is the `seq` of its first failure, and `attempt` counts from 1.
     """
     return classified(_chained(marked(as_polars(calls, needs=["thread_id", "seq", "is_error"]))))
+
+
+def _with_retries(calls: pl.DataFrame) -> pl.DataFrame:
+    if calls["is_error"].all(ignore_nulls=False):
+        retries = calls.select("thread_id", seq="retry_seq").drop_nulls()
+        if retries.join(calls, on=_CALL, how="anti").height:
+            raise ValueError("These are only the failed calls, so none could recover: pass the others too.")
+    return calls
 
 
 def _chained(calls: pl.DataFrame) -> pl.DataFrame:

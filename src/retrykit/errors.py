@@ -19,6 +19,9 @@ CLASSES = (
     *("stale_read", "edit_mismatch", "too_large", "invalid_input", "harness", "transient", "auth"),
     *("check_failed", "not_found", "command_failed", "other"),
 )
+IS_FAULT = pl.col("is_error").cast(pl.Boolean) & ~pl.col("error_class").is_in(
+    [*STOPPED, "check_failed"]
+).fill_null(False)
 
 # A number counts as an HTTP status only after words like these, or before its reason phrase.
 _HTTP = (
@@ -355,18 +358,16 @@ def classify_errors(
     found = _decide(_with_context(distinct.rechunk()), searches)
     found = found.select("row", "class", signature=_signatures(found)).explode("row")
     blank = pl.repeat(None, calls.height, dtype=pl.String, eager=True)
-    classes = blank.clone().scatter(found["row"], found["class"])
-    return calls.with_columns(
-        error_class=classes,
-        is_fault=failed & ~classes.is_in([*STOPPED, "check_failed"]).fill_null(False),
-        error_signature=blank.scatter(found["row"], found["signature"]),
+    return calls.with_columns(error_class=blank.clone().scatter(found["row"], found["class"])).with_columns(
+        is_fault=IS_FAULT, error_signature=blank.scatter(found["row"], found["signature"])
     )
 
 
 def _checked(calls: Union[pl.DataFrame, "pd.DataFrame"]) -> pl.DataFrame:
     if not isinstance(calls, pl.DataFrame):
         if not hasattr(calls, "iloc"):
-            raise TypeError(f"Expected a DataFrame, such as corpus.calls, not {type(calls).__name__}.")
+            hint = ": call .collect() first" if hasattr(calls, "collect") else ""
+            raise TypeError(f"Expected a DataFrame, such as corpus.calls, not {type(calls).__name__}{hint}.")
         calls = pl.from_pandas(calls)
     if missing := [name for name in ("tool", "is_error", "error_text") if name not in calls.columns]:
         raise ValueError(f"No column {', '.join(missing)} in calls; it has {', '.join(calls.columns)}.")

@@ -1,11 +1,12 @@
 """What every analysis function does with its arguments first."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, TypeAlias, Union
 
 import polars as pl
 
-from retrykit.errors import classify_errors
+from retrykit.errors import IS_FAULT, classify_errors
 from retrykit.retries import mark_retries
 from retrykit.schema import CALLS, TURNS, dtypes
 from retrykit.tables import Corpus
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Frame: TypeAlias = Union[pl.DataFrame, "pd.DataFrame"]
-By: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr] | None
 
 _DTYPES = {
     **dtypes(CALLS | TURNS),
@@ -24,47 +24,61 @@ _DTYPES = {
 }
 
 
-def as_polars(frame: Frame, needs: Iterable[str] = (), name: str = "calls") -> pl.DataFrame:
-    """The frame in polars with its usual types, or an error that names the columns it lacks."""
+def as_table(frame: Frame, needs: Iterable[str], name: str) -> pl.DataFrame:
+    """The frame in polars, or an error that names the columns it lacks."""
     if isinstance(frame, Corpus):
-        raise TypeError(f"Expected a table but got a whole corpus: pass corpus.{name}.")
+        wanted = f"corpus.{name}" if name.isidentifier() else name
+        raise TypeError(f"Expected a table but got a whole corpus: pass {wanted}.")
     if not isinstance(frame, pl.DataFrame):
         if not hasattr(frame, "iloc"):
-            raise TypeError(f"Expected a polars or pandas DataFrame of {name}, not {type(frame).__name__}.")
+            hint = ": call .collect() first" if hasattr(frame, "collect") else ""
+            raise TypeError(f"Expected a polars or pandas DataFrame, not {type(frame).__name__}{hint}.")
         frame = pl.from_pandas(frame)
     if missing := [column for column in needs if column not in frame.columns]:
         raise ValueError(f"No column {', '.join(missing)} in {name}; it has {', '.join(frame.columns)}.")
-    # pandas turns integers with gaps into floats, and forgets the type of an empty column.
-    changed = [
-        column
-        for column, dtype in frame.schema.items()
-        if dtype != _DTYPES.get(column, dtype) and dtype != pl.Datetime
-    ]
-    return frame.cast({column: _DTYPES[column] for column in changed})
+    return frame
+
+
+def as_polars(frame: Frame, needs: Iterable[str] = (), name: str = "calls") -> pl.DataFrame:
+    """Calls or turns in polars, with the types that pandas or a CSV file may have lost."""
+    table = as_table(frame, needs, name)
+    changed = [column for column in table if column.dtype != _DTYPES.get(column.name, column.dtype)]
+    return table.with_columns(map(_restored, changed))
+
+
+def _restored(column: pl.Series) -> pl.Series:
+    dtype = _DTYPES[column.name]
+    if not column.count():
+        return pl.Series(column.name, dtype=dtype).clear(len(column))
+    if dtype != pl.Datetime:
+        return column.cast(dtype)
+    if column.dtype == pl.String:
+        with suppress(pl.exceptions.PolarsError):  # the user may have put a month's name there
+            return column.str.to_datetime(time_unit="us", time_zone="UTC")
+    return column
 
 
 def as_corpus(corpus: Corpus) -> Corpus:
     if not isinstance(corpus, Corpus):
         raise TypeError(f"Expected the whole corpus that rk.load returns, not {type(corpus).__name__}.")
-    return corpus
+    return Corpus(as_polars(corpus.calls), as_polars(corpus.turns, name="turns"), corpus.problems)
 
 
-def marked(calls: pl.DataFrame, rule: str | None = None) -> pl.DataFrame:
+def marked(calls: pl.DataFrame, rule: str | None = None, needs: str = "retry_seq") -> pl.DataFrame:
     """`calls` with retry marks: its own, unless it has none or a rule is named."""
     if rule is not None:
         return mark_retries(calls, rule=rule)
-    return calls if {"is_retry", "retry_seq"} <= set(calls.columns) else mark_retries(calls)
+    if needs in calls:
+        return calls
+    if "is_retry" in calls or "retry_seq" in calls:
+        raise ValueError(f"These calls are marked but have no {needs}: keep it, or call mark_retries again.")
+    return mark_retries(calls)
 
 
 def classified(calls: pl.DataFrame) -> pl.DataFrame:
-    """`calls` with error classes: its own, unless it has none."""
-    has_classes = {"error_class", "is_fault", "error_signature"} <= set(calls.columns)
-    return calls if has_classes else classify_errors(calls)
-
-
-def with_groups(frame: pl.DataFrame, by: By) -> tuple[pl.DataFrame, list[str]]:
-    """The frame with a column for each name or expression in `by`, and those columns' names."""
-    keys = [] if by is None else [by] if isinstance(by, str | pl.Expr) else list(by)
-    expressions = [pl.col(key) if isinstance(key, str) else key for key in keys]
-    as_polars(frame, needs=[name for key in expressions for name in key.meta.root_names()])
-    return frame.with_columns(expressions), [key.meta.output_name() for key in expressions]
+    """`calls` with `error_class`, `is_fault` and `error_signature`, each made only if it is missing."""
+    if "error_class" not in calls or ("error_signature" not in calls and "error_text" in calls):
+        fresh = classify_errors(calls).select("error_class", "error_signature")
+        calls = calls.hstack(fresh.drop(calls.columns, strict=False))
+    rest = {"is_fault": IS_FAULT, "error_signature": pl.lit(None, pl.String)}
+    return calls.with_columns(**{name: value for name, value in rest.items() if name not in calls})

@@ -1,15 +1,54 @@
-"""Numbers the groups that `by` makes, so that no key can overwrite a column that is being counted."""
+"""The groups that `by` makes. They are numbered, so that no key can overwrite a column being counted."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import polars as pl
 
-from retrykit.frames import By, with_groups
+from retrykit.frames import as_table
+
+By: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr] | None
+
+_OF_THE_OUTCOME = {
+    "is_error",
+    "is_fault",
+    "error_class",
+    "error_signature",
+    "error_text",
+    "exit_code",
+    "denial",
+}
+
+
+def keys_of(calls: pl.DataFrame, by: By) -> list[pl.Expr]:
+    """`by` as expressions, or an error that says what is wrong with it."""
+    keys = [] if by is None else list(by) if isinstance(by, Sequence) and not isinstance(by, str) else [by]
+    if wrong := [type(key).__name__ for key in keys if not isinstance(key, str | pl.Expr)]:
+        raise TypeError(f"by takes column names and polars expressions, not a {wrong[0]}.")
+    expressions = [pl.col(key) if isinstance(key, str) else key for key in keys]
+    as_table(calls, _roots(expressions), "calls")
+    return expressions
+
+
+def _roots(keys: list[pl.Expr]) -> list[str]:
+    return [name for key in keys for name in key.meta.root_names()]
+
+
+def splits_by_outcome(numbered: pl.DataFrame, by: By) -> bool:
+    """Whether the groups are made from how their calls ended, so that each can only be at 0% or 100%."""
+    if _OF_THE_OUTCOME.isdisjoint(_roots(keys_of(numbered, by))):
+        return False
+    failed = pl.col("is_fault" if "is_fault" in numbered else "is_error")
+    mixed = numbered.group_by("group").agg(mixed=failed.any() & ~pl.col("is_error").all())["mixed"]
+    return not mixed.any()
 
 
 def number_groups(calls: pl.DataFrame, by: By) -> tuple[pl.DataFrame, pl.DataFrame]:
     """`calls` plus `group`, numbered from 0 in the order of the keys; and the keys, a row per group."""
-    keyed, names = with_groups(calls, by)
-    if not names:
+    keys = keys_of(calls, by)
+    if not keys:
         return calls.with_columns(group=pl.lit(0, pl.Int64)), pl.DataFrame()
+    keyed, names = calls.with_columns(keys), calls.head(0).select(keys).columns
     number = keyed.select(pl.struct(names).rank("dense").cast(pl.Int64) - 1).to_series()
     return calls.with_columns(group=number), keyed.select(names)[number.arg_unique()].sort(names)
 

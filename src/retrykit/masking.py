@@ -98,8 +98,9 @@ def mask(frame: Frame) -> Frame:
     """
     if isinstance(frame, pl.DataFrame):
         return frame.with_columns(map(_mask_column, frame.iter_columns()))
-    if not hasattr(frame, "columns"):
-        raise TypeError(f"Expected a DataFrame, such as corpus.calls, not {type(frame).__name__}.")
+    if getattr(frame, "ndim", None) != 2:
+        hint = ": call .collect() first" if hasattr(frame, "collect") else ""
+        raise TypeError(f"Expected a DataFrame, such as corpus.calls, not {type(frame).__name__}{hint}.")
     return _mask_pandas(frame)
 
 
@@ -152,3 +153,10 @@ def _mask_pandas(frame: "pd.DataFrame") -> "pd.DataFrame":
     if masked.index.dtype.kind == "O" and len(masked):
         masked.index = masked.index.map(_mask_value)
     return masked
+
+
+def quoted(column: str, length: int = 120) -> pl.Expr:
+    """Transcript text on one short line. Masking comes first, since half a credential is not recognised."""
+    masked = pl.col(column).map_batches(lambda texts: mask(texts.to_frame()).to_series(), pl.String)
+    line = masked.str.replace_all(r"\s+", " ").str.strip_chars()
+    return pl.when(line.str.len_chars() > length).then(line.str.head(length - 1) + "…").otherwise(line)

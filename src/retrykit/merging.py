@@ -1,6 +1,7 @@
 """Joins what all the files say into one corpus: each call and response once, in order."""
 
 import re
+import warnings
 
 import polars as pl
 
@@ -9,6 +10,7 @@ from retrykit.schema import CALLS, PROBLEMS, TURNS
 from retrykit.tables import Corpus
 
 _TOKENS = [name for name in TURNS if name.endswith("_tokens")]
+_MANY_RESULTS = 50  # so many with no error at all suggest a mistyped pattern
 
 
 def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
@@ -175,6 +177,12 @@ def _finished(calls: pl.DataFrame, error_pattern: re.Pattern[str] | None) -> pl.
     if error_pattern is not None:
         unjudged = calls.select(pl.when(is_error.is_null()).then(text)).to_series()
         found = [None if result is None else bool(error_pattern.search(result)) for result in unjudged]
+        if unjudged.count() >= _MANY_RESULTS and not any(found):
+            warnings.warn(
+                f"error_pattern is in none of {unjudged.count():,} results, so all count as successes: "
+                "check it against calls['result_preview'].",
+                stacklevel=4,
+            )
         calls = calls.with_columns(is_error.fill_null(pl.Series(found, dtype=pl.Boolean)))
     return calls.with_columns(
         seq=pl.int_range(pl.len()).over("thread_id"),

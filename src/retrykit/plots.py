@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from retrykit.errors import CLASSES
-from retrykit.frames import Frame, as_polars, classified, marked
+from retrykit.frames import Frame, as_polars, as_table, classified, marked
 from retrykit.masking import mask_text
 from retrykit.tables import counted
 
@@ -190,7 +190,7 @@ def before_after(comparison: Frame, ax: "Axes | None" = None) -> "Axes":
     'Change in the rate, percentage points (95% interval)'
     """
     measures = ["before", "after", "difference", "low", "high", "verdict", "calls_before", "calls_after"]
-    table = as_polars(comparison, needs=measures, name="the result of rk.compare")
+    table = as_table(comparison, measures, "the result of rk.compare")
     if table["before"].is_null().all() and table["after"].is_null().all():
         return _message(ax, "No calls with a known outcome")
     notes = [
@@ -219,7 +219,7 @@ def recovery(recovery: Frame, ax: "Axes | None" = None) -> "Axes":
     """
     counts = ["attempt", "recovered", "episodes", "unknown"]
     measures = ["recovery_rate", "recovery_rate_low", "recovery_rate_high"]
-    table = as_polars(recovery, needs=counts + measures, name="the result of rk.recovery")
+    table = as_table(recovery, counts + measures, "the result of rk.recovery")
     if table["recovery_rate"].is_null().all():
         return _message(ax, "No retries with a known outcome")
     rows = table.select(counts).head(_MOST_ATTEMPTS).rows()
@@ -236,7 +236,7 @@ def _rates_table(rates: Frame, metric: str) -> tuple[pl.DataFrame, list[str]]:
     if metric not in _UNITS:
         raise ValueError(f"Unknown metric {metric!r}: choose from {', '.join(_UNITS)}.")
     needs = ["sessions", "calls", metric, f"{metric}_low", f"{metric}_high"]
-    table = as_polars(rates, needs=needs, name="the result of rk.retry_rates")
+    table = as_table(rates, needs, "the result of rk.retry_rates")
     return table, _keys(table, [*needs, *_COUNTS])
 
 

@@ -1,6 +1,7 @@
 """What each turn cost at list prices."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from numbers import Real
@@ -39,6 +40,10 @@ def price(turns: Frame, prices: Prices | None = None) -> pl.DataFrame:
     """
     turns = as_polars(turns, needs=["model", "input_tokens", "output_tokens"], name="turns")
     prices = _checked({} if prices is None else prices)
+    models = turns["model"].drop_nulls().unique().sort()
+    if prices and len(models) and prices.keys().isdisjoint(models):
+        known = ", ".join(models)
+        warnings.warn(f"No turn has a model that is named in prices; they have {known}.", stacklevel=2)
     dollars = pl.repeat(None, turns.height, dtype=pl.Float64, eager=True)
     for (model,), usage in _usage(turns).group_by("model"):
         parts = (

@@ -4,8 +4,8 @@ import polars as pl
 
 from retrykit import intervals
 from retrykit.errors import STOPPED
-from retrykit.frames import By, Frame, as_polars, classified, marked
-from retrykit.groups import name_groups, number_groups
+from retrykit.frames import Frame, as_polars, classified, marked
+from retrykit.groups import By, name_groups, number_groups, splits_by_outcome
 
 _KNOWN = pl.col("is_error").is_not_null()
 _RAN = _KNOWN & ~pl.col("error_class").is_in(list(STOPPED)).fill_null(False)
@@ -36,7 +36,7 @@ def retry_rates(calls: Frame, by: By = "tool", rule: str | None = None) -> pl.Da
     >>> rates.select("tool", "calls", "errors", "faults", pl.col("fault_rate").round(3)).rows()[:3]
     [('Edit', 19, 2, 1, 0.056), ('Bash', 20, 1, 1, 0.05), ('Read', 13, 0, 0, 0.0)]
     """
-    calls = classified(marked(as_polars(calls, needs=["session_id", "tool", "is_error"]), rule))
+    calls = classified(marked(as_polars(calls, needs=["session_id", "tool", "is_error"]), rule, "is_retry"))
     calls, keys = number_groups(calls, by)
     counts = {
         "sessions": pl.col("session_id").n_unique(),
@@ -60,7 +60,11 @@ def retry_rates(calls: Frame, by: By = "tool", rule: str | None = None) -> pl.Da
     table = table.sort(
         "faults", "fault_rate", "calls", "group", descending=[True] * 3 + [False], nulls_last=True
     )
-    table = name_groups(table.select("group", *counts, "^.*_rate.*$", note=_note()), keys)
+    table = table.select("group", *counts, "^.*_rate.*$", note=_note())
+    if splits_by_outcome(calls, by):
+        note = "Grouped by the outcome itself, so only the counts mean anything."
+        table = table.with_columns(pl.when(False).then(pl.col("^(error|fault)_rate.*$")), note=pl.lit(note))
+    table = name_groups(table, keys)
     times = [key.name for key in keys if key.dtype.is_temporal()]
     return table.sort(times, nulls_last=True, maintain_order=True) if times else table
 

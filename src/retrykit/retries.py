@@ -75,8 +75,8 @@ def _as_polars(calls: Frame) -> pl.DataFrame:
         return calls
     if hasattr(calls, "iloc"):
         return pl.from_pandas(calls)
-    hint = ": pass corpus.calls" if hasattr(calls, "calls") else ""
-    raise TypeError(f"Expected a polars or pandas DataFrame of calls, not {type(calls).__name__}{hint}.")
+    hint = ": call .collect() first" if hasattr(calls, "collect") else ""
+    raise TypeError(f"Expected a DataFrame, such as corpus.calls, not {type(calls).__name__}{hint}.")
 
 
 def _in_runs(calls: pl.DataFrame, inputs: bool) -> pl.DataFrame:

@@ -1,5 +1,7 @@
 """The three tables that a load returns."""
 
+import re
+import warnings
 from dataclasses import dataclass
 
 import polars as pl
@@ -27,8 +29,22 @@ class Corpus:
         >>> corpus.filter(pl.col("tool") == "Edit").calls.height
         56
         """
-        kept = pl.col("thread_id").is_in(self.calls.filter(expression)["thread_id"].implode())
+        try:
+            kept = pl.col("thread_id").is_in(self.calls.filter(expression)["thread_id"].implode())
+        except (pl.exceptions.SchemaError, pl.exceptions.InvalidOperationError) as error:
+            if not re.search(r"Datetime\('\w+'\)|date/datetime/time", str(error)):
+                raise
+            raise ValueError(
+                "Times are in UTC: compare with date(2026, 8, 1) or datetime(2026, 8, 1, 12, tzinfo=UTC)."
+            ) from None
         calls, turns = self.calls.filter(kept), self.turns.filter(kept)
+        by_time = isinstance(expression, pl.Expr) and "called_at" in expression.meta.root_names()
+        if by_time and (outside := calls.height - self.calls.filter(expression).height):
+            warnings.warn(
+                f"Whole threads are kept, and with them {counted(outside, 'call')} that the filter does not "
+                "match. For an exact period, filter the marked calls, and give them to costs as calls=.",
+                stacklevel=2,
+            )
         files = pl.concat([calls["path"], turns["path"]]).unique()
         return Corpus(calls, turns, self.problems.filter(pl.col("path").is_in(files.implode())))
 

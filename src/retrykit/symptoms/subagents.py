@@ -3,7 +3,7 @@
 import polars as pl
 
 from retrykit.errors import STOPPED
-from retrykit.inputs import quoted
+from retrykit.masking import quoted
 from retrykit.symptoms.log import Log, findings, first_of_each
 
 
