@@ -96,6 +96,66 @@ def test_a_log_that_is_overwritten_by_each_run(kept, tmp_path):
     assert (corpus.turns.height, corpus.turns["session_id"].n_unique()) == (4, 2)
 
 
+def write_lines(path, conversations):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("".join(json.dumps(messages) + "\n" for messages in conversations))
+    return path
+
+
+def test_conversations_with_no_id_count_once_wherever_they_move(kept, tmp_path):
+    chats = [chat(city) for city in ("Oslo", "Oslo", "Oslo", "Bergen", "Lyon")]
+    log = write_lines(tmp_path / "logs/run.jsonl", chats)
+    changes = [
+        lambda: None,
+        lambda: write_lines(log, chats[1:]),
+        lambda: (log.rename(log.with_name("run.1.jsonl")), write_lines(log, [])),
+        lambda: log.parent.rename(tmp_path / "moved"),
+    ]
+    for change in changes:
+        change()
+        corpus = rk.archive(kept, tmp_path)
+        assert (corpus.calls.height, corpus.turns.height, corpus.calls["session_id"].n_unique()) == (5, 10, 5)
+    write_lines(log, [chat("Lyon")])  # the first is still in its place, so this is another
+    assert rk.archive(kept, tmp_path).calls.height == 6
+
+
+def test_a_rerun_with_the_same_ids_and_another_result_is_another_conversation(kept, tmp_path):
+    *start, answer = chat("Oslo")
+    for messages in (chat("Oslo"), start, [*start, answer | {"content": "Sunny"}]):
+        calls = rk.archive(kept, write_lines(tmp_path / "run.jsonl", [messages])).calls
+    assert sorted(calls["result_preview"]) == ["Error: Oslo", "Sunny"]
+    assert calls["session_id"].n_unique() == 2
+
+
+@pytest.mark.parametrize("lines_left", [0, 4])
+def test_links_and_tokens_outlast_a_cut_and_later_updates(kept, logs, lines_left):
+    main = Session("m").use("toolu_t", "Task", {"subagent_type": "Plan"})
+    main.say(id="msg_x", usage={"output_tokens": 1}).prompt().prompt()
+    main.answer("toolu_t", toolUseResult={"agentId": "x"}).say(id="msg_x", usage={"output_tokens": 500})
+    Session("m", agentId="x").call("Grep").write(logs / "agent-x.jsonl")
+    whole = rk.archive(kept, main.write(logs / "m.jsonl").parent)
+    assert whole.calls.filter(agent_id="x")["agent_type"].item() == "Plan"
+    del main.records[lines_left:]
+    for _ in range(2):
+        rk.archive(kept, main.write(logs / "m.jsonl").parent)
+        assert_same(rk.load(kept), whole)
+        main.add("system")
+
+
+def test_a_manifest_that_lags_its_facts_deletes_nothing(kept, logs):
+    rk.archive(kept, logs)
+    (kept / "facts-1").rename(kept / "facts-2")
+    with pytest.raises(ValueError, match="is damaged"):
+        rk.archive(kept, logs)
+    assert (kept / "facts-2/calls.parquet").exists()
+
+
+def test_a_glob_that_matches_the_archive_leaves_it_unchanged(logs):
+    for _ in range(3):
+        rk.archive(logs / "kept", logs / "**")
+    assert (logs / "kept/facts-1").is_dir()
+
+
 def test_error_pattern_is_applied_but_not_kept(kept, tmp_path):
     (tmp_path / "run.json").write_text(json.dumps(chat("Oslo")))
     assert rk.archive(kept, tmp_path / "run.json", error_pattern="^Error").calls["is_error"].item() is True

@@ -114,6 +114,17 @@ def test_a_record_of_the_wrong_shape_is_a_problem(load, message):
     assert (corpus.calls.height, corpus.problems["line"].to_list()) == (2, [6])
 
 
+@pytest.mark.parametrize("start", [b'{"type":"user",\n\0\0', b'{"type":"user",\n{"type":"us\n'])
+def test_a_cut_first_line_is_not_taken_for_the_start_of_a_document(load, start):
+    assert load(start + WHOLE).calls["line"].to_list() == [n + start.count(b"\n") for n in (2, 4)]
+
+
+def test_no_depth_of_nesting_raises(load):
+    said = Session().prompt([{"type": "text", "text": "HOLE"}]).lines()[0]
+    nested = (said.replace(b'"HOLE"', b"[" * depth + b"]" * depth) for depth in range(800, 1600))
+    assert load(WHOLE + b"".join(nested)).calls.height == 2
+
+
 def test_a_large_line_loads(load):
     calls = load(b"".join(Session().call(result="x" * 13_000_000).lines())).calls
     assert calls["result_bytes"].to_list() == [13_000_000]

@@ -1,6 +1,7 @@
 """stream-json, the Anthropic Messages API and OpenAI Chat Completions."""
 
 import json
+import os
 from dataclasses import make_dataclass
 
 import pytest
@@ -208,6 +209,43 @@ def test_error_pattern_never_overrules_a_flag():
 def test_openai_conversations_are_never_copies_but_requests_repeat_history(load):
     assert load(CHAT, CHAT).calls["session_id"].value_counts()["count"].to_list() == [3, 3]
     assert load(*({"messages": CHAT[:n]} for n in (1, 4, 6))).calls["line"].to_list() == [2, 2, 3]
+
+
+def test_a_request_sent_again_with_another_end_adds_only_that_end(load):
+    aside = [{"role": "user", "content": "Done yet?"}, {"role": "assistant", "content": "No"}]
+    corpus = load(CHAT[:1], CHAT[:4], CHAT[:4] + aside, CHAT, CHAT)
+    assert (corpus.calls.height, corpus.turns.height, corpus.calls["session_id"].n_unique()) == (3, 4, 1)
+
+
+def test_one_conversation_that_is_extended_does_not_make_the_others_copies(load):
+    other = [{"role": "user", "content": "Other"}, asks("{}")]
+    assert load(other[:1], other, CHAT, CHAT).calls.height == 7
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [{"type": "conversation", "session_id": "s", "messages": TALK}],
+        [{"type": "message", "sessionId": "s", **message} for message in TALK],
+        [message | {"tool_calls": None} for message in TALK],
+    ],
+)
+def test_fields_of_ones_own_do_not_disguise_the_format(load, records):
+    assert load(*records).calls["is_error"].to_list() == [True, False, False]
+
+
+def test_a_copy_of_a_response_with_no_call_counts_once(load):
+    talk = [TALK[0], assistant(id="msg_1", usage={"output_tokens": 7})]
+    assert load(talk, talk).turns["output_tokens"].to_list() == [7]
+
+
+def test_runs_of_one_session_with_no_times_go_by_when_their_files_were_written(tmp_path):
+    runs = {"z": Session("1").call("A"), "a": Session("2").call("B").call("C")}
+    for second, (name, run) in enumerate(runs.items()):
+        path = tmp_path / f"{name}.jsonl"
+        path.write_text("".join(json.dumps(line) + "\n" for line in streamed(run)))
+        os.utime(path, (second, second))
+    assert rk.load(tmp_path).calls["tool"].to_list() == ["A", "B", "C"]
 
 
 def test_siblings_with_one_id_are_answered_in_order():

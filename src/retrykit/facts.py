@@ -20,7 +20,7 @@ _TIMES = ["ended_at", *(name for name, column in (CALLS | TURNS).items() if colu
 _DTYPES = {
     **dtypes(CALLS | TURNS),
     **dict.fromkeys(_TIMES, TEXT),
-    **dict.fromkeys(["key", "former_key", "turn_key", "part", "reason"], TEXT),
+    **dict.fromkeys(["key", "former_key", "turn_key", "part", "reason", "content"], TEXT),
     **dict.fromkeys(["place", "new_prompts", "records", "size", "modified"], COUNT),
     "is_transcript": FLAG,
 }
@@ -33,6 +33,7 @@ _THREAD = (
     "project",
     "ended_at",
     "records",
+    "content",
 )
 ANSWER = [name for name in Result.__struct_fields__ if name not in Call.__struct_fields__]
 _NO_ANSWER = SimpleNamespace(**dict.fromkeys(ANSWER))
@@ -56,6 +57,7 @@ def tabulate(logs: Iterable[Log]) -> Facts:
         rows["files"].append((path, size, modified, log.is_transcript))
         rows["problems"] += [(path, *problem) for problem in log.problems.items()]
         rows["paths"] += [path] * len(log.threads)
+        rows["modified"] += [modified] * len(log.threads)
         # With the file's state in their label, an archive can hold parts from several states of one file.
         state = digest(repr(log.file).encode())
         for number, thread in enumerate(log.threads):
@@ -80,7 +82,7 @@ def tabulate(logs: Iterable[Log]) -> Facts:
 
     return Facts(
         files=listed("files", "path", "size", "modified", "is_transcript"),
-        parts=table("parts", _THREAD, path=rows["paths"]),
+        parts=table("parts", _THREAD, path=rows["paths"], modified=rows["modified"]),
         turns=table("turns", Turn.__struct_fields__),
         calls=table("calls", Call.__struct_fields__, **_columns(rows["answers"], ANSWER)),
         strays=table("strays", Result.__struct_fields__),

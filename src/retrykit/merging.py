@@ -62,6 +62,7 @@ def _ranked(parts: pl.DataFrame) -> pl.DataFrame:
         "thread_id",
         -pl.col("records"),
         "path",
+        -pl.col("modified"),
         "part",
     ]
     # An archive and its sources, loaded together, hold the same parts.
@@ -101,21 +102,25 @@ def _turns(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
         .drop_nulls()
         .join(facts.calls.select(former_key="turn_key"), on="former_key", how="anti")
     )
+    # Times can run backwards, so they order only the pieces of a thread that lies in several files.
+    # A piece with no times goes by when its file was written, and then by its name.
+    reached = (pl.col("at").dt.epoch() * 1000).cum_max().forward_fill().backward_fill().over("rank")
     chosen = (
         copies.select("key", "at", "output_tokens", "stop_reason")
-        .hstack(_looked_up(copies["part"], parts.select("part", "rank", "thread_id", "path")))
+        .hstack(_looked_up(copies["part"], parts.select("part", "rank", "thread_id", "path", "modified")))
         .with_row_index("row")
         .filter(~pl.col("key").is_in(outgrown["former_key"].implode()))
-        # Times can run backwards, so they order only the pieces of a thread that lies in several files.
-        .with_columns(reached=pl.col("at").cum_max().forward_fill().over("rank"))
+        .with_columns(
+            reached=pl.coalesce(reached, "modified"), untimed=pl.when(reached.is_null()).then("path")
+        )
         .sort("rank", "row")
         .group_by("key", maintain_order=True)
         .agg(
-            pl.col("row", "thread_id", "path", "reached").first(),
+            pl.col("row", "thread_id", "path", "reached", "untimed").first(),
             pl.col("stop_reason").first(ignore_nulls=True),
             fullest_row=pl.col("row").get(pl.col("output_tokens").fill_null(-1).arg_max()),
         )
-        .sort("thread_id", "reached", maintain_order=True)
+        .sort("thread_id", "reached", "untimed", maintain_order=True)
     )
     return (
         copies[chosen["row"]]

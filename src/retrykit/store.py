@@ -139,6 +139,8 @@ def _commit(folder: Path, generation: int) -> None:
 
 def _tidy(folder: Path) -> None:
     current = folder / f"facts-{_generation(folder)}"
+    if current.name != "facts-0" and not current.is_dir():  # the others may be all that is left
+        raise ValueError(f"The archive {folder} is damaged (no {current.name}): restore it from a backup.")
     for staged in list(current.glob("finished-*")):
         staged.replace(folder / staged.name.removeprefix("finished-"))
     for generation in list(folder.glob("facts-*")):

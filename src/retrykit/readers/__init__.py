@@ -13,7 +13,7 @@ from retrykit.readers.records import Line, Records
 from retrykit.readers.rows import Thread, digest, encode
 from retrykit.sources import File
 
-READERS = (claude_code, stream_json, conversations)
+READERS = (conversations, claude_code, stream_json)
 
 _LINES_TO_RECOGNISE = 1000
 _BYTES_TO_RECOGNISE = 2**25
@@ -77,5 +77,5 @@ def _noting(lines: Iterator[Line], head: list[Line]) -> Iterator[Line]:
     for line in islice(lines, _LINES_TO_RECOGNISE):
         head.append(line)
         yield line
-        if (size := size + len(line[1])) > _BYTES_TO_RECOGNISE:
+        if (size := size + len(line[1])) > _BYTES_TO_RECOGNISE and len(head) > 1:
             return

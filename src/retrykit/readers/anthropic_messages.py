@@ -32,7 +32,8 @@ def add_message(thread: Conversation, line: int, record: dict[str, Any], model: 
 def _add_response(thread: Conversation, line: int, message: Message, blocks: list[Block]) -> None:
     first_key = next((_api_key(block, thread) or "" for block in blocks if block.type in _USES), None)
     thread.compacted = any(block.type == "compaction" for block in blocks)
-    turn = thread.respond(line, first_key, is_unique=bool(first_key))
+    api_id = message.id if (message.id or "").startswith("msg_") else None
+    turn = thread.respond(line, first_key, is_unique=bool(first_key), message_id=api_id)
     turn.model = message.model
     note_response(turn, message)
     for index, block in enumerate(blocks):

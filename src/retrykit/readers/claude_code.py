@@ -70,10 +70,8 @@ def recognises(record: Any) -> bool:
         return False
     if record.keys() & {"sessionId", "leafUuid", "snapshot"}:
         return True
-    return isinstance(record.get("message"), dict) and not record.keys() & {
-        "session_id",
-        "parent_tool_use_id",
-    }
+    is_message = record["type"] in ("user", "assistant") and isinstance(record.get("message"), dict)
+    return is_message and not record.keys() & {"session_id", "parent_tool_use_id"}
 
 
 def read(records: Records) -> list[Thread]:

@@ -9,6 +9,7 @@ import msgspec
 
 from retrykit.readers import anthropic_messages, openai_chat
 from retrykit.readers.records import Records
+from retrykit.readers.repair import TOO_DEEP
 from retrykit.readers.rows import Conversation, Thread, Unreadable, digest
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
@@ -23,14 +24,17 @@ def read(records: Records) -> list[Thread]:
     log = _Log(records)
     loose = None
     for number, record in records.decode(_DECODER):
-        if _is_message(record):
-            loose = loose or log.new_thread()
-            log.add_message(loose, number, record, None)
-        elif conversations := _conversations(record):
-            for messages, model in conversations:
-                log.add_conversation(number, messages, model)
-        elif record != []:
-            records.problems[number] = "neither a message nor a conversation"
+        try:
+            if _is_message(record):
+                loose = loose or log.new_thread()
+                log.add_message(loose, number, record, None)
+            elif conversations := _conversations(record):
+                for messages, model in conversations:
+                    log.add_conversation(number, messages, model)
+            elif record != []:
+                records.problems[number] = "neither a message nor a conversation"
+        except RecursionError:
+            records.problems[number] = TOO_DEEP
     return list(log.threads)
 
 
@@ -39,7 +43,9 @@ class _Log:
         self.records = records
         self.threads: list[Conversation] = []
         self.by_history: defaultdict[str, list[Conversation]] = defaultdict(list)
-        self.repeats_history = False
+        self.requested: set[Conversation] = set()  # those that are logged request by request
+        self.settled: dict[Conversation, str] = {}  # each one's history up to its latest result
+        self.by_settled: dict[str, Conversation] = {}
 
     def new_thread(self) -> Conversation:
         path = self.records.name
@@ -50,14 +56,31 @@ class _Log:
     def add_conversation(self, line: int, messages: list[Any], model: str | None) -> None:
         """One that extends an earlier one is its next request, and adds only what is new."""
         histories = list(accumulate(messages, _extended, initial=""))
-        # Two equal conversations are two, except in a log of requests, where one was sent again.
-        longest = len(messages) if self.repeats_history else len(messages) - 1
-        known = next((n for n in range(longest, 0, -1) if self.by_history.get(histories[n])), 0)
-        thread = self.by_history[histories[known]].pop() if known else self.new_thread()
-        self.repeats_history |= bool(known)
+        thread, known = self.continued(histories)
+        if known:
+            self.requested.add(thread)
+        thread.history = histories[known]
         self.by_history[histories[-1]].append(thread)
         for number, message in enumerate(messages[known:], known + 1):
+            results = len(thread.results)
             self.add_message(thread, number if self.records.is_document else line, message, model)
+            if len(thread.results) > results:
+                self.settled[thread], self.by_settled[thread.history] = thread.history, thread
+
+    def continued(self, histories: list[str]) -> tuple[Conversation, int]:
+        """The thread that these messages go on with, and how many of them it has."""
+        whole = len(histories) - 1
+        for known in range(whole - 1, 0, -1):
+            if self.by_history.get(histories[known]):
+                return self.by_history[histories[known]].pop(), known
+        # Two equal conversations are two, but a request may be sent again, as it was or with another end.
+        if (equal := self.by_history.get(histories[whole])) and equal[-1] in self.requested:
+            return equal.pop(), whole
+        for known in range(whole, 0, -1):
+            thread = self.by_settled.get(histories[known])
+            if thread and thread in self.requested and self.settled[thread] == histories[known]:
+                return thread, known
+        return self.new_thread(), 0
 
     def add_message(self, thread: Conversation, line: int, message: Any, model: str | None) -> None:
         thread.records += 1

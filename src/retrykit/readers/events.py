@@ -109,7 +109,8 @@ class EventThread(Thread):
 def spoken_text(content: str | list[Block] | None) -> str:
     if not isinstance(content, list):
         return content or ""
-    return "".join(str(json.loads(bytes(block.text).decode(errors="replace"))) for block in content)
+    texts = (bytes(block.text).decode(errors="replace") for block in content)
+    return "".join(json.loads(text) for text in texts if text.startswith('"'))
 
 
 def project_of(cwd: str) -> str:

@@ -43,7 +43,7 @@ class _Message(msgspec.Struct):
 
 
 def recognises(message: dict[str, Any]) -> bool:
-    has_calls = bool(message.keys() & {"tool_calls", "function_call"})
+    has_calls = bool(message.get("tool_calls") or message.get("function_call"))
     return has_calls or message.get("role") in ("tool", "function") or is_response(message)
 
 

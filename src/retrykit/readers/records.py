@@ -6,7 +6,7 @@ import json
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import IO, Any, Self, TypeVar
 
 import msgspec
@@ -35,10 +35,14 @@ class Records:
         head = list(islice((line for line in lines if not line[1].isspace()), 2))
         if head and head[0][1].startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             records.problems[None] = "the file is UTF-16: save it as UTF-8"
-        elif len(head) == 2 and _opens_document(head[0][1], head[1][1]):
-            records.lines, records.is_document = records._joined(chain(head, lines)), True
-        else:
-            records.lines, records.is_document = chain(head, lines), len(head) < 2
+            return records
+        is_indented = len(head) == 2 and _opens_document(head[0][1], head[1][1])
+        if is_indented:
+            head += islice(lines, 5)
+            # Inside a document, a comma would stand between two objects.
+            is_indented = not any(_is_whole(a) and _is_whole(b) for (_, a), (_, b) in pairwise(head))
+        records.lines = records._joined(chain(head, lines)) if is_indented else chain(head, lines)
+        records.is_document = is_indented or len(head) < 2
         return records
 
     def decode(
@@ -98,4 +102,8 @@ def _opens_document(first: bytes, second: bytes) -> bool:
         return False
     if first.startswith(b"["):
         return first[1:].lstrip()[:1] in b"[{"
-    return first.startswith(b"{") and not (second.startswith(b"{") and second.rstrip().endswith(b"}"))
+    return first.startswith(b"{") and not _is_whole(second)
+
+
+def _is_whole(line: bytes) -> bool:
+    return line.lstrip(b"\0").startswith(b"{") and line.rstrip().endswith(b"}")

@@ -84,6 +84,11 @@ class Thread:
     def thread_id(self) -> str:
         return self.session_id if self.agent_id is None else f"{self.session_id}/{self.agent_id}"
 
+    @property
+    def content(self) -> str | None:
+        """A digest of all of it, if only its place in a file names it: an archive follows it by this."""
+        return None
+
     def hear(self, at: str | None, *, from_person: bool) -> None:
         self._heard_at = at
         if from_person:
@@ -154,18 +159,26 @@ class Conversation(Thread):
     """A thread of API messages. It has no id of its own, so it is known by what was said in it."""
 
     history = ""  # a digest of the messages so far
+    has_own_id = False
 
-    def respond(self, line: int, first_call: str | None, *, is_unique: bool = False) -> Turn:
+    @property
+    def content(self) -> str | None:
+        hashes = "".join(result.result_hash for result in self.results.values())
+        return None if self.has_own_id else digest((self.history + hashes).encode())
+
+    def respond(
+        self, line: int, first_call: str | None, *, is_unique: bool = False, message_id: str | None = None
+    ) -> Turn:
         """The first call settles the session's id: alone, if the API gave it a unique one."""
         if first_call is not None and not self.calls:
-            provisional = self.session_id
             mark = digest((first_call if is_unique else self.history).encode())
-            self.session_id = f"conversation-{mark}" if is_unique else f"{provisional}-{mark[:8]}"
+            self.session_id = f"conversation-{mark}" if is_unique else f"{self.session_id}-{mark[:8]}"
+            self.has_own_id = is_unique
             for turn in self.turns:
-                turn.former_key, turn.key = turn.key, self.session_id + turn.key.removeprefix(provisional)
-        return self.start_turn(
-            first_call if first_call and is_unique else f"{self.session_id} {self.history}", line
-        )
+                turn.former_key, turn.key = turn.key, f"{self.session_id} {turn.key.rpartition(' ')[2]}"
+        # Before any call, only the API's id for the response can tell a copy.
+        scope = message_id if message_id and first_call is None and not self.calls else self.session_id
+        return self.start_turn(first_call if first_call and is_unique else f"{scope} {self.history}", line)
 
 
 encode = msgspec.json.Encoder().encode

@@ -29,7 +29,7 @@ _DECODER = msgspec.json.Decoder(_Line, strict=False)
 def recognises(record: Any) -> bool:
     return (
         isinstance(record, dict)
-        and "type" in record
+        and record.get("type") in ("system", "user", "assistant", "stream_event", "result")
         and bool(record.keys() & {"session_id", "parent_tool_use_id"})
     )
 

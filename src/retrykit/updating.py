@@ -1,0 +1,84 @@
+"""Which of an archive's facts stay when files are read again."""
+
+from pathlib import Path
+
+import polars as pl
+
+from retrykit.facts import Facts, concatenate
+
+_AMOUNTS = ("output_tokens", "new_prompts")
+_NAMES = ("session_id", "thread_id", "key", "former_key", "turn_key")
+
+
+def updated(old: Facts, new: Facts) -> Facts:
+    """What a file used to say is let go only where a file still says all of it."""
+    is_reread = pl.col("path").is_in(new.files["path"].implode())
+    earlier = old.parts.filter(is_reread)
+    said, says = _statements(old, earlier), _statements(new, new.parts)
+    most = says.group_by("path", "statement").agg(now=pl.max("amount"))
+    unsaid = said.join(most, on=["path", "statement"], how="left").filter(
+        pl.col("amount") > pl.col("now").fill_null(-1)
+    )
+    superseded = earlier.join(unsaid, on="part", how="anti")["part"]
+    dropped = pl.concat([superseded, _moved(old.parts, new.parts, earlier["part"], superseded)])
+    is_kept = ~pl.col("part").is_in(dropped.implode())
+    kept = Facts(*(table.filter(is_kept if "part" in table.columns else ~is_reread) for table in old))
+    return concatenate([_set_apart(kept, _overwritten(kept.parts, said, says)), new])
+
+
+def _statements(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
+    """A row for each thing that these parts say. Some have an `amount`, which a fuller file can raise."""
+    kinds: list[tuple[pl.DataFrame, list[str], str | None]] = [
+        (facts.turns, ["key"], None),
+        (facts.turns, ["former_key"], None),
+        (facts.calls, ["key"], None),
+        (facts.calls, ["key", "result_hash"], None),
+        (facts.calls, ["thread_id", "call_id", "result_hash"], None),
+        (facts.strays, ["thread_id", "call_id", "result_hash"], None),
+        (facts.parts.drop("path", "thread_id"), ["thread_id", "parent_call_id"], None),
+        (facts.parts.drop("path", "thread_id"), ["thread_id", "agent_type"], None),
+        *((facts.turns, [key], amount) for key in ("key", "former_key") for amount in _AMOUNTS),
+    ]
+    return pl.concat(
+        table.join(parts.select("part", "path", "thread_id"), on="part")
+        .select(
+            "part",
+            "path",
+            "thread_id",
+            statement=pl.concat_str(*columns, pl.lit(amount or ""), separator=" "),
+            is_amount=amount is not None,
+            amount=amount or pl.lit(0, pl.Int64),
+        )
+        .drop_nulls()
+        for table, columns, amount in kinds
+    )
+
+
+def _moved(old: pl.DataFrame, new: pl.DataFrame, reread: pl.Series, superseded: pl.Series) -> pl.Series:
+    """Conversations with no id that left their place and turned up in another, one for one."""
+    arrivals = new.drop_nulls("content")["content"].value_counts()
+    alike = old.join(arrivals, on="content")
+    gone = [path for path in alike["path"].unique() if not Path(path).exists()]
+    part = pl.col("part")
+    return (
+        alike.filter(part.is_in(reread.implode()) | pl.col("path").is_in(gone))
+        .sort(~part.is_in(superseded.implode()), part)
+        .filter(pl.int_range(pl.len()).over("content") < pl.col("count"))["part"]
+    )
+
+
+def _overwritten(parts: pl.DataFrame, said: pl.DataFrame, says: pl.DataFrame) -> pl.Series:
+    """Conversations with no id whose place another has taken: each says something that the other does not."""
+    parts = parts.drop_nulls("content")
+    said = said.join(parts, on="part", how="semi").filter(~pl.col("is_amount"))
+    says = says.filter(~pl.col("is_amount"))
+    lost, gained = (
+        a.join(b, on=["thread_id", "statement"], how="anti") for a, b in [(said, says), (says, said)]
+    )
+    return lost.join(gained, on="thread_id", how="semi")["part"]
+
+
+def _set_apart(facts: Facts, parts: pl.Series) -> Facts:
+    """Gives these parts names and keys of their own, so that nothing is taken for a copy of them."""
+    suffix = pl.when(pl.col("part").is_in(parts.implode())).then("~" + pl.col("part")).otherwise(pl.lit(""))
+    return Facts(*(table.with_columns(pl.col(n) + suffix for n in _NAMES if n in table) for table in facts))
