@@ -1,6 +1,9 @@
 """The opening of the notebooks on a user's own corpus: what was read, and what to fix first."""
 
 import os
+import re
+from datetime import timedelta
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -51,18 +54,20 @@ def overview(corpus: Corpus) -> Html:
     period = f", from {days.min()!s} to {days.max()!s}" if len(days) else ", with no times recorded"
     sessions = counted(calls["session_id"].n_unique(), "session")
     read = f"<b>{counted(calls.height, 'tool call')}</b> in {sessions}{period}."
+    source = Path(*os.path.commonprefix([file.parts for file in files])).name  # noqa: RUF071 (of parts)
+    if source:
+        read += " They were read from <code>{0}</code>."
     if calls.is_empty():
         read = "<b>No tool calls</b> were found, so there is nothing to measure."
     elif calls.filter("answered")["is_error"].has_nulls():
         read += (
             f" <b>The log does not say whether {calls['is_error'].null_count():,} of them failed.</b> Set"
-            " ERROR_PATTERN (for the report, RETRYKIT_ERROR_PATTERN) to match an error, such as ^Error."
+            " ERROR_PATTERN to match an error, such as ^Error."
         )
     if problems := corpus.problems.height:
-        read += (
-            f" Lines or files that could not be read: {problems:,}, listed in <code>corpus.problems</code>."
-        )
-    return join(*parts, say(read))
+        read += f" Lines or files that could not be read: {problems:,}, the commonest cause being “{{1}}”."
+    causes = corpus.problems["reason"].mode().sort()
+    return join(*parts, say(read, source, causes.first() or ""))
 
 
 def findings(corpus: Corpus, calls: pl.DataFrame, rates: pl.DataFrame, costs: pl.DataFrame) -> Html:
@@ -180,11 +185,12 @@ def _signatures(calls: pl.DataFrame) -> pl.DataFrame:
 
 def _card(rank: int, row: dict[str, Any], calls: pl.DataFrame, found: pl.DataFrame) -> Html:
     own = calls.filter(tool=row["tool"])
-    errors = _signatures(own)
+    errors, hit = _signatures(own), own.filter("is_fault")["session_id"].n_unique()
     rate, low, high = (percent(row[f"fault_rate{end}"]) for end in ("", "_low", "_high"))
     facts = (
         f"<b>{counted(row['faults'], 'fault')}</b>, or <b>{rate}</b> of its calls that ran (95% interval: "
-        f"{low} to {high}), over {counted(row['sessions'], 'session')}. {row['note'] or ''} {_drift(own)}"
+        f"{low} to {high}), in {hit:,} of the {counted(row['sessions'], 'session')} that used it. "
+        f"{row['note'] or ''} {_drift(own)}"
     )
     parts = [
         say('<b style="font-size:17px">{}. <code>{}</code></b>', rank, row["tool"]),
@@ -196,8 +202,20 @@ def _card(rank: int, row: dict[str, Any], calls: pl.DataFrame, found: pl.DataFra
             say(f"<i>And {rest['faults'].sum():,} more, with {counted(rest.height, 'other message')}.</i>")
         )
     if errors["faults"][0] > 1 and (remedy := _REMEDIES.get(errors["error_class"][0])):
-        parts.append(say("<b>For the first of these:</b> {}", remedy))
+        parts.append(say("<b>For the first of these:</b> {} {}", remedy, _absence(errors, own)))
     return _box(join(*parts, _case(errors, found, calls)), "0,114,178", tint=0)
+
+
+def _absence(errors: pl.DataFrame, calls: pl.DataFrame) -> str:
+    """A caution if the commonest error has been away for over a month in which the tool was used."""
+    if (last := errors["last_seen"][0]) is None:
+        return ""
+    days = calls["called_at"].dt.date()
+    if not (days > last + timedelta(30)).any():
+        return ""
+    return (
+        f"But it may be gone already: it is in none of the {counted(int((days > last).sum()), 'call')} since."
+    )
 
 
 def _drift(calls: pl.DataFrame) -> str:
@@ -238,16 +256,18 @@ def _case(errors: pl.DataFrame, found: pl.DataFrame, calls: pl.DataFrame) -> Htm
     if cases.is_empty():
         return join()
     case = cases.sort(pl.col("outcome") != "recovered", "rank", size, "thread_id", "seq").row(0, named=True)
-    failed = _input("Failed", case["failed_input"], RED)
+    failed = _input("Failed", case["failed_input"], case["working_input"], RED)
     if case["outcome"] != "recovered":
         worked = say("<i>No retry of these faults is known to have worked.</i>")
     elif case["working_input"] == case["failed_input"]:
         inside = pl.col("seq").is_between(case["seq"], case["last_seq"], closed="none")
         between = calls.filter(inside, thread_id=case["thread_id"], is_error=False)["tool"]
-        after = f", after {', '.join(between.unique(maintain_order=True))}" if len(between) else ""
-        worked = _box(say("<b>Worked</b><br>The same input{}.", after), GREEN)
+        after = (
+            f" Called in between: {', '.join(between.unique(maintain_order=True))}." if len(between) else ""
+        )
+        worked = _box(say("<b>Worked</b><br>The same input, sent again.{}", after), GREEN)
     else:
-        worked = _input("Worked", case["working_input"], GREEN)
+        worked = _input("Worked", case["working_input"], case["failed_input"], GREEN)
     # From below the folder that all share: enough to find the file, and no home folder in the page.
     folders = [Path(path).parent.parts for path in calls["path"].drop_nulls().unique()]
     shared = len(os.path.commonprefix(folders))  # noqa: RUF071 (of parts, not characters)
@@ -261,11 +281,27 @@ def _case(errors: pl.DataFrame, found: pl.DataFrame, calls: pl.DataFrame) -> Htm
     )
 
 
-def _input(title: str, text: str, colour: str) -> Html:
+def _input(title: str, text: str, other: str | None, colour: str) -> Html:
+    others = dict(shown_fields({"input": other}))
     fields = "".join(
-        f"<br><b>{as_code(name)}</b> {as_code(value)}" for name, value in shown_fields({"input": text})
+        f"<br><b>{as_code(name)}</b> {_marking_change(value, others.get(name, value), colour)}"
+        for name, value in shown_fields({"input": text})
     )
     return _box(Html(f'<p style="line-height:1.3"><b>{title}</b>{fields}</p>'), colour)
+
+
+def _marking_change(value: str, other: str, colour: str) -> str:
+    """A value as code, with the words tinted that differ from the other's, if it is a short line."""
+    if value == other or len(value) > 400 or "\n" in value:
+        return as_code(value)
+    words, others = (re.findall(r"[\w-]+|.", text[:400]) for text in (value, other))
+    pieces = [
+        (as_code("".join(words[start:end])), change != "equal")
+        for change, start, end, _, _ in SequenceMatcher(None, words, others, autojunk=False).get_opcodes()
+        if end > start
+    ]
+    tint = f'<span style="background:rgba({colour},.3)">'
+    return "".join(f"{tint}{piece}</span>" if differs else piece for piece, differs in pieces)
 
 
 def _box(content: Html, colour: str, tint: float = 0.09) -> Html:
