@@ -93,6 +93,19 @@ def test_short_sessions(run, tmp_path, session, words):
     assert "<b>better" not in run(FIX, source)
 
 
+@pytest.mark.parametrize(("calls_since", "is_said"), [(30, True), (3, False)])
+def test_an_error_is_said_to_be_gone_only_after_enough_calls(run, tmp_path, calls_since, is_said):
+    session = Session().prompt()
+    for name in ("git-sync", "gitsinc"):
+        session.call("Read", {"file_path": f"/{name}/a.py"}, error="File does not exist.")
+    session.call("Read", {"file_path": "/gitsync/a.py"}).wait(40 * 86400)
+    for _ in range(calls_since):
+        session.call("Read")
+    page = run(REPORT, session.write(tmp_path / "s.jsonl"))
+    assert ("may be gone already" in page) == is_said
+    assert re.findall(r'<span style="background[^>]*><code[^>]*>([^<]*)', page) == ["git-sync", "gitsync"]
+
+
 def test_a_log_with_no_outcomes_times_or_tokens(run, tmp_path):
     call = {"id": "a", "type": "function", "function": {"name": "book", "arguments": "{}"}}
     messages = [

@@ -2,7 +2,6 @@
 
 import os
 import re
-from datetime import timedelta
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
@@ -207,15 +206,12 @@ def _card(rank: int, row: dict[str, Any], calls: pl.DataFrame, found: pl.DataFra
 
 
 def _absence(errors: pl.DataFrame, calls: pl.DataFrame) -> str:
-    """A caution if the commonest error has been away for over a month in which the tool was used."""
-    if (last := errors["last_seen"][0]) is None:
+    """A caution if the commonest error has stayed away where its former rate would have brought five."""
+    last, faults = errors.select("last_seen", "faults").row(0)
+    since = int((calls["called_at"].dt.date() > last).sum()) if last else 0
+    if faults * since < 5 * (calls.height - since):
         return ""
-    days = calls["called_at"].dt.date()
-    if not (days > last + timedelta(30)).any():
-        return ""
-    return (
-        f"But it may be gone already: it is in none of the {counted(int((days > last).sum()), 'call')} since."
-    )
+    return f"But it may be gone already: it is in none of the {counted(since, 'call')} since."
 
 
 def _drift(calls: pl.DataFrame) -> str:

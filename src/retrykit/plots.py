@@ -128,11 +128,15 @@ def trend(rates: Frame, metric: str = "fault_rate", ax: "Axes | None" = None) ->
     ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
     if len(days) == 1:
         ax.set_xlim(days[0] - 3, days[0] + 3)
-    top = max(max(line[metric + "_high"].fill_null(line[metric])) for line in drawn) or 1
+    points = pl.concat(drawn).select(rate=metric, high=pl.coalesce(f"{metric}_high", metric)).to_numpy()
+    # The long bars of a few thin periods run off the top, rather than flatten all the rest.
+    usual = sorted(points[:, 1])[len(points) * 2 // 3]
+    top = min(points[:, 1].max(), max(1.3 * points[:, 0].max(), usual)) or 1
     ax.set_ylim(-0.02 * top, 1.04 * top)
     _percent(ax.yaxis)
+    cut = ", some cut off at the top" if points[:, 1].max() > 1.04 * top else ""
     shown = f"; the {len(drawn)} busiest of {len(lines)} groups" if len(lines) > len(drawn) else ""
-    ax.set_xlabel(f"Bars are 95% intervals; larger points have more calls{shown}", labelpad=16)
+    ax.set_xlabel(f"Bars are 95% intervals{cut}; larger points have more calls{shown}", labelpad=16)
     ax.set_ylabel(_UNITS[metric])
     ax.grid(axis="y", color=_FAINT)
     for handle in _legend(ax, marks, columns=2):
