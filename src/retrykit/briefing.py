@@ -251,7 +251,9 @@ def _case(errors: pl.DataFrame, found: pl.DataFrame, calls: pl.DataFrame) -> Htm
     cases = found.join(errors.with_row_index("rank"), on=["tool", "error_class", "error_signature"])
     if cases.is_empty():
         return join()
-    case = cases.sort(pl.col("outcome") != "recovered", "rank", size, "thread_id", "seq").row(0, named=True)
+    unchanged = pl.col("failed_input") == pl.col("working_input")  # a correction teaches more
+    order = [pl.col("outcome") != "recovered", "rank", unchanged, size, "thread_id", "seq"]
+    case = cases.sort(order).row(0, named=True)
     failed = _input("Failed", case["failed_input"], case["working_input"], RED)
     if case["outcome"] != "recovered":
         worked = say("<i>No retry of these faults is known to have worked.</i>")
