@@ -25,13 +25,21 @@ IS_FAULT = pl.col("is_error").cast(pl.Boolean) & ~pl.col("error_class").is_in(
 
 # A number counts as an HTTP status only after words like these, or before its reason phrase.
 _HTTP = (
-    r"(?:\bhttp(?:/[\d.]+)?(?: ?error)?|\bstatus(?:[ _]?code)?|\berror(?: code)?|\bresponse(?: code)?"
-    r"""|"code"|\bcode e|\breturned|\bresponded with)["':=( ]*"""
+    r"(?:\bhttp(?:/[\d.]+)?(?: ?error)?|\bstatus(?:[ _]?code)?(?: of)?|\berror(?: code)?"
+    r"""|\bresponse(?: code)?|"code"|\bcode e|\breturned|\bresponded with)["':=( ]*"""
+)
+_AFTER_STATUS = r"(?:[^\w. ]|\.?$|\. | (?:(?-i:[^a-z])|from|for|when|while|on|with|after))"  # not "500 rows"
+_REPLY = rf"\A(?:.{{0,50}}?{_HTTP})?"
+# What the harness stops is the call; "the order was cancelled by the user" is a tool's own news.
+_THE_CALL = (
+    r"(?:^\W*|: |\b(?:tool|call|use|request|operation|command|execution|action|edit|write|change|plan"
+    r"|permission|task|agent|question)s?\b.*\b)"
 )
 
 # (class, where to look, patterns). The first rule with a match decides. Each line is one regular
 # expression; case is ignored, and ^ and $ are the ends of a line. The places to look are:
-#   opening   the first line, unless a command wrote it: where the harness itself speaks
+#   opening   the first line, unless a command or a service wrote it: where the harness itself speaks
+#   reply     the first line of a message, if it gives a service's HTTP status or MCP error code
 #   message   the start of what a tool other than a shell returned
 #   output    what a shell command printed
 #   remarks   the same without indented lines, source code and search hits
@@ -46,11 +54,11 @@ RULES = (
         ^(?:not executed|skipped)\b.*\b(?:earlier|previous|sibling|parallel)\b
         ^(?:error: )?streaming fallback
     """),
-    ("rejected", "opening", r"""
+    ("rejected", "opening", rf"""
         ^(?:error: )?(?:the )?user (?:doesn.t|does not|did not|didn.t) (?:want|answer|approve)
         ^(?:error: )?(?:the )?user (?:rejected|declined|denied|refused|cancell?ed|aborted|interrupted)
         ^(?:the )?user (?:chose to|dismissed|skipped)
-        \b(?:rejected|declined|denied|cancell?ed|aborted|interrupted|stopped) by (?:the )?user
+        {_THE_CALL}(?:rejected|declined|denied|cancell?ed|aborted|interrupted|stopped) by (?:the )?user
         ^\[?(?:request|tool (?:use|call|execution)) (?:was )?(?:interrupted|rejected|did not complete)
         ^interrupted\b
         ^(?:mcp error -32001: )?(?:aborterror: )?(?:the|this) operation was aborted\.?$
@@ -64,8 +72,7 @@ RULES = (
         ^tool permission (?:request failed|stream closed)
     """),
     ("blocked", "opening", r"""
-        ^permission (?:to|for) .*\b(?:denied|required)
-        ^permission to use \w+ with command
+        ^(?:error: )?permission (?:(?:to|for) .*\b(?:denied|required)|to use \w+ with command)
         requested permissions? to
         \b(?:requires?|needs?|awaiting|pending) (?:explicit |manual |user |your )?approval
         \bapproval (?:is )?required|\bin your permission settings
@@ -73,7 +80,8 @@ RULES = (
         \bwas blocked\. for security
         \b(?:command|call|tool|action|operation|access|edit|write)s?\b.* (?:was|is|are|been) blocked
         ^\W*(?:error: )?(?:command |tool |action )?(?:blocked|blocking|block\])
-        \b(?:blocked|denied|refused|stopped) by (?:\S+ ){0,4}(?:hook|guard|polic|rule|sandbox|permiss|classif)
+        \b(?:blocked|denied|refused|stopped) by (?:\S+ ){0,4}(?:hook|guard|polic|sandbox|permiss|classif)
+        \b(?:deny|security|safety|project) rule|^(?:denied|refused|stopped) by .*\brule
         \b(?:pretooluse|permissionrequest):|\bhook (?:error|blocked|denied)|^\[.*\]: .*\bblock
         \bauto[- ]mode\b
         ^(?:this |compound )?(?:bash |powershell )?command (?:contains|uses|changes|appears|spawns|invokes)
@@ -122,7 +130,8 @@ RULES = (
         \bfailed to (?:spawn|launch)|command failed: .*cygpath
         \bcygpath: command not found|no suitable shell|shell snapshot|failed to create .*\bsandbox
         (?:working directory|shell cwd) .*\b(?:was deleted|no longer exists)
-        ^(?:error: )?not connected|\b(?:server|extension|client|browser)\b.*\b(?:not connected|disconnected)
+        ^(?:error: )?not connected|\b(?:server|extension|client|browser)\b.*\bnot connected
+        \b(?:mcp|extension|client|browser)\b.*\bdisconnected|\bserver\b.* (?:is|was|has) disconnected
         \bmcp error -32000: connection closed|^(?:error: )?(?:stream|transport) (?:is )?closed
         \bno (?:transport|lsp server|valid session)|^(?:mcp )?session (?:expired|not found)
         tool result missing due to internal error|\bcontainer_expired\b|failed to create worktree
@@ -166,8 +175,13 @@ RULES = (
         ^diff in \S+|--check-formatted|\^-+\^? SC\d{4}
         \.{5}failed$|\bmods/funs, found \d|coverage .*not (?:met|reached)
     """),
+    # A stated status wins over the words after it, but for the 403 with which some services limit rates.
+    ("transient", "reply", rf"{_REPLY}(?:408|429|5\d\d|403\b.*\brate[ _-]?limit(?:ed)?)\b"),
+    ("auth", "reply", rf"{_REPLY}40[13]\b"),
+    ("not_found", "reply", rf"{_REPLY}(?:404|410)\b"),
+    ("invalid_input", "reply", rf"{_REPLY}(?:400|422)\b"),
     ("transient", "remarks message", rf"""
-        {_HTTP}(?:408|429|5\d\d)(?:[^\w. ]|\.?$|\. | (?:[^a-z]|from|for|when|while|on|with|after))
+        {_HTTP}(?:408|429|5\d\d){_AFTER_STATUS}
         \b5\d\d server error
         \b(?:request timeout|too[ _]many[ _]requests|internal server error|bad gateway|gateway time-?out)\b
         \b(?:service|temporarily) unavailable|\boverloaded(?:_error|\W*$)
@@ -176,7 +190,7 @@ RULES = (
         \b(?:read|connect)timeout\b|\bdeadline[ _]exceeded
         \b(?:i/o|handshake|connection|read|request) timeout\b|\btimeout (?:of )?\d+ ?m?s exceeded
         \b(?:etimedout|econnreset|econnrefused|econnaborted|eai_again|enotfound|enetunreach|ehostunreach)\b
-        \bconnection (?:was )?(?:refused|reset|closed|aborted|lost|dropped)
+        \bconnection (?:was )?(?:refused|reset|closed|aborted|lost|dropped)|\bserver ?disconnected
         \bconnect(?:ion)?(?:refused|reset)?error\b
         socket hang up|network is unreachable|\b(?:could not|couldn.t|failed to|unable to|cannot) connect\b
         could not resolve host|temporary failure in name
@@ -431,8 +445,12 @@ def _places() -> dict[str, pl.Expr]:
     output = pl.when(only_prints).then(text.str.extract_all(own_words).list.join("\n")).otherwise(text)
     message = pl.when(~shell | by_harness).then(text.str.head(1500).str.replace("(?s)\nString: .*", ""))
     output = pl.when(shell).then(output)
+    first = text.str.head(600).str.extract(".*", 0)
+    has_status = first.str.contains(_any_of(rf"{_REPLY}[45]\d\d{_AFTER_STATUS}|\bmcp error -326\d\d"))
+    is_reply = ~shell & has_status & ~first.str.contains(r"(?i)\bhook\b|^(?:the user|permission to) ")
     return {
-        "opening": pl.when(code.is_null()).then(text.str.head(600).str.extract(".*", 0)),
+        "opening": pl.when(code.is_null(), ~is_reply).then(first),
+        "reply": pl.when(is_reply).then(first),
         "message": _without_names(message),
         "output": output,
         "remarks": _without_names(output.str.replace_all(_any_of(_QUOTED_CODE), "")),
@@ -488,6 +506,7 @@ def _signatures(errors: pl.DataFrame) -> pl.Series:
         pl.format("{}: exit code {}, no error message", last_program, code),
         text.str.extract(_any_of(_TELLING[0]), 0),
         "opening",
+        "reply",
     )
     rows = errors.select("class", "message", telling).rows()
     lines = pl.Series("line", [_gist(*row) for row in rows], pl.String)
