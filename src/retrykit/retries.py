@@ -221,13 +221,28 @@ def _match(failed: "_Input", later: "_Input", error: str) -> int:
     have_subjects = bool(failed.subjects and later.subjects)
     if have_subjects and not _covered(failed.subjects, later.subjects):
         return NO
+    pages = {call.texts.get("page", "") for call in (failed, later)}
+    if len(pages) == 2 and all(map(str.isdigit, pages)) and "page" not in _words(error[:300]):
+        return NO
     if "query" in both:
-        a, b = failed.roles["query"], later.roles["query"]
-        return SURE if a == b else LIKELY if _reworded(_words(a), _words(b)) else NO
+        return _match_queries(failed.roles["query"], later.roles["query"], error)
     if "place" in both:
         match = _match_places(failed, later, error)
         return min(match, _match_changes(failed, later)) if match and both & {"old", "new"} else match
-    return max(_match_fields(failed, later, error), LIKELY if have_subjects else NO)
+    # For a tool that makes something new, an id only says where: in which project or channel.
+    same_subject = have_subjects and _words(failed.tool.rpartition("__")[2]).isdisjoint(_MAKING_VERBS)
+    return max(_match_fields(failed, later, error), LIKELY if same_subject else NO)
+
+
+def _match_queries(a: str, b: str, error: str) -> int:
+    """The same search, reworded. SQL must keep its tables, unless the error names one."""
+    if a == b:
+        return SURE
+    if a.lstrip().lower().startswith(("select ", "select\n", "with ")):
+        old, new = (frozenset(re.findall(r"\bfrom\s+\W?([\w.]+)", sql.lower())) for sql in (a, b))
+        if not _covered(old, new) and not any(table in error[:300].lower() for table in old):
+            return NO
+    return LIKELY if _reworded(_words(a), _words(b)) else NO
 
 
 def _match_places(failed: "_Input", later: "_Input", error: str) -> int:
@@ -327,6 +342,7 @@ _ROLES = {
     for word in words.split()
 }
 _NAMING = {"id", "number", "key", "name", "or"}
+_MAKING_VERBS = {"create", "add", "new", "send", "post", "insert", "append"}
 _CHECKING = {"check", "verify", "confirm"}
 _LOOKING_VERBS = _CHECKING | {"get", "fetch", "find", "search", "show", "view", "read", "list", "inspect"}
 _RUNNING_VERBS = _CHECKING | {"run", "test", "try", "retry", "rerun", "re-run", "execute"}
@@ -654,7 +670,8 @@ def _covered(a: Words, b: Words, either_way: bool = True) -> bool:
 
 
 def _same_text(a: str, b: str) -> bool:
-    return a == b or _reworded(_words(a), _words(b)) or _respelt(a, b) or _reordered(a, b)
+    is_prose = " " in a + b  # two addresses share most of their words, and are no rewording
+    return a == b or (is_prose and _reworded(_words(a), _words(b))) or _respelt(a, b) or _reordered(a, b)
 
 
 def _reordered(a: str, b: str) -> bool:
