@@ -142,3 +142,12 @@ def test_an_argument_of_the_wrong_kind(corpus, slip, advice):
 
 def test_one_expression_for_several_keys(calls):
     assert_frame_equal(*(rk.retry_rates(calls, by=by) for by in (pl.col("tool", "model"), ["tool", "model"])))
+
+
+def test_calls_of_which_only_some_are_classified_or_marked(corpus):
+    early, late = corpus.calls.filter(tool="Edit"), corpus.calls.filter(tool="Bash")
+    stacked = pl.concat([rk.classify_errors(early), late], how="diagonal")
+    assert_frame_equal(rk.retry_rates(stacked), rk.retry_rates(pl.concat([early, late])))
+    assert_frame_equal(rk.episodes(stacked), rk.episodes(pl.concat([early, late])))
+    with pytest.raises(ValueError, match="Only some of these calls are marked"):
+        rk.retry_rates(pl.concat([rk.mark_retries(early), late], how="diagonal"))

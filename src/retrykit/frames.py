@@ -68,6 +68,8 @@ def marked(calls: pl.DataFrame, rule: str | None = None, needs: str = "retry_seq
     """`calls` with retry marks: its own, unless it has none or a rule is named."""
     if rule is not None:
         return mark_retries(calls, rule=rule)
+    if "is_retry" in calls and calls["is_retry"].has_nulls():
+        raise ValueError("Only some of these calls are marked: call mark_retries on each part, or on all.")
     if needs in calls:
         return calls
     if "is_retry" in calls or "retry_seq" in calls:
@@ -76,9 +78,20 @@ def marked(calls: pl.DataFrame, rule: str | None = None, needs: str = "retry_seq
 
 
 def classified(calls: pl.DataFrame) -> pl.DataFrame:
-    """`calls` with `error_class`, `is_fault` and `error_signature`, each made only if it is missing."""
-    if "error_class" not in calls or ("error_signature" not in calls and "error_text" in calls):
-        fresh = classify_errors(calls).select("error_class", "error_signature")
-        calls = calls.hstack(fresh.drop(calls.columns, strict=False))
-    rest = {"is_fault": IS_FAULT, "error_signature": pl.lit(None, pl.String)}
-    return calls.with_columns(**{name: value for name, value in rest.items() if name not in calls})
+    """`calls` with `error_class`, `is_fault` and `error_signature`, each made only where it is missing."""
+    if "error_class" not in calls or ("error_text" in calls and _has_unclassified(calls)):
+        calls = _filled(calls, classify_errors(calls).select("error_class", "error_signature"))
+    if "is_fault" not in calls or "is_error" in calls:
+        calls = _filled(calls, calls.select(is_fault=IS_FAULT))
+    return _filled(calls, calls.select(error_signature=pl.repeat(None, pl.len(), dtype=pl.String)))
+
+
+def _has_unclassified(calls: pl.DataFrame) -> bool:
+    """As when a classified table is stacked on one that is not."""
+    if "error_signature" not in calls:
+        return True
+    return "is_error" in calls and (calls["is_error"] & calls["error_class"].is_null()).any()
+
+
+def _filled(calls: pl.DataFrame, fresh: pl.DataFrame) -> pl.DataFrame:
+    return calls.with_columns(calls[new.name].fill_null(new) if new.name in calls else new for new in fresh)
