@@ -43,6 +43,15 @@ SECRETS = [
     f"client_secret = '{BODY}'",
     f"api_key: {BODY}",
     f"login --password {BODY}",
+    f"mcp__ghp_{BODY}__get",
+    f"\x1b[1;32m{KEY}\x1b[0m",
+    f"API key: {BODY.lower()}",
+    f'os.environ["API_KEY"] = "{BODY}"',
+    f'{{"name": "API_KEY", "value": "{BODY}"}}',
+    f"- name: DB_PASSWORD\n  value: {BODY}",
+    f"<password>{BODY}</password>",
+    f"postgres://me:{BODY[:9]}/{BODY[9:]}@db/orders",
+    f"docker login -u me -p {BODY} example.com",
     PEM,
     PEM[:60],
     PEM[40:],
@@ -82,6 +91,18 @@ def test_a_key_cut_anywhere_by_a_preview():
         session.call(result=f"{'.' * (199 - kept)} {KEY} {'.' * 500} {KEY} {'.' * (199 - kept)}")
     previews = session.load().calls.select("result_preview")
     assert sum(map(leaks, previews["result_preview"])) > 40
+    assert [text for text in rk.mask(previews)["result_preview"] if leaks(text)] == []
+
+
+@pytest.mark.parametrize(
+    "text", [f"Authorization: Bearer {BODY}", f'"STRIPE_KEY": "{BODY}"', f"eyJ{BODY}.eyJ{BODY}.{BODY}"]
+)
+def test_a_preview_that_cuts_off_what_names_a_secret(text):
+    session = Session()
+    for kept in range(len(BODY), len(text)):
+        session.call(result=f"{'.' * 500} {text} {'.' * (199 - kept)}")
+    previews = session.load().calls.select("result_preview")
+    assert all(map(leaks, previews["result_preview"]))
     assert [text for text in rk.mask(previews)["result_preview"] if leaks(text)] == []
 
 

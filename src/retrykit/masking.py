@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 MASK = "[masked]"
 
 # Inputs are JSON text, in which a word may follow an escaped newline and a quote may be escaped.
-_START = r"(?:(?-u:\b)|\\[nrt]|%[0-9A-F]{2})"
+_START = r"(?:(?-u:\b)|_|\\[nrt]|%[0-9A-F]{2}|\[[0-9;]*m)"  # the last is a colour code
 _QUOTE = r"""\\*["']"""
 _GAP = r"(?:\\*\n|\\+[nr]|[ \r])"
 _CUT = r"(?:\n|\\n)…(?:\n|\\n)"  # what stands between the head and the tail of a long result
@@ -34,9 +34,9 @@ _VENDORS = rf"""
 """
 _NAME = (
     r"(?i:passw(?:or)?d|passphrase|[_-]pass|[_-]pwd|secret|token|credentials?"
-    r"|(?:api|access|secret|private|account|auth|signing|encryption|master|license)[_-]?key(?:_base)?)"
+    r"|(?:api|access|secret|private|account|auth|signing|encryption|master|license)[ _-]?key(?:_base)?)"
 )
-_IS = " *(?::?=|:|=>) *"
+_IS = r"\]? *(?::?=|:|=>) *"
 _BARE = r"""[^\s"'`\\]"""
 # The first character of a value that is no variable, placeholder, structure or mask.
 _LITERAL = r"""(?:[^\s"'`\\$<{}\[\](=:,]|\$[a-z0-9])"""
@@ -45,6 +45,7 @@ _NO_WORD = (
 )
 _RANDOM = "(?:[a-z][A-Z][A-Za-z_-]*[0-9]|[0-9][A-Za-z_-]*[a-z][A-Z]|[A-Z][0-9]+[a-z]|[a-z][0-9]+[A-Z])"
 _TOKEN = "[A-Za-z0-9._~+/=-]"
+_CUT_NAME = f"{_CUT}(?:{_KEY}*(?:[ :=.]|{_QUOTE}){{1,4}}){{1,2}}"  # as in "…rer " for "Bearer "
 _PEM_LINE = rf"(?:[A-Za-z0-9+/=:,…]|-[A-Za-z0-9]|{_GAP}|[0-9]+[→\t])"
 
 # (what comes before it, the secret, and perhaps what comes after), applied in order.
@@ -58,9 +59,11 @@ _PATTERNS = (
     (_START, f"(?:sk-|gh[pousr]_|xox[a-z]-|AKIA|AIza|eyJ){_KEY}+", f"…|{_CUT}"),
     (r"://[^\s:/@]*:", f"[A-Za-z]{_BARE}*", _CUT),
     (_CUT, r"""[^\s/@"\\]+""", "@[A-Za-z0-9.-]+[:/]"),
+    (_CUT_NAME, f"{_KEY}*(?:{_RANDOM}{_KEY}{{8}}|[0-9a-f]{{20}}){_TOKEN}*"),
     (_CUT, f"{_KEY}*(?:{_RANDOM}|[A-Za-z0-9]{{16}}){_TOKEN}*"),
     # URLs, headers and command lines.
     (r"""://[^\s:/@"'\\]*:""", r"""[^\s/"'\\$\[][^\s/"'\\]*""", "@"),
+    (r"""://[^\s:/@"'\\]*:""", r"""[A-Za-z][^\s@"'\\]*""", "@"),  # with a slash, where no port can be meant
     ("://", f"{_KEY}{{20,}}", "@"),
     (f"[?&;](?:[A-Za-z_-]*(?:{_NAME}|[Ss]ignature)|key|sig|Pwd)=", rf"""{_LITERAL}[^\s"'`\\&;]{{3,}}"""),
     (
@@ -71,6 +74,7 @@ _PATTERNS = (
     ("(?i:cookie): ?", r"""[A-Za-z0-9_.-]+=[^\n"'\\]{8,}"""),
     (rf"curl [^\n|;]*?(?:-u|--user) (?:{_QUOTE})?[A-Za-z0-9_.@-]+:", f"{_LITERAL}{_BARE}*"),
     (r"mysql(?:dump)? (?:[^\n|;]*? )?-p", f"{_LITERAL}{_BARE}{{3,}}"),
+    (rf"(?:sshpass|(?:docker|podman) login(?: [^\n|;]*?)?) -p ?(?:{_QUOTE})?", f"{_LITERAL}{_BARE}*"),
     (f"--[a-z-]*(?:password|token|secret|api-key) (?:{_QUOTE})?", _NO_WORD),
     # A value under a telling name: quoted, in a variable, or unlike a word.
     (f'{_NAME}"?{_IS}"', rf'{_LITERAL}(?:[^"\\\n]|\\.){{2,}}'),
@@ -78,6 +82,8 @@ _PATTERNS = (
     (f"(?:_PASS|_PWD|SECRET|TOKEN|CREDENTIALS?|[A-Z]_KEY|APIKEY)=(?:{_QUOTE})?", f"{_LITERAL}{_BARE}{{2,}}"),
     ("(?i:passw(?:or)?d|passphrase)=|_PASSWORD: ", f"{_LITERAL}{_BARE}{{2,}}"),
     (f"{_NAME} ?[:=] ?", _NO_WORD),
+    (f"<[A-Za-z_:-]*{_NAME}>", f'{_LITERAL}[^<"\\\\\\n]*', "</"),
+    (rf"{_NAME}(?:{_QUOTE},|{_GAP}){_GAP}*(?:{_QUOTE})?[Vv]alue(?:{_QUOTE})?: ?(?:{_QUOTE})?", _NO_WORD),
 )
 _RULES = [f"({before})(?:{secret})({''.join(after)})" for before, secret, *after in _PATTERNS]
 _ANY_RULE = "|".join(_RULES)
