@@ -108,6 +108,10 @@ CASES = {
         "across prompts": (thread(A, A, PROMPT, A, A), [4]),
         "cycle of two is not also of four": (thread(*[A, B] * 7), [7]),
         "cycle of five": (thread(*[A, B, C, D, E] * 3), [3]),
+        "parallel calls in any order": (
+            thread(A, B | {"sibling": True}, B, A | {"sibling": True}, A, B | {"sibling": True}),
+            [3],
+        ),
         "cycle of six": (thread(*[A, B, C, D, E, F] * 3), []),
         "cycle not finished": (thread(A, B, A, B, A), []),
         "runs inside a cycle": (thread(*[A, A, A, A, B] * 3), [3]),
@@ -128,6 +132,8 @@ CASES = {
     },
     "unchanged_retry": {
         "at once": (thread(MISSING, MISSING), [1]),
+        "new request id": (thread(*[call(error=f"HTTP 404 (request req_{n}f3a9)") for n in (1, 2)]), [1]),
+        "another error": (thread(MISSING, call(id=1, error="403 Forbidden")), []),
         "after a look": (thread(MISSING, A, MISSING), [1]),
         "after a repair": (thread(MISSING, call("create_order", id=1), MISSING), []),
         "after a prompt": (thread(MISSING, PROMPT, MISSING), []),
@@ -159,6 +165,8 @@ CASES = {
         "json": (thread(call(result='{"error": {"code": 7}}')), [1]),
         "pipe": (thread(bash("git push 2>&1 | tail -5", result="fatal: no upstream")), [1]),
         "reader's own failure": (thread(call("read_file", path="a.txt", result="Error: no a.txt here")), [1]),
+        "mcp": (thread(call(result="MCP error -32602: Invalid arguments")), [1]),
+        "a tally": (thread(call(result="Failed: 0, Passed: 12")), []),
         "no error in json": (
             thread(call(result='{"error": null, "id": 1}'), call(result='{"errors": []}')),
             [],
@@ -262,6 +270,7 @@ CASES = {
     },
     "repeated_compaction": {"three times": (compacted(3), [3]), "twice": (compacted(2), [])},
     "duplicate_work": {
+        "at once, in opposite orders": (subagents([A, B, C, D], [D, C, B, A]), [4]),
         "same reads": (subagents(reads(*"abcd"), reads(*"abcde"), apart=1), [4]),
         "small share": (subagents(reads(*"abcd"), reads(*"abcdefghi"), apart=1), []),
         "files changed": (subagents(reads(*"abcd"), reads(*"abcd", result="new"), apart=60), []),

@@ -87,7 +87,7 @@ def test_nothing_keeps_the_schema():
     [
         ([{"name": "book", "input_schema": {"type": "text"}}], r"schema of 'book' is invalid at \$.type"),
         ([{"name": "book", "input_schema": "object"}], "schema of 'book' is invalid"),
-        ([{"name": "book", "input_schema": {"pattern": "("}}], "schema of 'book' is invalid"),
+        ([{"name": "book", "input_schema": {"pattern": r"\p{L}"}}], r"cannot run the pattern at \$.pattern"),
         ([{"name": "book", "input_schema": {"$ref": "#"}}], "refers to itself"),
         ([{"name": "book", "input_schema": {"$ref": "#/$defs/gone"}}], "which is not in it"),
         (["book"], r"tools\[0\] is no tool definition"),

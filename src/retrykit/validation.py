@@ -90,6 +90,10 @@ def _validator(name: str, schema: Any) -> "Validator":
     try:
         draft.check_schema(schema)
     except SchemaError as error:
+        if error.validator_value == "regex":
+            raise ValueError(
+                f"Python's re cannot run the pattern at {error.json_path} of {name!r}: reword or remove it."
+            ) from None
         raise ValueError(f"The schema of {name!r} is invalid at {error.json_path}: {error.message}") from None
     # Without a registry of its own, a validator fetches a remote $ref from the network.
     return draft(schema, registry=Registry(), format_checker=draft.FORMAT_CHECKER)

@@ -10,7 +10,7 @@ _WAS_RETRIED = r"(?i)\bafter ([2-9]|\d\d+) (attempts|tries|retries)|\bretried \d
 # Only at the start of a result: further down, it is as likely to be text about errors.
 _OPENS_AS_ERROR = (
     r"^\s*(?:(?i:error|fatal|exception|failed)(?::|\s+(?:[45]\d\d\b|while |to |[a-z]+ing [^\n.]*:))"
-    r"|[\w.]*[a-z](?:Error|Exception):|(?:API|HTTP) ?Error\b|An error occurred|<tool_use_error>"
+    r"|[\w.]*[a-z](?:Error|Exception):|(?:API|HTTP) ?Error\b|An error occurred|<tool_use_error>|MCP error -\d"
     r"|Traceback \(most recent call last\)|(?:HTTP(?:/[\d.]+)? [45]\d\d\b|[45]\d\d (?:Client|Server) Error)"
     r"""|\{\s*["'](?:errors?["']:\s*(?:["'][^"']|\{\s*["']|\[\s*["'{]|[tT]rue)"""
     r"""|(?:ok|success)["']:\s*[fF]alse|status["']:\s*["']error["']))"""
@@ -48,7 +48,8 @@ def hidden_error(log: Log) -> pl.DataFrame:
     is_about_file = result.str.contains(pl.col("file"), literal=True) & ~result.str.contains(r"\n\S")
     is_probe = command.is_not_null() & result.str.starts_with("HTTP/")  # the status is what curl -i asks for
     rows = log.calls.filter(pl.col("is_error").ne_missing(True), result.str.contains(_OPENS_AS_ERROR))
-    rows = rows.filter(~shows_text | is_about_file, ~is_probe, ~pl.col("is_polling"))
+    is_tally = result.str.contains(r"^\s*\w+: *0(,|\s*$|\s+\w+:)")  # "Failed: 0, Passed: 12"
+    rows = rows.filter(~shows_text | is_about_file, ~is_probe, ~is_tally, ~pl.col("is_polling"))
     advice = (
         pl.when(pl.col("is_error").is_null())
         .then(pl.lit("This log has no error flag: load it with error_pattern=, so that such calls count."))

@@ -15,7 +15,9 @@ IS_EMPTY = pl.col("result_preview").str.contains(
 def loop(log: Log) -> pl.DataFrame:
     """The same whole input gets the same result time after time, alone or in a cycle of calls."""
     step = pl.struct("thread_id", "tool", "input_hash", "result_hash", "is_error").hash()
-    steps = log.calls.select(
+    # Parallel calls have no order, so each turn's are put in the order in which they were first made.
+    calls = log.calls.sort(pl.col("thread_id").rle_id(), "turn", pl.col("seq").min().over(step), "seq")
+    steps = calls.select(
         "is_error",
         "prompt",
         step=pl.when(pl.col("result_hash").is_not_null(), ~pl.col("is_polling")).then(step),
@@ -28,11 +30,11 @@ def loop(log: Log) -> pl.DataFrame:
         .sort("start", "end", descending=[False, True])
         .filter(pl.col("end") > pl.col("end").cum_max().shift(fill_value=0))  # not inside a longer loop
     )
-    tools = log.calls["tool"].to_list()
+    tools = calls["tool"].to_list()
     cycles = [
         " → ".join(tools[start : start + n]) for start, n in loops.select("start", "period").iter_rows()
     ]
-    rows = log.calls[loops["start"]].with_columns(
+    rows = calls[loops["start"]].with_columns(
         *loops.select("period", "count", "last_prompt"), cycle=pl.Series(cycles, dtype=pl.String)
     )
     what = (
@@ -79,7 +81,8 @@ def _periodic(steps: pl.DataFrame, period: int) -> pl.DataFrame:
 def unchanged_retry(log: Log) -> pl.DataFrame:
     """An error that waiting cannot cure is tried again as it was, and comes back."""
     is_permanent = pl.col("is_fault") & ~pl.col("error_class").is_in(["transient", "harness"])
-    rows = _repeated(log.calls).filter(is_permanent, pl.col("result_hash") == pl.col("next_result_hash"))
+    comes_back = pl.col("error_signature") == pl.col("next_error_signature")  # perhaps with a new request id
+    rows = _repeated(log.calls).filter(is_permanent, comes_back)
     return findings(
         first_of_each(rows, "action"),
         pl.format("Sent again unchanged after {}: {}", quoted("error_text"), quoted("input")),
@@ -106,7 +109,7 @@ def _repeated(calls: pl.DataFrame) -> pl.DataFrame:
     """Calls that a later turn makes again, before the person speaks or anything else is changed."""
     calls = calls.with_columns(earlier_changes=pl.col("changes").shift(fill_value=0))
     same = ["thread_id", "prompt", "action"]
-    following = pl.col("turn", "result_hash", "earlier_changes").shift(-1).over(same).name.prefix("next_")
+    following = pl.col("turn", "error_signature", "earlier_changes").shift(-1).over(same).name.prefix("next_")
     return (
         calls.filter(pl.struct(same).is_duplicated())
         .with_columns(following)

@@ -8,10 +8,11 @@ from retrykit.symptoms.log import Log, findings, first_of_each
 
 
 def duplicate_work(log: Log) -> pl.DataFrame:
-    """Much of what a subagent does, another has done already, with the same result."""
+    """Much of what a subagent does, one that began before it does too, with the same result."""
     same = ["session_id", "action", "result_hash"]
     rows = (
         _by_the_clock(log.calls.filter("answered", ~pl.col("is_polling")))
+        .sort(pl.col("clock").min().over("thread_id"), "thread_id", maintain_order=True)
         .unique(["thread_id", *same], keep="first", maintain_order=True)
         .with_columns(calls=pl.len().over("thread_id"), other=pl.col("agent_id").first().over(same))
         .filter(pl.col("other") != pl.col("agent_id"))
@@ -22,7 +23,7 @@ def duplicate_work(log: Log) -> pl.DataFrame:
             count >= limits.duplicate_calls, count >= limits.duplicate_share * pl.col("calls")
         ),
         pl.format(
-            "Other subagents had made {} of its {} distinct calls, such as {} in {}",
+            "Other subagents also made {} of its {} distinct calls, such as {} in {}",
             count,
             "calls",
             quoted("input"),
