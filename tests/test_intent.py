@@ -238,7 +238,7 @@ CASES = [
         "mcp__db__run",
         "Timed out",
         {"sql": "SELECT count(*) FROM users"},
-        {"sql": "SELECT count(id) FROM users"},
+        {"sql": "SELECT count(*) FROM shop.users"},
         {"sql": "SELECT count(*) FROM orders"},
     ),
     (

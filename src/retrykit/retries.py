@@ -239,7 +239,7 @@ def _match_queries(a: str, b: str, error: str) -> int:
     if a == b:
         return SURE
     if a.lstrip().lower().startswith(("select ", "select\n", "with ")):
-        old, new = (frozenset(re.findall(r"\bfrom\s+\W?([\w.]+)", sql.lower())) for sql in (a, b))
+        old, new = (frozenset(re.findall(r"\bfrom\s+(?:\S+\.)?\W?(\w+)", sql.lower())) for sql in (a, b))
         if not _covered(old, new) and not any(table in error[:300].lower() for table in old):
             return NO
     return LIKELY if _reworded(_words(a), _words(b)) else NO
