@@ -47,6 +47,14 @@ class Facts(NamedTuple):
     strays: pl.DataFrame  # results whose call is not in the same part
     problems: pl.DataFrame
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Compressed to a third, since a worker waits while its result goes down the pipe."""
+        return _unpacked, tuple(table.write_ipc_stream(None, compression="lz4").getvalue() for table in self)
+
+
+def _unpacked(*tables: bytes) -> Facts:
+    return Facts(*map(pl.read_ipc_stream, tables))
+
 
 def tabulate(logs: Iterable[Log]) -> Facts:
     """One batch for `concatenate`, with its times still as text."""
