@@ -86,7 +86,9 @@ _PATTERNS = (
     (rf"{_NAME}(?:{_QUOTE},|{_GAP}){_GAP}*(?:{_QUOTE})?[Vv]alue(?:{_QUOTE})?: ?(?:{_QUOTE})?", _NO_WORD),
 )
 _RULES = [f"({before})(?:{secret})({''.join(after)})" for before, secret, *after in _PATTERNS]
-_ANY_RULE = "|".join(_RULES)
+# One search for all the rules outgrows the regex engine's cache, and takes twice as long as these two.
+_AT_A_CUT = "|".join(rule for rule in _RULES if _CUT in rule)
+_ELSEWHERE = "|".join(rule for rule in _RULES if _CUT not in rule)
 
 
 @overload
@@ -117,7 +119,7 @@ def mask_text(text: str) -> str:
 def _mask_strings(texts: pl.Series) -> pl.Series:
     if re.search(f"{_NAME}$", texts.name):  # a field of an input, made into a column
         return texts.str.replace("(?s).+", MASK)
-    suspects = texts.str.contains(_ANY_RULE).arg_true()
+    suspects = (texts.str.contains(_AT_A_CUT) | texts.str.contains(_ELSEWHERE)).arg_true()
     if suspects.is_empty():
         return texts
     masked = texts.gather(suspects)
