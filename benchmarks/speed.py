@@ -67,10 +67,12 @@ def run(*command: str | Path) -> tuple[Run, str]:
         [sys.executable, "-Wignore", *command], stdout=subprocess.PIPE, stderr=subprocess.PIPE
     )
     for tick in range(sys.maxsize):
-        with suppress(psutil.NoSuchProcess):
-            if tick % 25 == 0:
+        if tick % 25 == 0:
+            with suppress(psutil.NoSuchProcess):
                 family = [process, *process.children()]
-            peak = max(peak, *(member.memory_info().rss for member in family))
+        for member in family:
+            with suppress(psutil.NoSuchProcess):  # the workers end before the parent is at its largest
+                peak = max(peak, member.memory_info().rss)
         with suppress(subprocess.TimeoutExpired):
             output, errors = process.communicate(timeout=0.02)
             break
