@@ -160,10 +160,7 @@ class _Transcript:
         at, message = line.timestamp, line.message
         if message is None:
             raise Unreadable(f"a line of type {line.type} without a message")
-        thread.records += 1
-        if at and at > thread.ended_at:
-            thread.ended_at = at
-        stamp = at or line.uuid or f"{self.path}:{number}"
+        stamp = thread.note_line(self.path, number, at, line.uuid)
         if line.type == "assistant":
             if not line.is_api_error_message:
                 thread.assistant(number, message, at, stamp)

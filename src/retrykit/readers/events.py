@@ -27,14 +27,19 @@ _NOT_THE_PERSON = (
 
 
 class EventThread(Thread):
-    """`stamp` tells a line from others that reuse its ids, and is the same in a copy of the line."""
-
     def __init__(self, format: str, session_id: str, agent_id: str | None) -> None:
         super().__init__(session_id, agent_id)
         self.format = format
         self._turns_by_id: dict[str | None, Turn] = {}
         self._latest: Turn | None = None
         self._latest_calls: dict[str, bool] = {}  # the latest turn's call ids, and whether answered
+
+    def note_line(self, path: str, line: int, at: str | None, uuid: str | None) -> str:
+        """Count a line, and return its stamp: the same in a copy, but not in a line that reuses its ids."""
+        self.records += 1
+        if at and at > self.ended_at:
+            self.ended_at = at
+        return at or uuid or f"{path}:{line}"
 
     def assistant(self, line: int, message: Message, at: str | None, stamp: str) -> None:
         """Add one line of a response."""

@@ -50,10 +50,8 @@ def read(records: Records) -> list[Thread]:
             thread.compacted = True
         elif line.message and line.type in ("user", "assistant"):
             if run_is_new and line.type == "assistant" and agent_id is None:
-                thread.new_prompts, run_is_new = (
-                    thread.new_prompts or 1,
-                    False,
-                )  # a run's prompt is seldom logged
+                thread.new_prompts = thread.new_prompts or 1  # a run's prompt is seldom logged
+                run_is_new = False
             thread.version = version
             try:
                 _add_message(thread, number, line, line.message, records.name)
@@ -68,9 +66,7 @@ def _holds_a_message(record: Any) -> bool:
 
 def _add_message(thread: EventThread, number: int, line: _Line, message: Message, path: str) -> None:
     at = line.timestamp
-    stamp = at or line.uuid or f"{path}:{number}"
-    thread.records += 1
-    thread.ended_at = max(thread.ended_at, at or "")
+    stamp = thread.note_line(path, number, at, line.uuid)
     if line.type == "assistant":
         thread.assistant(number, message, at, stamp)
     else:
