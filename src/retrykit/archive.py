@@ -43,12 +43,12 @@ def archive(
                 f"{others[0]} is an archive, not a source: open several with rk.load(one, other)."
             )
         unchanged = set(files.drop_nulls("is_transcript").select("path", "size", "modified").iter_rows())
-        corpus = None
+        facts, corpus = None, None
         own = f"{folder.resolve()}{os.sep}"  # a glob can match the archive's own files
         if changed := [f for f in found.files if f not in unchanged and not f.path.startswith(own)]:
             facts = updated(store.read_facts(folder), read_files(changed, executor))
             corpus, files = merge(facts), facts.files
             store.write(folder, facts, corpus)
         if pattern:
-            corpus = merge(store.read_facts(folder), pattern)
+            corpus = merge(facts or store.read_facts(folder), pattern)
         return reported(corpus or store.read_corpus(folder), files, found)

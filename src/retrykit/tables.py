@@ -30,16 +30,17 @@ class Corpus:
         56
         """
         try:
-            kept = pl.col("thread_id").is_in(self.calls.filter(expression)["thread_id"].implode())
+            matches = self.calls.filter(expression)["thread_id"]
         except (pl.exceptions.SchemaError, pl.exceptions.InvalidOperationError) as error:
             if not re.search(r"Datetime\('\w+'\)|date/datetime/time", str(error)):
                 raise
             raise ValueError(
                 "Times are in UTC: compare with date(2026, 8, 1) or datetime(2026, 8, 1, 12, tzinfo=UTC)."
             ) from None
+        kept = pl.col("thread_id").is_in(matches.implode())
         calls, turns = self.calls.filter(kept), self.turns.filter(kept)
         by_time = isinstance(expression, pl.Expr) and "called_at" in expression.meta.root_names()
-        if by_time and (outside := calls.height - self.calls.filter(expression).height):
+        if by_time and (outside := calls.height - len(matches)):
             warnings.warn(
                 f"Whole threads are kept, and with them {counted(outside, 'call')} that the filter does not "
                 "match. For an exact period, filter the marked calls, and give them to costs as calls=.",
