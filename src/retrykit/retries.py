@@ -155,6 +155,7 @@ def _similar(a: str | None, b: str | None) -> bool:
 NO, MAYBE, LIKELY, SURE, SAME = range(5)
 WINDOW = 20  # a retry comes within this many calls
 NEAR = 5  # and one that is less than sure, within this many
+ERROR_HEAD = 300  # an error names what it blames within this many characters
 
 
 class _Call(NamedTuple):
@@ -222,7 +223,7 @@ def _match(failed: "_Input", later: "_Input", error: str) -> int:
     if have_subjects and not _covered(failed.subjects, later.subjects):
         return NO
     pages = {call.texts.get("page", "") for call in (failed, later)}
-    if len(pages) == 2 and all(map(str.isdigit, pages)) and "page" not in _words(error[:300]):
+    if len(pages) == 2 and all(map(str.isdigit, pages)) and "page" not in _words(error[:ERROR_HEAD]):
         return NO
     if "query" in both:
         return _match_queries(failed.roles["query"], later.roles["query"], error)
@@ -230,7 +231,7 @@ def _match(failed: "_Input", later: "_Input", error: str) -> int:
         match = _match_places(failed, later, error)
         return min(match, _match_changes(failed, later)) if match and both & {"old", "new"} else match
     # For a tool that makes something new, an id only says where: in which project or channel.
-    same_subject = have_subjects and _words(failed.tool.rpartition("__")[2]).isdisjoint(_MAKING_VERBS)
+    same_subject = have_subjects and failed.tool_words.isdisjoint(_MAKING_VERBS)
     return max(_match_fields(failed, later, error), LIKELY if same_subject else NO)
 
 
@@ -240,7 +241,7 @@ def _match_queries(a: str, b: str, error: str) -> int:
         return SURE
     if a.lstrip().lower().startswith(("select ", "select\n", "with ")):
         old, new = (frozenset(re.findall(r"\bfrom\s+(?:\S+\.)?\W?(\w+)", sql.lower())) for sql in (a, b))
-        if not _covered(old, new) and not any(table in error[:300].lower() for table in old):
+        if not _covered(old, new) and not any(table in error[:ERROR_HEAD].lower() for table in old):
             return NO
     return LIKELY if _reworded(_words(a), _words(b)) else NO
 
@@ -314,14 +315,14 @@ def _match_commands(failed: "_Input", later: "_Input", error: str) -> int:
 
 def _blames(error: str, name: str, value: str) -> bool:
     """Whether the error names this argument, or quotes its value as an invalid one."""
-    said = _words(error[:300])
+    said = _words(error[:ERROR_HEAD])
     refuses = bool(said & {"invalid", "unsupported", "expected", "format", "parse"})
     return bool(_words(name) & said) or (refuses and frozenset() < _words(value) <= said)
 
 
 def _blames_place(error: str) -> bool:
     signs = r"not (be )?found|n[o']t exist|no such|cannot find|enoent|eisdir|directory|\b404\b|\b(path|url)"
-    return not error or bool(re.search(signs, error[:300].lower()))
+    return not error or bool(re.search(signs, error[:ERROR_HEAD].lower()))
 
 
 # The intent rule: what the arguments of a call are for.
@@ -380,11 +381,15 @@ class _Input:
     def purpose(self) -> Words:
         return _roots(_words(self.roles.get("purpose", "")) - _FILLER)
 
+    @property
+    def tool_words(self) -> Words:
+        return _words(self.tool.rpartition("__")[2])
+
     @cached_property
     def subjects(self) -> Words:
         """What the call acts on: the argument that the tool is named after, or else its ids."""
         names = [field for field in self.fields if field[1] in ("id", "") and field[2].count(" ") < 4]
-        tool = _words(self.tool.rpartition("__")[2]) if names else frozenset()
+        tool = self.tool_words if names else frozenset()
         named = [text for name, _, text in names if (noun := _words(name) - _NAMING) and noun <= tool]
         return frozenset(named or [text for _, role, text in names if role == "id"])
 
