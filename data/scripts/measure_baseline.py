@@ -13,7 +13,7 @@ from pathlib import Path
 import polars as pl
 
 import retrykit as rk
-from retrykit.errors import STOPPED
+from retrykit.errors import IS_STOPPED
 from retrykit.retries import RULES
 
 KEYS = ["source", "session", "tool"]
@@ -58,7 +58,7 @@ def measure(calls: pl.DataFrame, folder: Path) -> pl.DataFrame:
         "tool",
         pl.lit(True).alias("calls"),
         pl.col("is_error").is_null().alias("unknown"),
-        pl.col("error_class").is_in(list(STOPPED)).alias("stopped"),
+        IS_STOPPED.alias("stopped"),
         pl.col("is_error").alias("errors"),
         pl.col("is_fault").alias("faults"),
         *RULES,

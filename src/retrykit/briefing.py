@@ -14,7 +14,7 @@ from retrykit.comparison import compare
 from retrykit.display import Html, dollars, join, percent, say, table
 from retrykit.episode_view import GREEN, RED, as_code, plain, shown_fields
 from retrykit.episodes import episodes
-from retrykit.errors import STOPPED
+from retrykit.errors import IS_STOPPED
 from retrykit.masking import mask_text
 from retrykit.prices import price
 from retrykit.tables import Corpus, counted
@@ -76,7 +76,7 @@ def findings(corpus: Corpus, calls: pl.DataFrame, rates: pl.DataFrame, costs: pl
         return say("No call has a known outcome, so no tool can be ranked.")
     if errors == 0:
         return say("No call is known to have failed, so there is nothing to fix.")
-    stopped = int(calls["error_class"].is_in(list(STOPPED)).sum())
+    stopped = calls.select(IS_STOPPED.sum()).item()
     checks = counted(errors - faults - stopped, "failed check")
     kinds = say(
         f"{counted(errors, 'call')} failed: <b>{counted(faults, 'fault')}</b> that someone could fix, "
@@ -280,10 +280,10 @@ def _case(errors: pl.DataFrame, found: pl.DataFrame, calls: pl.DataFrame) -> Htm
 
 
 def _input(title: str, text: str, other: str | None, colour: str) -> Html:
-    others = dict(shown_fields({"input": other}))
+    others = dict(shown_fields(other))
     fields = "".join(
         f"<br><b>{as_code(name)}</b> {_marking_change(value, others.get(name, value), colour)}"
-        for name, value in shown_fields({"input": text})
+        for name, value in shown_fields(text)
     )
     return _box(Html(f'<p style="line-height:1.3"><b>{title}</b>{fields}</p>'), colour)
 

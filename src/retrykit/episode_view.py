@@ -103,14 +103,16 @@ def _attempt(call: dict[str, Any], number: int) -> str:
     colour = {True: RED, False: GREEN, None: _GREY}[call["is_error"]]
     result = call.get("error_text") if call["is_error"] else call.get("result_preview")
     body = f"<div><b>Attempt {number}</b> {_status(call)}</div>"
-    body += "".join(_labelled(as_code(name), as_code(text, 700)) for name, text in shown_fields(call))
+    body += "".join(
+        _labelled(as_code(name), as_code(text, 700)) for name, text in shown_fields(call["input"])
+    )
     if result:
         body += f'<div style="{_RESULT}">{as_code(result, 1200)}</div>'
     return _block(body, f"border-left-color:rgb({colour});background:rgba({colour},.09);padding:6px 10px")
 
 
 def _neighbour(call: dict[str, Any]) -> str:
-    gist = next((" ".join(text.split()) for _, text in shown_fields(call)), "")
+    gist = next((" ".join(text.split()) for _, text in shown_fields(call["input"])), "")
     return _block(f"<b>{as_code(call['tool'])}</b> {as_code(gist, 90)} {_status(call)}")
 
 
@@ -119,9 +121,9 @@ def _status(call: dict[str, Any]) -> str:
     return _faint(f"· {status}" + (f" · line {call['line']}" if call.get("line") else ""))
 
 
-def shown_fields(call: dict[str, Any]) -> list[tuple[str, str]]:
+def shown_fields(input: str | None) -> list[tuple[str, str]]:
     """The input's fields as text, masked while each value still stands beside its name."""
-    text = mask_text(call["input"] or "")
+    text = mask_text(input or "")
     try:
         fields = json.loads(text).items()
     except (ValueError, AttributeError, RecursionError):

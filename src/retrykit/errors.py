@@ -19,6 +19,7 @@ CLASSES = (
     *("stale_read", "edit_mismatch", "too_large", "invalid_input", "harness", "transient", "auth"),
     *("check_failed", "not_found", "command_failed", "other"),
 )
+IS_STOPPED = pl.col("error_class").is_in(list(STOPPED)).fill_null(False)
 IS_FAULT = pl.col("is_error").cast(pl.Boolean) & ~pl.col("error_class").is_in(
     [*STOPPED, "check_failed"]
 ).fill_null(False)

@@ -3,12 +3,12 @@
 import polars as pl
 
 from retrykit import intervals
-from retrykit.errors import STOPPED
+from retrykit.errors import IS_STOPPED
 from retrykit.frames import Frame, as_polars, classified, marked
 from retrykit.groups import By, name_groups, number_groups, splits_by_outcome
 
 _KNOWN = pl.col("is_error").is_not_null()
-_RAN = _KNOWN & ~pl.col("error_class").is_in(list(STOPPED)).fill_null(False)
+_RAN = _KNOWN & ~IS_STOPPED
 # Where no outcome is known, no retry of an error could have been seen: that is no rate of 0.
 _VISIBLE = (_KNOWN | pl.col("is_retry")).any().over("group")
 

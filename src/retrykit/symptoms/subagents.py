@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from retrykit.errors import STOPPED
+from retrykit.errors import IS_STOPPED
 from retrykit.masking import quoted
 from retrykit.symptoms.log import Log, findings, first_of_each
 
@@ -39,7 +39,7 @@ def edit_conflict(log: Log) -> pl.DataFrame:
     rows = (
         _by_the_clock(log.calls)
         .with_columns(began=clock.min().over(task), ended=clock.max().over(task))
-        .filter("is_edit", ~pl.col("error_class").is_in(list(STOPPED)).fill_null(False))
+        .filter("is_edit", ~IS_STOPPED)
         .with_columns(pl.col("agent_id", "ended").shift().over("session_id", "file").name.prefix("other_"))
         .filter(pl.col("other_agent_id") != pl.col("agent_id"), pl.col("other_ended") >= pl.col("began"))
         .with_columns(count=pl.len().over("session_id", "file"))
