@@ -23,7 +23,7 @@ report: export RETRYKIT_SOURCE = $(if $(filter /% ~%,$(firstword $(SOURCE))),,$(
 report: export RETRYKIT_ERROR_PATTERN = $(value ERROR_PATTERN)
 report: $(VENV)/.has-notebooks
 	$(if $(SOURCE),,$(error Name the transcripts, as in: make report SOURCE=~/.claude/projects))
-	@$(BIN)/python -c 'import os, sys, retrykit.sources as s; sys.tracebacklimit = 0; s.find([os.environ["RETRYKIT_SOURCE"]])'
+	@$(BIN)/python -c 'import os, sys, retrykit.loading.sources as s; sys.tracebacklimit = 0; s.find([os.environ["RETRYKIT_SOURCE"]])'
 	$(BIN)/python -m nbconvert --execute --to html --template-file notebooks/report.html.j2 \
 		--output-dir reports --output report notebooks/04-your-corpus.ipynb
 

@@ -12,7 +12,8 @@ import pytest
 from builder import Session, assert_same
 
 import retrykit as rk
-from retrykit import parallel, store
+from retrykit.loading import parallel
+from retrykit.storage import store
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import re
 import shutil
 import subprocess
 import sys
@@ -16,18 +15,21 @@ import retrykit as rk
 from retrykit import briefing, display
 
 PACKAGE = Path(rk.__file__).parent
-ARCHITECTURE = (Path(__file__).parent.parent / "docs/architecture.md").read_text("utf-8")
-LAYERS = {
-    layer: re.findall(r"`(\w+)/?`", modules)
-    for layer, modules in re.findall(r"^\| (\w+) \| (`.*?) \|", ARCHITECTURE, re.MULTILINE)
-}
+ALONE = {"errors", "retries"}
+ANALYSIS = {"tables", "analysis", *ALONE}
+LOADING = {"tables", "readers", "loading"}
+SHOWN = {*ANALYSIS, "symptoms", "views", "display", "plots", "briefing", "datasets"}
 MAY_IMPORT = {
-    "tables": ["tables"],
-    "files": ["files"],
-    "readers": ["files", "readers"],
-    "loading": ["tables", "files", "readers", "loading"],
-    "analysis": ["tables", "analysis"],
-    "display": ["tables", "files", "analysis", "display"],
+    **dict.fromkeys([*ALONE, "datasets"], frozenset()),
+    "tables": {"tables"},
+    "readers": {"readers"},
+    "loading": LOADING,
+    "storage": {*LOADING, "storage"},
+    "loaders": {*LOADING, "storage", "analysis"},
+    "analysis": ANALYSIS,
+    "symptoms": {*ANALYSIS, "symptoms"},
+    **dict.fromkeys(["views", "display", "plots", "briefing"], SHOWN),
+    "report": {*SHOWN, "loading"},
 }
 
 
@@ -42,12 +44,11 @@ def imports(path):
 
 
 def test_imports_go_one_way():
-    layer_of = {module: layer for layer, modules in LAYERS.items() for module in modules}
     wrong = [
         (path.name, target)
         for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}
         for target in imports(path)
-        if layer_of[target] not in MAY_IMPORT[layer_of[path.relative_to(PACKAGE).with_suffix("").parts[0]]]
+        if target not in MAY_IMPORT[path.stem if path.stem in MAY_IMPORT else path.parent.name]
     ]
     assert wrong == []
 
@@ -78,9 +79,17 @@ def test_heavy_libraries_wait_until_they_are_used():
     assert run(code) == "set()"
 
 
-def test_a_module_never_hides_the_function_of_its_name():
-    code = "import retrykit.archive, retrykit.costs, retrykit as rk; print(rk.archive, rk.costs, rk.episodes)"
-    assert run(code).count("<function") == 3
+def test_no_module_hides_a_function():
+    assert {path.stem for path in PACKAGE.iterdir()} & set(rk.__all__) == {"datasets", "plots"}
+
+
+def test_a_notebook_function_that_uses_the_package_can_be_sent_to_a_worker():
+    code = """
+import cloudpickle, retrykit as rk
+count = cloudpickle.loads(cloudpickle.dumps(lambda path: rk.load(path).calls.height))
+print(count(rk.datasets.path("mixed-tools")))
+"""
+    assert run(code) == "56"
 
 
 SIGNATURES = """

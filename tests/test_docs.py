@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import retrykit as rk
-from retrykit import schema
+from retrykit.tables import schema
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -4,8 +4,8 @@ from builder import Session, load
 from polars.testing import assert_frame_equal
 
 import retrykit as rk
-from retrykit.changes import describe_changes
-from retrykit.episodes import members
+from retrykit.analysis.changes import describe_changes
+from retrykit.analysis.episodes import members
 
 RED = "Exit code 1"
 

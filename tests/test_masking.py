@@ -8,7 +8,7 @@ from builder import Session
 from polars.testing import assert_frame_equal
 
 import retrykit as rk
-from retrykit.masking import mask_text
+from retrykit.analysis.masking import mask_text
 
 BODY = "Zq7Xw2Lp9" + "Rt4Vb8Nk3Hs6Jd1Fm5Gc0Ty7Ue2Wa9"
 KEY = "sk-ant-" + "api03-" + BODY

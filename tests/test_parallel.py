@@ -12,13 +12,13 @@ import pytest
 from builder import assert_same
 
 import retrykit as rk
-from retrykit import parallel
+from retrykit.loading import parallel
 
 SOURCE = rk.datasets.path("simulated")
 # No `__main__` guard, and thresholds low enough for the sample data to count as large.
 SCRIPT = f"""
 import loky, retrykit as rk
-from retrykit import parallel
+from retrykit.loading import parallel
 loky.cpu_count = lambda: 2
 parallel.BYTES_PER_PROCESS = parallel.BYTES_PER_BATCH = 200_000
 def load(): return rk.load({str(SOURCE)!r})

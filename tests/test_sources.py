@@ -5,7 +5,7 @@ import pytest
 from builder import Session
 
 import retrykit as rk
-from retrykit.schema import CALLS, PROBLEMS, TURNS, dtypes
+from retrykit.tables.schema import CALLS, PROBLEMS, TURNS, dtypes
 
 
 def sessions(*sources):

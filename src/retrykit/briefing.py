@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 
 from retrykit import datasets
-from retrykit.comparison import compare
+from retrykit.analysis.comparison import compare
+from retrykit.analysis.episodes import episodes
+from retrykit.analysis.masking import mask_text
+from retrykit.analysis.prices import price
 from retrykit.display import Html, dollars, join, percent, say, table
-from retrykit.episode_view import GREEN, RED, as_code, plain, shown_fields
-from retrykit.episodes import episodes
 from retrykit.errors import IS_STOPPED
-from retrykit.masking import mask_text
-from retrykit.prices import price
 from retrykit.tables import Corpus, counted
+from retrykit.views.episode import GREEN, RED, as_code, plain, shown_fields
 
 _MADE_UP = {
     "simulated": "<b>Simulated data.</b> Its faults were planted: it says nothing about any real agent.",

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from retrykit.masking import mask, mask_text
+from retrykit.analysis.masking import mask, mask_text
 
 _RULE = "1px solid rgba(128,128,128,.25)"
 _SHARES = ("_rate", "_share", "before", "after")

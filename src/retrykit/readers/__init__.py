@@ -11,7 +11,6 @@ import msgspec
 from retrykit.readers import claude_code, conversations, stream_json
 from retrykit.readers.records import Line, Records
 from retrykit.readers.rows import Thread, digest, encode
-from retrykit.sources import File
 
 READERS = (conversations, claude_code, stream_json)
 
@@ -20,7 +19,13 @@ _BYTES_TO_RECOGNISE = 2**25
 _ANY = msgspec.json.Decoder()
 
 
-class Log(NamedTuple):
+class File(NamedTuple):
+    path: str
+    size: int
+    modified: int
+
+
+class Contents(NamedTuple):
     """What one file held. An empty file is a transcript with nothing in it yet."""
 
     file: File | None
@@ -29,7 +34,7 @@ class Log(NamedTuple):
     problems: dict[int | None, str]
 
 
-def read_file(file: File) -> Log:
+def read_file(file: File) -> Contents:
     path, is_packed = file.path, file.path.endswith(".gz")
     try:
         with gzip.open(path) if is_packed else open(path, "rb", 2**18) as stream:
@@ -37,14 +42,14 @@ def read_file(file: File) -> Log:
                 file, Records.from_stream(path, cast(IO[bytes], stream), None if is_packed else file.size)
             )
     except OSError as error:
-        return Log(file, None, [], {None: f"could not be read: {error.strerror or error}"})
+        return Contents(file, None, [], {None: f"could not be read: {error.strerror or error}"})
 
 
-def read_text(document: bytes) -> Log:
+def read_text(document: bytes) -> Contents:
     return _read(None, Records(f"memory.{digest(document)}", [(1, document)], is_document=True))
 
 
-def _read(file: File | None, records: Records) -> Log:
+def _read(file: File | None, records: Records) -> Contents:
     head: list[Line] = []
     trial = Records(records.name, _noting(records.lines, head))
     has_other_json = False
@@ -56,10 +61,10 @@ def _read(file: File | None, records: Records) -> Log:
         else:
             has_other_json = True
             continue
-        return Log(file, True, reader.read(records), records.problems)
+        return Contents(file, True, reader.read(records), records.problems)
     if has_other_json or (head and not _looks_like_a_log(records.name, head[0][1])):
-        return Log(file, False, [], {})
-    return Log(file, True, [], trial.problems | records.problems)
+        return Contents(file, False, [], {})
+    return Contents(file, True, [], trial.problems | records.problems)
 
 
 def _reader_of(*values: Any) -> ModuleType | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from retrykit.inputs import canonical, parse
+from retrykit.analysis.inputs import canonical, parse
 
 # Tools whose result is the person's answer.
 ASKS_PERSON = pl.col("tool").is_in(["AskUserQuestion", "ExitPlanMode"])

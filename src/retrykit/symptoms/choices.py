@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from retrykit.masking import quoted
+from retrykit.analysis.masking import quoted
 from retrykit.symptoms.log import Log, findings, first_of_each
 from retrykit.symptoms.repeats import IS_EMPTY
 

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from retrykit.masking import quoted
+from retrykit.analysis.masking import quoted
+from retrykit.analysis.timing import context_tokens
 from retrykit.symptoms.actions import IS_SERVER_TOOL
 from retrykit.symptoms.log import Log, findings, first_of_each
-from retrykit.turns import context_tokens
 
 _USUAL_WINDOW, _LONG_WINDOW = 200_000, 1_000_000
 _BRACKETED = r"[\[(<](?:[A-Za-z0-9 ,.:]{0,40} )?truncated[^\n\])>]*[\])>]"

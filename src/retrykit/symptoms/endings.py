@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from retrykit.masking import quoted
+from retrykit.analysis.masking import quoted
 from retrykit.symptoms.actions import ASKS_PERSON, IS_SERVER_TOOL
 from retrykit.symptoms.log import Log, findings, first_of_each, in_thread
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from retrykit.masking import quoted
+from retrykit.analysis.masking import quoted
 from retrykit.symptoms.actions import ASKS_PERSON, VIEWERS
 from retrykit.symptoms.log import Log, findings
 

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from retrykit.analysis.masking import quoted
 from retrykit.errors import IS_STOPPED
-from retrykit.masking import quoted
 from retrykit.symptoms.log import Log, findings, first_of_each
 
 

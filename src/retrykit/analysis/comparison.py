@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from retrykit import intervals
-from retrykit.frames import Frame, as_polars, classified, marked
-from retrykit.groups import By, keys_of, name_groups, number_groups, splits_by_outcome
-from retrykit.rates import FEW_CALLS, METRICS, tally
+from retrykit.analysis import intervals
+from retrykit.analysis.frames import Frame, as_polars, classified, marked
+from retrykit.analysis.groups import By, keys_of, name_groups, number_groups, splits_by_outcome
+from retrykit.analysis.rates import FEW_CALLS, METRICS, tally
 
 FEW_SESSIONS = 3
 _SIDES = ("before", "after")

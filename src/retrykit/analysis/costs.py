@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from retrykit.episodes import members
-from retrykit.frames import Frame, as_corpus, as_polars, classified, marked
-from retrykit.groups import By, name_groups, number_groups
-from retrykit.prices import Prices, price
+from retrykit.analysis.episodes import members
+from retrykit.analysis.frames import Frame, as_corpus, as_polars, classified, marked
+from retrykit.analysis.groups import By, name_groups, number_groups
+from retrykit.analysis.prices import Prices, price
+from retrykit.analysis.timing import context_tokens
 from retrykit.tables import Corpus
-from retrykit.turns import context_tokens
 
 _MEASURES = ("tokens", "dollars", "model_seconds", "tool_seconds")
 _CALL, _TURN, _EPISODE = ["thread_id", "seq"], ["thread_id", "turn"], ["thread_id", "episode"]

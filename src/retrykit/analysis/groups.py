@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from retrykit.frames import as_table
+from retrykit.analysis.frames import as_table
 
 By: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr] | None
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from retrykit.pairing import pair
-from retrykit.readers import Log
+from retrykit.loading.pairing import pair
+from retrykit.readers import Contents
 from retrykit.readers.rows import Call, Result, Turn, digest
-from retrykit.schema import CALLS, COUNT, FLAG, TEXT, TIME, TURNS, dtypes
+from retrykit.tables.schema import CALLS, COUNT, FLAG, TEXT, TIME, TURNS, dtypes
 
 _TIMES = ["ended_at", *(name for name, column in (CALLS | TURNS).items() if column.dtype == TIME)]
 _DTYPES = {
@@ -56,7 +56,7 @@ def _unpacked(*tables: bytes) -> Facts:
     return Facts(*map(pl.read_ipc_stream, tables))
 
 
-def tabulate(logs: Iterable[Log]) -> Facts:
+def tabulate(logs: Iterable[Contents]) -> Facts:
     """One batch for `concatenate`, with its times still as text."""
     rows: defaultdict[str, list[Any]] = defaultdict(list)
     parts: defaultdict[str, list[str]] = defaultdict(list)

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from retrykit import intervals
+from retrykit.analysis import intervals
+from retrykit.analysis.frames import Frame, as_polars, classified, marked
+from retrykit.analysis.groups import By, name_groups, number_groups, splits_by_outcome
 from retrykit.errors import IS_STOPPED
-from retrykit.frames import Frame, as_polars, classified, marked
-from retrykit.groups import By, name_groups, number_groups, splits_by_outcome
 
 _KNOWN = pl.col("is_error").is_not_null()
 _RAN = _KNOWN & ~IS_STOPPED

@@ -10,9 +10,8 @@ from concurrent.futures import Executor, Future, as_completed
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from retrykit.facts import Facts, concatenate, tabulate
-from retrykit.readers import read_file
-from retrykit.sources import File
+from retrykit.loading.facts import Facts, concatenate, tabulate
+from retrykit.readers import File, read_file
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection

@@ -4,11 +4,11 @@ from typing import Any
 
 import polars as pl
 
-from retrykit.episode_view import EpisodeView, draw, plain, prepare
-from retrykit.episodes import episodes, members
-from retrykit.frames import Frame, as_corpus
-from retrykit.masking import mask
+from retrykit.analysis.episodes import episodes, members
+from retrykit.analysis.frames import Frame, as_corpus
+from retrykit.analysis.masking import mask
 from retrykit.tables import Corpus, counted
+from retrykit.views.episode import EpisodeView, draw, plain, prepare
 
 
 def show_episode(calls: Frame, thread_id: str, seq: int) -> EpisodeView:

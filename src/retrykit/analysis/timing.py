@@ -4,8 +4,8 @@ from hashlib import sha256
 
 import polars as pl
 
-from retrykit.frames import as_corpus
-from retrykit.inputs import canonical, parse
+from retrykit.analysis.frames import as_corpus
+from retrykit.analysis.inputs import canonical, parse
 from retrykit.tables import Corpus
 
 

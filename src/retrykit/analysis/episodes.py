@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from retrykit.changes import describe_changes
-from retrykit.frames import Frame, as_polars, classified, marked
-from retrykit.intervals import estimate
-from retrykit.schema import CALLS
+from retrykit.analysis.changes import describe_changes
+from retrykit.analysis.frames import Frame, as_polars, classified, marked
+from retrykit.analysis.intervals import estimate
+from retrykit.tables.schema import CALLS
 
 _CALL = ["thread_id", "seq"]
 _KEY = ["thread_id", "episode"]

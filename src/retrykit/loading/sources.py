@@ -6,19 +6,15 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
+
+from retrykit.readers import File
 
 Place: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Place | Iterable[Place]
 
 MANIFEST = "retrykit-archive.json"
 _SUFFIXES = tuple(kind + packed for kind in (".jsonl", ".ndjson", ".json") for packed in ("", ".gz"))
-
-
-class File(NamedTuple):
-    path: str
-    size: int
-    modified: int
 
 
 @dataclass

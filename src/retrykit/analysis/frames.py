@@ -8,8 +8,8 @@ import polars as pl
 
 from retrykit.errors import IS_FAULT, classify_errors
 from retrykit.retries import mark_retries
-from retrykit.schema import CALLS, TURNS, dtypes
 from retrykit.tables import Corpus
+from retrykit.tables.schema import CALLS, TURNS, dtypes
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from retrykit.facts import Facts, concatenate
+from retrykit.loading.facts import Facts, concatenate
 
 _AMOUNTS = ("output_tokens", "new_prompts")
 _NAMES = ("session_id", "thread_id", "key", "former_key", "turn_key")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import polars as pl
 
-from retrykit.frames import Frame
+from retrykit.analysis.frames import Frame
 
 if TYPE_CHECKING:
     import pandas as pd

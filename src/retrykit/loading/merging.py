@@ -5,9 +5,9 @@ import warnings
 
 import polars as pl
 
-from retrykit.facts import ANSWER, Facts
-from retrykit.schema import CALLS, PROBLEMS, TURNS
+from retrykit.loading.facts import ANSWER, Facts
 from retrykit.tables import Corpus
+from retrykit.tables.schema import CALLS, PROBLEMS, TURNS
 
 _TOKENS = [name for name in TURNS if name.endswith("_tokens")]
 _MANY_RESULTS = 50  # so many with no error at all suggest a mistyped pattern

@@ -10,8 +10,8 @@ from typing import Any
 
 import polars as pl
 
-from retrykit.frames import Frame, as_polars, classified, marked
-from retrykit.masking import mask_text
+from retrykit.analysis.frames import Frame, as_polars, classified, marked
+from retrykit.analysis.masking import mask_text
 from retrykit.tables import counted
 
 _CONTEXT = 2  # calls shown on each side of an attempt

@@ -5,13 +5,13 @@ import re
 from concurrent.futures import Executor
 from pathlib import Path
 
-from retrykit import store
-from retrykit.corpus import compiled, reported
-from retrykit.merging import merge
-from retrykit.parallel import read_files
-from retrykit.sources import Place, Source, find
+from retrykit.loading.loaders import compiled, reported
+from retrykit.loading.merging import merge
+from retrykit.loading.parallel import read_files
+from retrykit.loading.sources import Place, Source, find
+from retrykit.storage import store
+from retrykit.storage.updating import updated
 from retrykit.tables import Corpus
-from retrykit.updating import updated
 
 
 def archive(

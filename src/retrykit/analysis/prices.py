@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
-from retrykit.frames import Frame, as_polars
+from retrykit.analysis.frames import Frame, as_polars
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice

@@ -14,9 +14,9 @@ from typing import BinaryIO, TypeVar
 
 import polars as pl
 
-from retrykit.facts import Facts, concatenate
-from retrykit.merging import merge
-from retrykit.sources import MANIFEST
+from retrykit.loading.facts import Facts, concatenate
+from retrykit.loading.merging import merge
+from retrykit.loading.sources import MANIFEST
 from retrykit.tables import Corpus
 
 FORMAT_VERSION = 1

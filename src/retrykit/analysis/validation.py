@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from retrykit.frames import Frame, as_polars
-from retrykit.inputs import canonical, parse
-from retrykit.masking import quoted
+from retrykit.analysis.frames import Frame, as_polars
+from retrykit.analysis.inputs import canonical, parse
+from retrykit.analysis.masking import quoted
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError

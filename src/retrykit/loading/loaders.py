@@ -10,12 +10,12 @@ from typing import Any
 
 import polars as pl
 
-from retrykit import store
-from retrykit.facts import concatenate, tabulate
-from retrykit.merging import merge
-from retrykit.parallel import read_files
+from retrykit.loading.facts import concatenate, tabulate
+from retrykit.loading.merging import merge
+from retrykit.loading.parallel import read_files
+from retrykit.loading.sources import Found, Source, find
 from retrykit.readers import read_text
-from retrykit.sources import Found, Source, find
+from retrykit.storage import store
 from retrykit.tables import Corpus
 
 

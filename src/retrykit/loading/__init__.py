@@ -1,0 +1,1 @@
+"""Finds files, reads them side by side, pairs calls with results and drops copies."""

@@ -1,0 +1,1 @@
+"""The archive: facts kept as Parquet, so that they outlive the transcripts."""
