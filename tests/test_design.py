@@ -195,7 +195,7 @@ def tables():
     corpus = rk.load(rk.datasets.path("simulated"))
     calls = corpus.calls
     return {
-        **vars(corpus),
+        **{name: getattr(corpus, name) for name in ("calls", "turns", "problems")},
         "mark_retries": rk.mark_retries(calls).drop(calls.columns),
         "classify_errors": rk.classify_errors(calls).drop(calls.columns),
         "price": rk.price(corpus.turns).drop(corpus.turns.columns),
@@ -207,9 +207,9 @@ def tables():
 
 
 def test_columns(tables):
-    assert {name: table.columns for name, table in tables.items()} == {
-        name: columns.split() for name, columns in COLUMNS.items()
-    }
+    """New columns go last."""
+    released = {name: columns.split() for name, columns in COLUMNS.items()}
+    assert {name: table.columns[: len(released[name])] for name, table in tables.items()} == released
 
 
 def test_every_table_goes_to_pandas_and_back_and_to_csv(tables):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias, Union
 
 import polars as pl
 
-from retrykit.errors import IS_FAULT, classify_errors
+from retrykit.errors import IS_FAULT, IS_STOPPED, classify_errors
 from retrykit.retries import mark_retries
 from retrykit.tables import Corpus
 from retrykit.tables.schema import CALLS, TURNS, dtypes
@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Frame: TypeAlias = Union[pl.DataFrame, "pd.DataFrame"]
+
+# Of classified calls. One that the user counts as a fault is not left out as stopped, whatever its class.
+WAS_STOPPED = IS_STOPPED & ~pl.col("is_fault").fill_null(False)
 
 _DTYPES = {
     **dtypes(CALLS | TURNS),

@@ -179,6 +179,7 @@ def _claimed(calls: pl.DataFrame, strays: pl.DataFrame) -> pl.DataFrame:
 
 def _finished(calls: pl.DataFrame, error_pattern: re.Pattern[str] | None) -> pl.DataFrame:
     text, is_error = pl.col("error_text"), pl.col("is_error")
+    calls = calls.with_columns(error_source=pl.when(is_error).then(pl.lit("log")))
     if error_pattern is not None:
         unjudged = calls.select(pl.when(is_error.is_null()).then(text)).to_series()
         found = [None if result is None else bool(error_pattern.search(result)) for result in unjudged]
@@ -194,4 +195,5 @@ def _finished(calls: pl.DataFrame, error_pattern: re.Pattern[str] | None) -> pl.
         tool_seq=pl.int_range(pl.len()).over("thread_id", "tool"),
         answered=pl.col("result_line").is_not_null(),
         error_text=pl.when(is_error).then(text),
+        error_source=pl.when(is_error).then(pl.col("error_source").fill_null("pattern")),
     ).with_columns(exit_code=text.str.extract(r"^(?:Error: )?Exit code:? (-?[0-9]{1,10})\b").cast(pl.Int64))

@@ -6,6 +6,7 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from retrykit.readers.repair import TOO_DEEP, is_too_deep
+from retrykit.readers.suspects import suspect_text
 
 PREVIEW_CHARACTERS = 200
 ERROR_CHARACTERS = 2000
@@ -42,6 +43,7 @@ class Call(msgspec.Struct, gc=False):
     input: str
     called_at: str | None
     version: str | None
+    caller: str | None = None
 
 
 class Result(msgspec.Struct, gc=False):
@@ -55,6 +57,7 @@ class Result(msgspec.Struct, gc=False):
     result_preview: str
     result_bytes: int
     result_hash: str
+    suspect_text: str | None
 
 
 class Unreadable(ValueError):
@@ -152,6 +155,7 @@ class Thread:
             _head_and_tail(text, PREVIEW_CHARACTERS),
             len(encoded),
             digest(encoded + other),
+            None if is_error else suspect_text(text),
         )
 
 

@@ -21,6 +21,7 @@ class Corpus:
     calls: pl.DataFrame
     turns: pl.DataFrame
     problems: pl.DataFrame
+    logged: pl.DataFrame | None = None  # see schema.LOGGED
 
     def filter(self, expression: pl.Expr) -> "Corpus":
         """Keep the whole threads that have a matching call, and the problems of their files.
@@ -59,7 +60,8 @@ class Corpus:
         days = self.turns["at"].drop_nulls().dt.date()
         if len(days):
             summary += f", {days.min()!s} to {days.max()!s}"
-        sizes = ", ".join(f".{name} ({counted(table.height, 'row')})" for name, table in vars(self).items())
+        tables = {"calls": self.calls, "turns": self.turns, "problems": self.problems}
+        sizes = ", ".join(f".{name} ({counted(table.height, 'row')})" for name, table in tables.items())
         return f"{summary}\nTables: {sizes}"
 
 

@@ -54,6 +54,9 @@ CALLS = {
     "returned_at": Column(TIME, "when its result was written, after any wait for approval"),
     **_MODEL,
     "version": Column(TEXT, "the version of Claude Code"),
+    "error_source": Column(TEXT, "how an error is known: `log`, `pattern` or `inferred`"),
+    "suspect_text": Column(TEXT, "the lines of an unflagged result that might show a failure"),
+    "caller": Column(TEXT, "the call whose script made this one; null when the model made it"),
 }
 
 TURNS = {
@@ -73,6 +76,15 @@ TURNS = {
     "cache_read_tokens": Column(COUNT, "input tokens read from the cache"),
     "cache_write_tokens": Column(COUNT, "input tokens written to the cache"),
     "cache_write_1h_tokens": Column(COUNT, "the part of `cache_write_tokens` that is kept for an hour"),
+}
+
+# What the logs say of each session. `Corpus.sessions` is built on it.
+LOGGED = {
+    "session_id": _SESSION["session_id"],
+    "format": CALLS["format"],
+    "path": Column(TEXT, "the file of its main thread"),
+    "project": _SESSION["project"],
+    "fields": Column(TEXT, "the plain fields that the log keeps beside the conversation, as a JSON object"),
 }
 
 PROBLEMS = {
