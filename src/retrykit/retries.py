@@ -1,10 +1,12 @@
 """Which calls are retries, by five rules. Needs only polars and rapidfuzz, so it can be copied alone.
 
-Four rules are a few expressions in `_marks`. The rest of the file is `intent`, which starts at `_retry`.
+Four rules are a few expressions in `_marks`. Then comes the shell parser, `shell_steps`, and the rest of
+the file is `intent`, which starts at `_retry`.
 """
 
 import json
 import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property, lru_cache
@@ -148,6 +150,153 @@ def _similar(a: str | None, b: str | None) -> bool:
     # Edit distance is quadratic, so huge inputs are compared by the short pieces that they share.
     pieces_a, pieces_b = (Counter(text[n : n + 6] for n in range(len(text))) for text in (a, b))
     return 2 * (pieces_a & pieces_b).total() >= 0.8 * (len(a) + len(b))
+
+
+# The steps of a shell command.
+
+SCAFFOLD, LOOK, PREPARE, WORK = range(4)
+_RANKS = {
+    action: rank
+    for rank, actions in {
+        SCAFFOLD: "cd, pushd, popd, set-location, pwd, echo, printf, write-host, write-output, export, set, "
+        "unset, source, ., sleep, start-sleep, wait, true, false, :, exit, for, done, fi, case, esac, [, [[",
+        LOOK: "ls, dir, get-childitem, tree, find, cat, type, get-content, head, tail, less, more, bat, nl, "
+        "grep, rg, egrep, findstr, select-string, sed, awk, cut, tr, sort, uniq, wc, jq, tee, diff, which, "
+        "where, command, get-command, test, test-path, select-object, stat, file, ps, lsof",
+        PREPARE: "mkdir, touch, rm, del, remove-item, cp, mv, chmod, kill, pkill, git add, git stash",
+    }.items()
+    for action in actions.split(", ")
+}
+_LOOKING_MODES = "help|version|collect-only|markers|list|show|view|status|diff|log|logs"
+_LOOKS = re.compile(rf"[ :](?:--)?(?:{_LOOKING_MODES})(?= |$)")
+# Only these have a subcommand: in `pytest tests` the same word is an operand.
+_SUBCOMMAND = re.compile(
+    r"""(?: git|gh|glab|jj|npm|pnpm|yarn|bun|deno|cargo|go|swift|dotnet|mvnw?|gradlew?|mix|bundle|rails|rake
+          | make|just|task|mise|uv|pip3?|poetry|conda|ruff|playwright|docker|docker-compose|podman|kubectl
+          | helm|terraform|aws|az|gcloud|brew|apt|apt-get|systemctl|composer|flutter )
+        (?: [ ](?:-[CcfFnR]|--(?:filter|prefix|dir|cwd|repo))[ ]\S+ | [ ][-+]\S+ )*+
+        [ ]([a-z][\w:-]*)(?:[ ]|$)""",
+    re.VERBOSE,
+)
+_INNER_SHELL = re.compile(
+    r"(?i)(?:(?:ba|z|da)?sh (?:-\S+ )*?-[a-z]*c|(?:powershell|pwsh) (?:\S+ )*?-c(?:ommand)?|cmd /+c) (?=\S)"
+)
+_HEREDOC = re.compile(r"""(?sm)(?<!<)<<-?[ ]*['"]?(\w++)['"]?([^\n]*+)(.*?)(?:^[ \t]*+\1$|\Z)""")
+_UNQUOTE = str.maketrans("'\"\\\n", "    ")
+_QUOTED = re.compile(r"""(?s)\\(['"])|'([^']*+)'?|"((?:[^"\\]++|\\.)*+)"?""")
+_TOKEN = re.compile(
+    r"""[ \t]*+ (?:
+        \#[^\n]* | <<<                                                     # a comment; a text as input
+      | ([\d&*]?[<>]++&?)                                                  # a redirection
+      | (&&|\|\||\|&?|[;&\n()])                                            # the end of a step
+      | ((?:[^\s;&|()<>'"\\]++|\\.|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?)++)     # a word, with its quoted parts
+    )?""",
+    re.VERBOSE | re.DOTALL,
+)
+# What only starts another program: variables, keywords, runners, and interpreters given a file or module.
+_WRAPPERS = re.compile(
+    r"""(?:(?: (?:\$env:)?\w+=\S* | \$\w+[ ]= | g?timeout(?:[ ]-\S+)*[ ]\S+ | uv(?=[ ]pip)
+          | time | nohup | exec | do | then | else | elif | if | while | until | [!{}]
+          | (?: sudo | env | xargs | npx | bunx | uvx | (?:uv|poetry|pipenv|pdm|hatch|pipx)[ ]run
+              | (?:bundle|npm|pnpm|yarn|mise)[ ](?:exec|dlx|x) )
+            (?: [ ](?:--(?:with|extra|group|python|project|directory)|-[unIP])[ ]\S+ | [ ]-\S+ )*
+          | (?:\S*[/\\])? (?:python[\d.]*|py|node|tsx|ts-node|bash|sh|zsh|ruby) (?:\.exe)?
+            (?: (?:[ ]-[uxB])?[ ]-m | (?:[ ]-[uxB])?(?=[ ][^-\s][^\s\0]*\.\w+(?:[ ]|$)) )
+        )(?:[ ]|$))*+""",
+    re.VERBOSE,
+)
+
+
+class Step(NamedTuple):
+    """One program's run within a command."""
+
+    program: str  # its name without a folder; for `python x.py` or `python -m x`, the script or module
+    subcommand: str  # `push` in `git -C repo push origin`; "" for a program that has none
+    words: tuple[str, ...]  # all that follows the program, unquoted
+    wrappers: tuple[str, ...]  # the words before it, such as `sudo`, `CI=1` or `uv`, `run`
+    writes: tuple[str, ...]  # the files that its output is redirected to
+    after: str  # what joins it to the step before: "|", "&&", "||", or "" for anything else
+    rank: int  # SCAFFOLD (`cd`, `echo`, a filter), LOOK (`ls`, `git log`), PREPARE (`mkdir`) or WORK
+
+    @property
+    def piped(self) -> bool:
+        return self.after == "|"
+
+
+def shell_command(input_json: str | None) -> str | None:
+    """The command line in a call's input, under `command` or `cmd`, as text or a list of words.
+
+    >>> shell_command('{"cmd": ["bash", "-lc", "make test"]}')
+    'make test'
+    """
+    try:
+        arguments = json.loads(input_json or "")
+    except (ValueError, RecursionError):
+        return None
+    # Beside a path, it is an editor's verb, such as "view".
+    if not isinstance(arguments, dict) or "path" in arguments or "file_path" in arguments:
+        return None
+    command = arguments.get("command") or arguments.get("cmd")
+    if not isinstance(command, list):
+        return command if isinstance(command, str) else None
+    words = list(map(str, command))
+    is_script = len(words) == 3 and words[0].endswith("sh") and words[1] in ("-c", "-lc")
+    return words[-1] if is_script or len(words) == 1 else shlex.join(words)
+
+
+def shell_steps(command: str) -> list[Step]:
+    """The programs that a command line runs, in order. The one that it is for has the highest `rank`.
+
+    >>> [(step.program, step.rank) for step in shell_steps("cd app && uv run pytest -x | tail")]
+    [('cd', 0), ('pytest', 3), ('tail', 0)]
+    """
+    if "<<" in command:
+        command = _HEREDOC.sub(lambda doc: f" '{doc[3].translate(_UNQUOTE)} ' {doc[2]}", command)
+    steps: list[Step] = []
+    words: list[str] = []
+    writes: list[str] = []
+    outer = []  # the steps that wait for a bracket to close
+    after = redirection = ""
+    for arrow, end, word in _TOKEN.findall(command.replace("\\\n", " ") + "\n"):
+        if "'" in word or '"' in word:
+            word = _QUOTED.sub(lambda part: part[1] or part[2] or (part[3] or "").replace('\\"', '"'), word)
+        if word and not redirection:
+            words.append(word)
+        elif word and redirection.endswith(">") and word not in ("/dev/null", "$null"):
+            writes.append(word)
+        elif end == "(":
+            outer.append((words, writes, after))
+            words, writes = [], []
+        elif end and (words or end != "\n"):  # a line may end in `|` or `&&`
+            steps += _step(tuple(words), tuple(writes), after)
+            words, writes, after = [], [], {"|": "|", "|&": "|", "&&": "&&", "||": "||"}.get(end, "")
+            if end == ")" and outer:
+                words, writes, after = outer.pop()
+        redirection = arrow
+    unclosed = [*outer, (words, writes, after)]
+    return steps + [step for words, writes, after in unclosed for step in _step((*words,), (*writes,), after)]
+
+
+@lru_cache(256)
+def _step(words: tuple[str, ...], writes: tuple[str, ...], after: str) -> tuple[Step, ...]:
+    """The step of these words; or the steps within, if they only start another shell."""
+    solid = ["\0".join(word.split()) or "\0" for word in words]  # so that patterns can tell words apart
+    line = " ".join(solid) + " "
+    start = line.count(" ", 0, len(line) - len(_WRAPPERS.sub("", line, count=1)))
+    if start >= len(words):
+        return ()
+    program = words[start].replace("\\", "/").rpartition("/")[2].removesuffix(".exe").removesuffix(".cmd")
+    wrappers, words, line = words[:start], words[start + 1 :], " ".join([program, *solid[start + 1 :]])
+    if (inner := _INNER_SHELL.match(line)) and not _INNER_SHELL.search(line, inner.end()):
+        steps = shell_steps(" ".join(words[inner[0].count(" ") - 1 :]))
+        return tuple(step._replace(wrappers=wrappers + step.wrappers) for step in steps)
+    subcommand = found[1] if (found := _SUBCOMMAND.match(line)) else ""
+    rank = _RANKS.get(f"{program.lower()} {subcommand}".strip(), LOOK if _LOOKS.search(line) else WORK)
+    if after == "|" and rank == LOOK:
+        rank = SCAFFOLD
+    elif writes or re.match(r"sed (\S+ )*?-\w*i|find .* -(delete|exec)", line):
+        rank = max(rank, PREPARE)
+    return (Step(program, subcommand, words, wrappers, writes, after, rank),)
 
 
 # The intent rule: which later call, if any, matches a failure.
@@ -355,7 +504,7 @@ class _Input:
     """A call's arguments as text, sorted by role. Each further view is made when it is first needed."""
 
     def __init__(self, tool: str, text: str) -> None:
-        self.tool = tool
+        self.tool, self.text = tool, text
         try:
             self.fields = list(_fields("", json.loads(text), depth=0))
         except (ValueError, RecursionError):
@@ -398,8 +547,9 @@ class _Input:
         return _phrases(self.roles.get("old", "")), _phrases(self.roles.get("new", ""))
 
     @cached_property
-    def steps(self) -> list["_Step"]:
-        return list(dict.fromkeys(_steps(self.roles["command"])))
+    def steps(self) -> list["_Job"]:
+        steps = shell_steps(shell_command(self.text) or self.roles["command"])
+        return list(dict.fromkeys(_job(step) for step in steps if step.rank > SCAFFOLD or not step.piped))
 
     @cached_property
     def folders(self) -> Words:
@@ -442,20 +592,8 @@ def _role(name: str, nested: bool) -> str:
     return "nested" if nested else _ROLES.get(parts[-1], "")
 
 
-# The intent rule: the steps of a shell command.
+# The intent rule: what the steps of a shell command are for.
 
-SCAFFOLD, LOOK, PREPARE, WORK = range(4)
-_RANKS = {
-    action: rank
-    for rank, actions in {
-        SCAFFOLD: "cd, popd, pwd, echo, printf, write-host, write-output, export, set, unset, source, sleep, "
-        "start-sleep, wait, true, false, exit, for, done, fi, [, [[",
-        LOOK: "ls, tree, find, cat, head, tail, grep, sed, awk, cut, tr, sort, uniq, wc, jq, tee, which, "
-        "test, test-path, select-object, stat, file, ps, lsof",
-        PREPARE: "mkdir, touch, rm, cp, mv, chmod, kill, pkill, git add, git stash",
-    }.items()
-    for action in actions.split(", ")
-}
 _SYNONYMS = {
     name: meaning.split()
     for meaning, names in {
@@ -475,38 +613,11 @@ _SYNONYMS = {
     }.items()
     for name in names.split()
 }
-_INNER_SHELL = re.compile(
-    r"(?i)(?:\S*/)?(?:(?:ba|z)?sh -l?c|(?:powershell|pwsh)\S* (?:-\S+ )*?-c\w*|cmd /+c) "
-)
-_HEREDOC = re.compile(r"""(?sm)<<-?[ ]*['"]?(\w++)['"]?([^\n]*+)(.*?)(?:^[ \t]*+\1$|\Z)""")
-_UNQUOTE = str.maketrans("'\"\\\n", "    ")
-_TOKEN = re.compile(
-    r"""[ \t]*+ (?:
-        \#[^\n]*                                                           # a comment
-      | [\d&*]?[<>]++&?[ ]*+[^\s;&|()'"]*+                                 # a redirection
-      | (&&|\|\||[;&|\n()])                                                # the end of a step
-      | ((?:[^\s;&|()<>'"\\]++|\\.|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?)++)     # a word, with its quoted parts
-    )?""",
-    re.VERBOSE | re.DOTALL,
-)
-# What only starts another program: variables, keywords, runners, and interpreters given a file or module.
-_WRAPPERS = re.compile(
-    r"""(?:(?: (?:\$env:)?\w+=\S* | g?timeout[ ]\S+ | uv(?=[ ]pip)
-          | sudo | env | time | nohup | exec | do | then | else | if | while | until | [!{}]
-          | (?: xargs | npx | bunx | uvx | (?:uv|poetry|pipenv|pdm|hatch|pipx)[ ]run
-              | (?:bundle|npm|pnpm|yarn|mise)[ ](?:exec|dlx) )
-            (?: [ ]--(?:with|extra|group|python)[ ]\S+ | [ ]-\S+ )*
-          | (?:\S*[/\\])? (?:python[\d.]*|py|node|tsx|ts-node|bash|sh|zsh|ruby) (?:\.exe)? "?
-            (?: (?:[ ]-[uxB])?[ ]-m | (?:[ ]-[uxB])?(?=[ ][^-\s]\S*\.\w+['"]?(?:[ ]|$)) )
-        )(?:[ ]|$))*+""",
-    re.VERBOSE,
-)
 # Words that turn a program to another job: `ruff format` does not retry `ruff format --check`.
-_LOOKING_MODES = "help|version|collect-only|markers|list|show|view|status|diff|log|logs"
 _MODE = re.compile(rf"[ :](?:--)?({_LOOKING_MODES}|check|fix|write|clean|abort)(?=[ ]|$|-formatted)")
 
 
-class _Step(NamedTuple):
+class _Job(NamedTuple):
     clue: str  # its subcommand or else its name, as it was written
     program: str  # the same for synonyms
     subcommand: str
@@ -519,54 +630,29 @@ class _Step(NamedTuple):
         return self.program, self.subcommand, self.modes
 
 
-def _steps(command: str) -> Iterator[_Step]:
-    """The programs that a command line runs, but for the filters on their output."""
-    if inner := _INNER_SHELL.match(command):
-        command = command[inner.end() :].strip("'\"")
-    if "<<" in command:
-        command = _HEREDOC.sub(lambda doc: f" '{doc[3].translate(_UNQUOTE)} ' {doc[2]}", command)
-    words: list[str] = []
-    piped = False
-    for end, word in _TOKEN.findall(command.replace("\\\n", " ") + " ;"):
-        if word:
-            words.append(word.replace(" ", "\0").replace("\n", "\0"))
-        elif end:
-            if words and (step := _step(" ".join(words))) and not (piped and step.rank <= LOOK):
-                yield step
-            words, piped = [], end == "|"
-
-
 @lru_cache(256)
-def _step(line: str) -> _Step | None:
-    """One program's run, without wrappers and flags. A space within a word comes as NUL."""
-    line = re.sub(r"^git -C \S+", "git", _WRAPPERS.sub("", line, count=1))
-    name, *words = (word.strip("'\"") for word in line.split(" "))
-    name = name.replace("\\", "/").rpartition("/")[2]
-    name = name.removesuffix(".exe").removesuffix(".cmd").rstrip("0123456789.")
-    if not name:
-        return None
-    program, *words = _SYNONYMS.get(name.lower(), [name.lower()]) + words
-    operands, first, after_flag = [], "", False
-    for word in words:
+def _job(step: Step) -> _Job:
+    """A step without its flags, and under one name for all programs of its kind."""
+    name = step.program.rstrip("0123456789.")
+    program, *words = *_SYNONYMS.get(name.lower(), [name.lower()]), *step.words
+    operands, first, after_flag = list(map(_path, step.writes if step.rank < WORK else ())), "", False
+    for word in words[2:] if program == "git" and words[:1] == ["-C"] else words:
         is_flag = word.startswith("-")
         if not (is_flag or (word == "run" and program == "npm") or (after_flag and word.isdigit())):
-            operands.append(_path(word.replace("\0", " ")))
+            operands.append(_path(word))
             first = first or ("" if after_flag else word.partition(":")[0])
         after_flag = is_flag and "=" not in word
     if program in _RANKS:
-        return _Step(name, program, "", frozenset(), frozenset(filter(None, operands)), _RANKS[program])
+        return _Job(name, program, "", frozenset(), frozenset(filter(None, operands)), step.rank)
     subcommand = first if first.replace("-", "").isalpha() else ""
     if (program, subcommand) == ("git", "commit"):  # the same commit under any message
         operands = [subcommand]
-    modes = frozenset(_MODE.findall(line))
-    rank = _RANKS.get(
-        f"{program} {subcommand}", WORK if modes.isdisjoint(_LOOKING_MODES.split("|")) else LOOK
-    )
-    clue = subcommand if subcommand and subcommand in line else name
-    return _Step(clue, program, subcommand, modes, frozenset(filter(None, operands)), rank)
+    modes = frozenset(_MODE.findall(" ".join(["", *(word for word in step.words if " " not in word)])))
+    clue = subcommand if subcommand in step.words else name
+    return _Job(clue, program, subcommand, modes, frozenset(filter(None, operands)), step.rank)
 
 
-def _main_steps(steps: list[_Step], error: str) -> list[_Step]:
+def _main_steps(steps: list[_Job], error: str) -> list[_Job]:
     """What a failed command was for: its weightiest steps, from the one that signed the error ("ls: ...")."""
     lines = f"\n{error}"
     signed = next((n for n, step in enumerate(steps) if f"\n{step.program}: " in lines), None)
@@ -575,7 +661,7 @@ def _main_steps(steps: list[_Step], error: str) -> list[_Step]:
     return weightiest if signed is None else [*weightiest, steps[signed]]
 
 
-def _same_step(goal: _Step, step: _Step) -> bool:
+def _same_step(goal: _Job, step: _Job) -> bool:
     """Whether a step of the same program does the goal's job on the same things, or on more or fewer."""
     a, b = goal.operands, step.operands
     if goal.rank < WORK:  # one way only, since `ls` of the folder above looks into a failure
@@ -588,7 +674,7 @@ def _same_step(goal: _Step, step: _Step) -> bool:
     return (goal.subcommand == step.subcommand == "test" and len(by_file) == 2) or _covered(a, b)
 
 
-def _only_helps(failed: _Input, goals: list[_Step], later: _Input) -> bool:
+def _only_helps(failed: _Input, goals: list[_Job], later: _Input) -> bool:
     """Whether a command looks into a failure or repairs its cause, by what it runs or says that it does."""
     steps = [step for step in later.steps if step.rank > SCAFFOLD and step.program not in ("ls", "which")]
     if any(map(_does_work, goals)) and not any(map(_does_work, steps)):
@@ -597,7 +683,7 @@ def _only_helps(failed: _Input, goals: list[_Step], later: _Input) -> bool:
     return not steps or not (len(verbs) == 1 or verbs <= _LOOKING_VERBS or verbs <= _RUNNING_VERBS)
 
 
-def _does_work(step: _Step) -> bool:
+def _does_work(step: _Job) -> bool:
     inline_script = step.program in ("python", "node") and not step.subcommand
     return step.rank == WORK and not inline_script
 
