@@ -7,9 +7,11 @@ from typing import Any
 import polars as pl
 
 from retrykit.analysis.masking import mask, mask_text
+from retrykit.tables import Corpus
+from retrykit.tables.paths import relative, root_of
 
 _RULE = "1px solid rgba(128,128,128,.25)"
-_SHARES = ("_rate", "_share", "before", "after")
+_COMPARED = ("before", "after", "difference")
 _LONGEST = 200
 
 
@@ -35,12 +37,20 @@ def join(*parts: Html) -> Html:
     return Html("".join(part.markup for part in parts))
 
 
-def table(frame: pl.DataFrame, if_empty: str = "Nothing to show.") -> Html:
-    """The whole frame, rounded. Names decide units, and `x_low` and `x_high` go in brackets after `x`."""
+def table(frame: pl.DataFrame, if_empty: str = "Nothing to show.", *, corpus: Corpus | None = None) -> Html:
+    """The whole frame, rounded, with `x_low` and `x_high` in brackets after `x`.
+
+    A column named `..._rate` or `..._share` is shown in percent and `...dollars` in dollars; a comparison
+    has the unit of its `metric`. All else is a plain number. Paths are relative to what `corpus` loaded.
+    """
     if frame.is_empty():
         return say("<i>{}</i>", if_empty)
-    frame = frame.rename({"low": "difference_low", "high": "difference_high"}, strict=False)
-    names = [name for name in frame.columns if not name.endswith(("_low", "_high"))]
+    if "difference" in frame:
+        frame = frame.rename({"low": "difference_low", "high": "difference_high"}, strict=False)
+    if frame.schema.get("path") == pl.String:
+        frame = frame.with_columns(relative("" if corpus is None else root_of(corpus)))
+    bounds = {f"{name}_{end}" for name in frame.columns for end in ("low", "high")}
+    names = [name for name in frame.columns if name not in bounds]
     styles = {name: _style(frame[name]) for name in names}
     head = "".join(
         f'<th style="{_cell_style(frame[name].dtype)};vertical-align:bottom;overflow-wrap:normal">'
@@ -82,26 +92,37 @@ def _cell(row: dict[str, Any], name: str) -> str:
     value, low, high = row[name], row.get(f"{name}_low"), row.get(f"{name}_high")
     if value is None:
         return "" if name == "note" else "–"
-    text = html.escape(_text(name, value))
+    unit = _unit(row, name)
+    text = html.escape(
+        _number(value, unit, name == "difference") if isinstance(value, float) else _text(value)
+    )
     if low is None or high is None:
         return text
-    bounds = (
-        f"{100 * low:+.1f} to {100 * high:+.1f}"
-        if name == "difference"
-        else f"{100 * low:.1f}–{100 * high:.1f}"
-    )
-    return f'{text} <span style="opacity:.65">({bounds})</span>'
+    if unit == "share":
+        bounds = [f"{100 * end:{'+' if name == 'difference' else ''}.1f}" for end in (low, high)]
+    else:
+        bounds = [_number(end, unit, name == "difference") for end in (low, high)]
+    between = " to " if name == "difference" or low < 0 else "–"
+    return f'{text} <span style="opacity:.65">({between.join(bounds)})</span>'
 
 
-def _text(name: str, value: object) -> str:
-    if isinstance(value, float):
-        if name == "difference":
-            return f"{100 * value:+.1f} points"
-        if name.endswith(_SHARES):
-            return percent(value)
-        if name.endswith("dollars"):
-            return dollars(value)
-        return f"{value:,.2f}" if abs(value) < 10 else f"{value:,.0f}"
+def _unit(row: dict[str, Any], name: str) -> str | None:
+    if name in _COMPARED and "verdict" in row:
+        name = row.get("metric", "fault_rate")
+    if name.endswith(("_rate", "_share")):
+        return "share"
+    return "dollars" if name.endswith("dollars") else None
+
+
+def _number(value: float, unit: str | None, is_signed: bool) -> str:
+    if unit == "share":
+        return f"{100 * value:+.1f} points" if is_signed else percent(value)
+    size = abs(value)
+    digits = dollars(size) if unit == "dollars" else f"{size:,.2f}" if size < 10 else f"{size:,.0f}"
+    return f"{'-' if value < 0 else '+' if is_signed else ''}{digits}"
+
+
+def _text(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     text = f"{value:,}" if isinstance(value, int) else str(value)

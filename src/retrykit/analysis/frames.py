@@ -1,11 +1,12 @@
 """What every analysis function does with its arguments first."""
 
 from collections.abc import Iterable
-from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias, Union
 
 import polars as pl
 
+from retrykit.analysis.edits import settled
 from retrykit.errors import IS_FAULT, IS_STOPPED, classify_errors
 from retrykit.retries import mark_retries
 from retrykit.tables import Corpus
@@ -25,6 +26,7 @@ _DTYPES = {
     **dict.fromkeys(["retry_rule", "error_class", "error_signature"], pl.String()),
     "retry_seq": pl.Int64(),
 }
+_RELIED_ON = {"seq", "is_error", "is_fault", "is_retry", "retry_seq"}
 
 
 def as_table(frame: Frame, needs: Iterable[str], name: str) -> pl.DataFrame:
@@ -43,28 +45,38 @@ def as_table(frame: Frame, needs: Iterable[str], name: str) -> pl.DataFrame:
 
 
 def as_polars(frame: Frame, needs: Iterable[str] = (), name: str = "calls") -> pl.DataFrame:
-    """Calls or turns in polars, with the types that pandas or a CSV file may have lost."""
+    """Calls or turns in polars, with the types that pandas or a CSV file may have lost.
+
+    Whatever the user changed in them is settled here, so that every function reads it alike.
+    """
     table = as_table(frame, needs, name)
     changed = [column for column in table if column.dtype != _DTYPES.get(column.name, column.dtype)]
-    return table.with_columns(map(_restored, changed))
+    table = table.with_columns(map(_restored, changed))
+    return settled(table) if name == "calls" else table
 
 
 def _restored(column: pl.Series) -> pl.Series:
     dtype = _DTYPES[column.name]
     if not column.count():
         return pl.Series(column.name, dtype=dtype).clear(len(column))
-    if dtype != pl.Datetime:
-        return column.cast(dtype)
-    if column.dtype == pl.String:
-        with suppress(pl.exceptions.PolarsError):  # the user may have put a month's name there
-            return column.str.to_datetime(time_unit="us", time_zone="UTC")
-    return column
+    try:
+        if dtype != pl.Datetime:
+            return column.cast(dtype)
+        return (
+            column.str.to_datetime(time_unit="us", time_zone="UTC") if column.dtype == pl.String else column
+        )
+    except pl.exceptions.PolarsError:
+        if column.name in _RELIED_ON:
+            raise ValueError(
+                f"{column.name} must hold {dtype} values, not {column.drop_nulls()[0]!r}."
+            ) from None
+        return column  # the user's own, such as the text of a `prompt`
 
 
 def as_corpus(corpus: Corpus) -> Corpus:
     if not isinstance(corpus, Corpus):
         raise TypeError(f"Expected the whole corpus that rk.load returns, not {type(corpus).__name__}.")
-    return Corpus(as_polars(corpus.calls), as_polars(corpus.turns, name="turns"), corpus.problems)
+    return replace(corpus, calls=as_polars(corpus.calls), turns=as_polars(corpus.turns, name="turns"))
 
 
 def marked(calls: pl.DataFrame, rule: str | None = None, needs: str = "retry_seq") -> pl.DataFrame:

@@ -1,10 +1,19 @@
-"""The three tables that a load returns."""
+"""The tables that a load returns."""
 
 import re
 import warnings
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
+
+from retrykit.tables import sessions
+from retrykit.tables.paths import root_of
+from retrykit.tables.schema import CALLS, LOGGED, TURNS
+
+_NO_LABELS = {*LOGGED, "root"}
+_TAKEN = {*_NO_LABELS, *CALLS, *TURNS, "started_at", "ended_at", "errors"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -21,15 +30,60 @@ class Corpus:
     calls: pl.DataFrame
     turns: pl.DataFrame
     problems: pl.DataFrame
-    logged: pl.DataFrame | None = None  # see schema.LOGGED
+    logged: pl.DataFrame | None = None  # schema.LOGGED, the `root` folder that was loaded, and the labels
+
+    @property
+    def sessions(self) -> pl.DataFrame:
+        """A row per session, those without calls too, with its labels. `errors` is null if none can be known.
+
+        >>> rk.load(rk.datasets.path("mixed-tools")).sessions.select("turns", "calls", "errors").rows()
+        [(55, 56, 3)]
+        """
+        return sessions.summarise(self.calls, self.turns, self._known(), self.labels)
+
+    @property
+    def labels(self) -> list[str]:
+        """The names of the columns that `label` has added."""
+        return [] if self.logged is None else [name for name in self.logged.columns if name not in _NO_LABELS]
+
+    def label(self, *sources: Any, on: str | Sequence[str] | None = None, **expressions: Any) -> "Corpus":
+        """A new corpus with more columns on `sessions`, `calls` and `turns`. Each has one value per session.
+
+        - `label("task_id", "reward")` takes fields that the log keeps beside a conversation
+        - `label(table, on="path")` joins your own table, which has at most one row per session
+        - `label(person=expression)` computes from `sessions`
+
+        >>> corpus = rk.load(rk.datasets.path("mixed-tools")).label(long=pl.col("turns") > 50)
+        >>> corpus.calls["long"].all()
+        True
+        """
+        corpus = self
+        if names := [source for source in sources if isinstance(source, str)]:
+            corpus = corpus._with_labels(sessions.from_fields(self._known(), names))
+        for table in [source for source in sources if not isinstance(source, str)]:
+            if on is None or not hasattr(table, "columns"):
+                raise TypeError('label takes names of fields, name=expression, or a table with on="column".')
+            table = table if isinstance(table, pl.DataFrame) else pl.from_pandas(table)
+            keys = [on] if isinstance(on, str) else list(on)
+            corpus = corpus._with_labels(sessions.from_table(corpus.sessions, table, keys, root_of(self)))
+        for name, expression in expressions.items():
+            _check_free([name])
+            corpus = corpus._with_labels(sessions.from_expression(corpus.sessions, name, expression))
+        return corpus
 
     def filter(self, expression: pl.Expr) -> "Corpus":
         """Keep the whole threads that have a matching call, and the problems of their files.
+
+        A filter on labels keeps whole sessions, those without calls too.
 
         >>> corpus = rk.load(rk.datasets.path("mixed-tools"), rk.datasets.path("parameter-shape"))
         >>> corpus.filter(pl.col("tool") == "Edit").calls.height
         56
         """
+        names = set(expression.meta.root_names()) if isinstance(expression, pl.Expr) else {expression}
+        if names & set(self.labels) and names <= {*self.labels, "session_id", "format", "project"}:
+            chosen = self._known().filter(expression)["session_id"]
+            return self._kept(pl.col("session_id").is_in(chosen.implode()), chosen)
         try:
             matches = self.calls.filter(expression)["thread_id"]
         except (pl.exceptions.SchemaError, pl.exceptions.InvalidOperationError) as error:
@@ -38,17 +92,33 @@ class Corpus:
             raise ValueError(
                 "Times are in UTC: compare with date(2026, 8, 1) or datetime(2026, 8, 1, 12, tzinfo=UTC)."
             ) from None
-        kept = pl.col("thread_id").is_in(matches.implode())
-        calls, turns = self.calls.filter(kept), self.turns.filter(kept)
-        by_time = isinstance(expression, pl.Expr) and "called_at" in expression.meta.root_names()
-        if by_time and (outside := calls.height - len(matches)):
+        corpus = self._kept(pl.col("thread_id").is_in(matches.implode()))
+        if "called_at" in names and (outside := corpus.calls.height - len(matches)):
             warnings.warn(
                 f"Whole threads are kept, and with them {counted(outside, 'call')} that the filter does not "
                 "match. For an exact period, filter the marked calls, and give them to costs as calls=.",
                 stacklevel=2,
             )
+        return corpus
+
+    def _kept(self, is_kept: pl.Expr, session_ids: pl.Series | None = None) -> "Corpus":
+        calls, turns = self.calls.filter(is_kept), self.turns.filter(is_kept)
         files = pl.concat([calls["path"], turns["path"]]).unique()
-        return Corpus(calls, turns, self.problems.filter(pl.col("path").is_in(files.implode())))
+        session_ids = calls["session_id"] if session_ids is None else session_ids
+        logged = self._known().filter(pl.col("session_id").is_in(session_ids.implode()))
+        return Corpus(calls, turns, self.problems.filter(pl.col("path").is_in(files.implode())), logged)
+
+    def _known(self) -> pl.DataFrame:
+        return sessions.known_sessions(self.calls, self.turns, self.logged)
+
+    def _with_labels(self, labels: pl.DataFrame) -> "Corpus":
+        names = labels.columns[1:]
+        _check_free(names)
+        calls, turns, logged = (
+            table.drop(names, strict=False).join(labels, on="session_id", how="left", maintain_order="left")
+            for table in (self.calls, self.turns, self._known())
+        )
+        return replace(self, calls=calls, turns=turns, logged=logged)
 
     def __repr__(self) -> str:
         outcomes = self.calls["is_error"]
@@ -63,6 +133,11 @@ class Corpus:
         tables = {"calls": self.calls, "turns": self.turns, "problems": self.problems}
         sizes = ", ".join(f".{name} ({counted(table.height, 'row')})" for name, table in tables.items())
         return f"{summary}\nTables: {sizes}"
+
+
+def _check_free(names: list[str]) -> None:
+    if taken := [name for name in names if name in _TAKEN]:
+        raise ValueError(f"The corpus has a column {taken[0]!r} of its own: give the label another name.")
 
 
 def counted(number: int, noun: str) -> str:
