@@ -62,6 +62,11 @@ def test_every_column_of_a_call(tmp_path):
         "returned_at": START.replace(second=3),
         "model": "claude-sonnet-4-5",
         "version": "2.1.150",
+        "error_source": "log",
+        "suspect_text": None,
+        "caller": None,
+        "rewound_at": None,
+        "is_poll": False,
     }
 
 

@@ -20,8 +20,10 @@ _TIMES = ["ended_at", *(name for name, column in (CALLS | TURNS).items() if colu
 _DTYPES = {
     **dtypes(CALLS | TURNS),
     **dict.fromkeys(_TIMES, TEXT),
-    **dict.fromkeys(["key", "former_key", "turn_key", "part", "reason", "content"], TEXT),
-    **dict.fromkeys(["place", "new_prompts", "records", "size", "modified"], COUNT),
+    **dict.fromkeys(
+        ["key", "former_key", "turn_key", "part", "reason", "content", "fields", "rewound_by"], TEXT
+    ),
+    **dict.fromkeys(["place", "new_prompts", "records", "size", "modified", "standing"], COUNT),
     "is_transcript": FLAG,
 }
 _THREAD = (
@@ -34,6 +36,7 @@ _THREAD = (
     "ended_at",
     "records",
     "content",
+    "format",
 )
 ANSWER = [name for name in Result.__struct_fields__ if name not in Call.__struct_fields__]
 _NO_ANSWER = SimpleNamespace(**dict.fromkeys(ANSWER))
@@ -82,7 +85,7 @@ def tabulate(logs: Iterable[Contents]) -> Facts:
                 rows[name] += new
                 parts[name] += [f"{state}-{number}"] * len(new)
 
-    def table(name: str, fields: Sequence[str], **more: list[Any]) -> pl.DataFrame:
+    def table(name: str, fields: Sequence[str], /, **more: list[Any]) -> pl.DataFrame:
         return _frame({"part": parts[name], **_columns(rows[name], fields), **more})
 
     def listed(name: str, *fields: str) -> pl.DataFrame:
@@ -90,7 +93,13 @@ def tabulate(logs: Iterable[Contents]) -> Facts:
 
     return Facts(
         files=listed("files", "path", "size", "modified", "is_transcript"),
-        parts=table("parts", _THREAD, path=rows["paths"], modified=rows["modified"]),
+        parts=table(
+            "parts",
+            _THREAD,
+            path=rows["paths"],
+            modified=rows["modified"],
+            fields=[thread.plain_fields for thread in rows["parts"]],
+        ),
         turns=table("turns", Turn.__struct_fields__),
         calls=table("calls", Call.__struct_fields__, **_columns(rows["answers"], ANSWER)),
         strays=table("strays", Result.__struct_fields__),

@@ -6,8 +6,10 @@ import warnings
 import polars as pl
 
 from retrykit.loading.facts import ANSWER, Facts
+from retrykit.readers.conventions import AGENT_ASKED_FOR, HAS_UNIQUE_ID, IS_POLLING_TOOL
+from retrykit.readers.rows import ORDINARY, OUTCOME
 from retrykit.tables import Corpus
-from retrykit.tables.schema import CALLS, PROBLEMS, TURNS
+from retrykit.tables.schema import CALLS, LOGGED, PROBLEMS, TURNS
 
 _TOKENS = [name for name in TURNS if name.endswith("_tokens")]
 _MANY_RESULTS = 50  # so many with no error at all suggest a mistyped pattern
@@ -28,7 +30,8 @@ def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
     calls = pl.DataFrame(
         [
             *facts.calls.drop(ANSWER)[chosen["row"]],
-            *answers[chosen["answer_row"]],
+            *answers.drop("returned_at")[chosen["answer_row"]],
+            answers["returned_at"][chosen["return_row"]],
             *turns.select(*threads.columns, "turn", "prompt", "model")[chosen["turn_row"]],
             parts["path"][chosen["rank"]],
         ]
@@ -40,7 +43,8 @@ def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
         )
     )
     problems = facts.problems.unique().sort(list(PROBLEMS))
-    return Corpus(_finished(calls, error_pattern).select(*CALLS), turns.select(*TURNS), problems)
+    calls = _with_rewinds(_finished(calls, error_pattern), facts.calls)
+    return Corpus(calls.select(*CALLS), turns.select(*TURNS), problems, _logged(facts, parts, turns))
 
 
 def _looked_up(keys: pl.Series, table: pl.DataFrame) -> pl.DataFrame:
@@ -77,9 +81,7 @@ def _threads(parts: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
     """A row per thread. A subagent of no stated type has the one that its parent's call asked for."""
     parents = calls.filter(pl.col("call_id").is_in(parts["parent_call_id"].drop_nulls().implode()))
     asked_for = (
-        parents.select(
-            parent_call_id="call_id", asked_for=pl.col("input").str.json_path_match("$.subagent_type")
-        )
+        parents.select(parent_call_id="call_id", asked_for=AGENT_ASKED_FOR)
         .unique()
         .unique("parent_call_id", keep="none")  # a reused id with several meanings tells nothing
     )
@@ -91,6 +93,22 @@ def _threads(parts: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
         .join(asked_for, on="parent_call_id", how="left")
         .with_columns(agent_type=pl.coalesce("agent_type", "asked_for"))
         .drop("asked_for")
+    )
+
+
+def _logged(facts: Facts, parts: pl.DataFrame, turns: pl.DataFrame) -> pl.DataFrame:
+    """A row per session, but for those whose every response is a copy of another session's."""
+    formats = facts.calls.group_by("part").agg(called=pl.first("format"))  # for an old archive's parts
+    has_turns = pl.col("part").is_in(facts.turns["part"].unique().implode())
+    owns_turns = pl.col("session_id").is_in(turns["session_id"].unique().implode())
+    return (
+        parts.filter(owns_turns | ~has_turns.any().over("session_id"))
+        .join(formats, on="part", how="left", maintain_order="left")
+        .with_columns(format=pl.coalesce("format", "called"))
+        .group_by("session_id")
+        .agg(pl.col("format", "path", "project", "fields").first(ignore_nulls=True))
+        .select(*LOGGED)
+        .sort("session_id")
     )
 
 
@@ -135,31 +153,41 @@ def _turns(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _chosen_calls(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
-    """The `row` of each call, and the `answer_row` of its own result, a copy's, or a stray one."""
+    """The `row` of each call, and the `answer_row` of its own result, a copy's, or a stray one.
+
+    Its `return_row` is that of the result that the agent waited for, which a later outcome is not.
+    """
     homes = parts.select("part", "rank", home="thread_id")
 
     def in_order(table: pl.DataFrame, *columns: str, first_row: int = 0) -> pl.DataFrame:
-        table = table.select("place", "call_id", *columns).hstack(_looked_up(table["part"], homes))
+        standing = pl.col("standing").fill_null(ORDINARY)
+        table = table.select("place", "call_id", standing, *columns).hstack(_looked_up(table["part"], homes))
         return table.with_row_index("row", first_row).sort("rank", "place")
 
     copies = in_order(facts.calls, "key", "turn_key", "called_at", "result_line")
     calls = copies.filter(pl.col("key").is_first_distinct())
-    is_open = pl.col("result_line").is_null()
-    from_copies = copies.filter(~is_open, pl.col("key").is_in(calls.filter(is_open)["key"].implode()))
-    from_strays = _claimed(calls, in_order(facts.strays, "returned_at", first_row=copies.height))
-    late = pl.concat([from_copies.select("key", "row"), from_strays]).unique("key", keep="first")
-    late_row = _looked_up(calls["key"], late)["row"]
-    return calls.select(
-        "row", "turn_key", "rank", "place", answer_row=pl.coalesce(pl.when(is_open).then(late_row), "row")
+    strays = _claimed(copies, in_order(facts.strays, "returned_at", first_row=copies.height))
+    is_answered = pl.col("result_line").is_not_null()
+    is_settled = is_answered & (pl.col("standing") == ORDINARY)
+    in_doubt = pl.concat([calls.filter(~is_settled)["key"], strays["key"]])
+    results = copies.filter(is_answered, pl.col("key").is_in(in_doubt.implode())).select(strays.columns)
+    best = (
+        pl.concat([results, strays])
+        .sort("standing", descending=True, maintain_order=True)
+        .group_by("key")
+        .agg(
+            answer_row=pl.first("row"), return_row=pl.col("row").filter(pl.col("standing") != OUTCOME).first()
+        )
+    )
+    return calls.hstack(_looked_up(calls["key"], best)).select(
+        "row", "turn_key", "rank", "place", pl.col("answer_row", "return_row").fill_null(pl.col("row"))
     )
 
 
 def _claimed(calls: pl.DataFrame, strays: pl.DataFrame) -> pl.DataFrame:
     """Stray results by the key of their call: the latest before them that has their id."""
-    # The API's ids are unique everywhere; a gateway's mean something only in their thread.
-    is_unique = pl.col("call_id").str.contains("^(srv|mcp)?toolu_")
-    scope = pl.when(is_unique).then(pl.lit("")).otherwise("home")
-    returned = pl.when(~is_unique).then("returned_at").dt.epoch().fill_null(2**62)
+    scope = pl.when(HAS_UNIQUE_ID).then(pl.lit("")).otherwise("home")
+    returned = pl.when(~HAS_UNIQUE_ID).then("returned_at").dt.epoch().fill_null(2**62)
     candidates = calls.filter(pl.col("call_id").is_in(strays["call_id"].implode())).select(
         "key", "call_id", scope=scope, time=pl.col("called_at").dt.epoch().fill_null(0)
     )
@@ -173,8 +201,21 @@ def _claimed(calls: pl.DataFrame, strays: pl.DataFrame) -> pl.DataFrame:
             check_sortedness=False,
         )
         .drop_nulls("key")
-        .select("key", "row")
+        .select("key", "row", "standing")
     )
+
+
+def _with_rewinds(calls: pl.DataFrame, copies: pl.DataFrame) -> pl.DataFrame:
+    """A rewind counts only in its own thread: a fork's rewind hides nothing from the original."""
+    rewinds = copies.select("key", "rewound_by").drop_nulls()
+    places = calls.select("key", "thread_id", "seq")
+    first = (
+        rewinds.join(places.drop("seq"), on="key")
+        .join(places.rename({"key": "rewound_by"}), on=["rewound_by", "thread_id"])
+        .group_by("key")
+        .agg(rewound_at=pl.min("seq"))
+    )
+    return calls.hstack(_looked_up(calls["key"], first))
 
 
 def _finished(calls: pl.DataFrame, error_pattern: re.Pattern[str] | None) -> pl.DataFrame:
@@ -196,4 +237,6 @@ def _finished(calls: pl.DataFrame, error_pattern: re.Pattern[str] | None) -> pl.
         answered=pl.col("result_line").is_not_null(),
         error_text=pl.when(is_error).then(text),
         error_source=pl.when(is_error).then(pl.col("error_source").fill_null("pattern")),
-    ).with_columns(exit_code=text.str.extract(r"^(?:Error: )?Exit code:? (-?[0-9]{1,10})\b").cast(pl.Int64))
+        exit_code=pl.when(is_error).then("exit_code"),
+        is_poll=pl.col("is_poll").fill_null(IS_POLLING_TOOL),
+    )

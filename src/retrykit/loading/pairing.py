@@ -3,13 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
-from retrykit.readers.rows import Call, Result
+from retrykit.readers.rows import OUTCOME, Call, Result
 
 Pairs = tuple[list[Result | None], list[Result]]
 
 
 def pair(calls: Collection[Call], results: Collection[Result]) -> Pairs:
-    """Each call's result or None, and the results that found no call here."""
+    """Each call's first result or None, and the other results: later ones, and those with no call here."""
+    outcomes = [result for result in results if result.standing == OUTCOME]
+    if outcomes:
+        answers, strays = pair(calls, [result for result in results if result.standing != OUTCOME])
+        return answers, strays + outcomes
     by_id = {result.call_id: result for result in results}
     if len(by_id) < len(results) or len({call.call_id for call in calls}) < len(calls):
         return _pair_reused_ids(calls, results)

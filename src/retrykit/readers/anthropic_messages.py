@@ -4,12 +4,11 @@ from typing import Any
 
 import msgspec
 
-from retrykit.readers.blocks import Block, Message, note_response, result_text
+from retrykit.readers.blocks import API_IDS, Block, Message, note_response, result_text, script_of
 from retrykit.readers.rows import Conversation, Unreadable, digest, encode
 
 _FORMAT = "anthropic-messages"
 _USES = ("tool_use", "server_tool_use", "mcp_tool_use")
-_API_IDS = ("toolu_", "srvtoolu_", "mcptoolu_")
 _DECODER = msgspec.json.Decoder(Message, strict=False)
 
 
@@ -43,12 +42,23 @@ def _add_response(thread: Conversation, line: int, message: Message, blocks: lis
             if block.id is None or not block.name:
                 raise Unreadable("a tool call without an id or a name")
             key = _api_key(block, thread) or f"{turn.key} {index}"
-            thread.call(key, turn, _FORMAT, line, block.id, block.name, block.input, None, block.server_name)
+            thread.call(
+                key,
+                turn,
+                _FORMAT,
+                line,
+                block.id,
+                block.name,
+                block.input,
+                None,
+                block.server_name,
+                caller=script_of(block),
+            )
 
 
 def _api_key(call: Block, thread: Conversation) -> str | None:
     """History has no message ids, so the API's call ids are all that can tell a copy."""
-    if not (call.id or "").startswith(_API_IDS):
+    if not (call.id or "").startswith(API_IDS):
         return None
     key = f"{call.id} {digest(msgspec.json.encode([call.name, call.input], order='sorted'))}"
     return None if key in thread.calls else key

@@ -6,6 +6,8 @@ import msgspec
 
 from retrykit.readers.rows import Turn, encode
 
+API_IDS = ("toolu_", "srvtoolu_", "mcptoolu_")
+
 Tokens = Annotated[int, msgspec.Meta(ge=0, le=2**40)] | None
 
 
@@ -19,6 +21,7 @@ class Block(msgspec.Struct, gc=False):
     tool_use_id: str | None = None
     content: Any = None
     is_error: bool | None = None
+    caller: Any = None
 
 
 class CacheCreation(msgspec.Struct, gc=False):
@@ -56,6 +59,12 @@ def note_response(turn: Turn, message: Message) -> None:
         turn.cache_read_tokens = usage.cache_read_input_tokens or 0
         turn.cache_write_tokens = usage.cache_creation_input_tokens or 0
         turn.cache_write_1h_tokens = (cache.ephemeral_1h_input_tokens or 0) if cache else 0
+
+
+def script_of(call: Block) -> str | None:
+    """The id of the call whose code made this one."""
+    script = call.caller.get("tool_id") if isinstance(call.caller, dict) else None
+    return script if isinstance(script, str) else None
 
 
 def context_size(usage: Usage) -> int:

@@ -29,12 +29,16 @@ def read(records: Records) -> list[Thread]:
                 loose = loose or log.new_thread()
                 log.add_message(loose, number, record, None)
             elif conversations := _conversations(record):
-                for messages, model in conversations:
-                    log.add_conversation(number, messages, model)
+                for messages, fields in conversations:
+                    log.add_conversation(number, messages, fields)
             elif record != []:
                 records.problems[number] = "neither a message nor a conversation"
         except RecursionError:
             records.problems[number] = TOO_DEEP
+    # Plain talk looks the same in every dialect, so it goes by the rest of the file.
+    usual = next((thread.format for thread in log.threads if thread.format), "anthropic-messages")
+    for thread in log.threads:
+        thread.format = thread.format or usual
     return list(log.threads)
 
 
@@ -53,13 +57,15 @@ class _Log:
         self.threads.append(Conversation(f"{name}#{len(self.threads) + 1}"))
         return self.threads[-1]
 
-    def add_conversation(self, line: int, messages: list[Any], model: str | None) -> None:
+    def add_conversation(self, line: int, messages: list[Any], fields: dict[str, Any]) -> None:
         """One that extends an earlier one is its next request, and adds only what is new."""
         histories = list(accumulate(messages, _extended, initial=""))
         thread, known = self.continued(histories)
         if known:
             self.requested.add(thread)
         thread.history = histories[known]
+        thread.fields |= fields
+        model = fields["model"] if isinstance(fields.get("model"), str) else None
         self.by_history[histories[-1]].append(thread)
         for number, message in enumerate(messages[known:], known + 1):
             results = len(thread.results)
@@ -103,11 +109,11 @@ def _is_message(value: Any) -> bool:
     return (value.get("role") in _ROLES and has_content) or openai_chat.is_response(value)
 
 
-def _conversations(value: Any, *, inner: bool = False) -> list[tuple[list[Any], str | None]]:
-    """Each list of messages in a value, with the model that was asked."""
+def _conversations(value: Any, *, inner: bool = False) -> list[tuple[list[Any], dict[str, Any]]]:
+    """Each list of messages in a value, with the fields beside it."""
     if isinstance(value, list):
         if any(map(_is_message, value)):
-            return [(value, None)]
+            return [(value, {})]
         return [] if inner else [found for item in value for found in _conversations(item, inner=True)]
     if not isinstance(value, dict):
         return []
@@ -115,13 +121,9 @@ def _conversations(value: Any, *, inner: bool = False) -> list[tuple[list[Any], 
     messages = request.get("messages", request.get("traj"))
     if not isinstance(messages, list) or not any(map(_is_message, messages)):
         return []
-    response, model = value.get("response"), request.get("model")
-    return [
-        (
-            [*messages, response] if _is_message(response) else messages,
-            model if isinstance(model, str) else None,
-        )
-    ]
+    response = value.get("response")
+    fields = {name: field for name, field in (value | request).items() if not isinstance(field, list | dict)}
+    return [([*messages, response] if _is_message(response) else messages, fields)]
 
 
 def _extended(history: str, message: Any) -> str:

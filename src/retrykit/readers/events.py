@@ -8,6 +8,7 @@ from retrykit.readers.blocks import (
     context_size,
     note_response,
     result_text,
+    script_of,
     turn_context_size,
 )
 from retrykit.readers.rows import Thread, Turn, Unreadable
@@ -27,9 +28,10 @@ _NOT_THE_PERSON = (
 
 
 class EventThread(Thread):
+    format: str
+
     def __init__(self, format: str, session_id: str, agent_id: str | None) -> None:
-        super().__init__(session_id, agent_id)
-        self.format = format
+        super().__init__(session_id, agent_id, format)
         self._turns_by_id: dict[str | None, Turn] = {}
         self._latest: Turn | None = None
         self._latest_calls: dict[str, bool] = {}  # the latest turn's call ids, and whether answered
@@ -70,7 +72,17 @@ class EventThread(Thread):
                     if not self._latest_calls:  # a gateway's response is known by its first call
                         turn.former_key, turn.key = turn.key, key
                 self._latest_calls[call_id] = False
-                self.call(key, turn, self.format, line, call_id, block.name, block.input, at)
+                self.call(
+                    key,
+                    turn,
+                    self.format,
+                    line,
+                    call_id,
+                    block.name,
+                    block.input,
+                    at,
+                    caller=script_of(block),
+                )
 
     def user(
         self,

@@ -7,6 +7,8 @@ import msgspec
 from retrykit.readers.blocks import Tokens, result_text
 from retrykit.readers.rows import Conversation, Unreadable
 
+_FORMAT = "openai-chat"
+
 
 class _Function(msgspec.Struct):
     name: str
@@ -63,6 +65,7 @@ def unwrapped(message: dict[str, Any]) -> dict[str, Any]:
 
 def add_message(thread: Conversation, line: int, record: dict[str, Any], model: str | None) -> None:
     message = msgspec.convert(unwrapped(record), _Message, strict=False)
+    thread.format = thread.format or _FORMAT
     if message.role == "assistant":
         _add_response(thread, line, message, model)
     elif message.role == "user":
@@ -91,7 +94,7 @@ def _add_response(thread: Conversation, line: int, message: _Message, model: str
         if (function := call.function or call.custom) is None:
             raise Unreadable("a tool call without a function")
         key = f"{turn.key} {index}"
-        thread.call(key, turn, "openai-chat", line, call.id or "", function.name, _arguments(function))
+        thread.call(key, turn, _FORMAT, line, call.id or "", function.name, _arguments(function))
 
 
 def _arguments(function: _Function) -> Any:

@@ -1,5 +1,6 @@
 """The rows that every reader produces, gathered thread by thread."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -10,6 +11,13 @@ from retrykit.readers.suspects import suspect_text
 
 PREVIEW_CHARACTERS = 200
 ERROR_CHARACTERS = 2000
+FIELD_CHARACTERS = 1000
+EXIT_CODE = re.compile(r"^(?:Error: )?Exit code:? (-?[0-9]{1,10})\b")
+
+# A result's standing. Of a call's results, in any of its copies, that of highest standing counts.
+PLACEHOLDER = -1  # written for a call that has not run
+ORDINARY = 0
+OUTCOME = 1  # tells how work ended that went on after the call had returned
 
 
 class Turn(msgspec.Struct, gc=False):
@@ -44,6 +52,8 @@ class Call(msgspec.Struct, gc=False):
     called_at: str | None
     version: str | None
     caller: str | None = None
+    is_poll: bool | None = None  # None leaves it to the tool's name
+    rewound_by: str | None = None  # the key of the first call after a rewind that hid this one
 
 
 class Result(msgspec.Struct, gc=False):
@@ -58,6 +68,8 @@ class Result(msgspec.Struct, gc=False):
     result_bytes: int
     result_hash: str
     suspect_text: str | None
+    exit_code: int | None
+    standing: int
 
 
 class Unreadable(ValueError):
@@ -67,8 +79,10 @@ class Unreadable(ValueError):
 class Thread:
     """What one file holds of one thread. Readers tell it what happened, in the file's order."""
 
-    def __init__(self, session_id: str, agent_id: str | None = None) -> None:
+    def __init__(self, session_id: str, agent_id: str | None = None, format: str | None = None) -> None:
         self.session_id, self.agent_id = session_id, agent_id
+        self.format = format  # or else that of its first call
+        self.fields: dict[str, Any] = {}
         self.project: str | None = None
         self.agent_type: str | None = None
         self.parent_call_id: str | None = None
@@ -91,6 +105,16 @@ class Thread:
     def content(self) -> str | None:
         """A digest of all of it, if only its place in a file names it: an archive follows it by this."""
         return None
+
+    @property
+    def plain_fields(self) -> str | None:
+        """The numbers, flags and short texts among `fields`, as a JSON object."""
+        plain = {
+            name: value
+            for name, value in self.fields.items()
+            if isinstance(value, int | float) or (isinstance(value, str) and len(value) <= FIELD_CHARACTERS)
+        }
+        return encode(plain).decode() if plain else None
 
     def hear(self, at: str | None, *, from_person: bool) -> None:
         self._heard_at = at
@@ -115,6 +139,9 @@ class Thread:
         input: Any,
         at: str | None = None,
         server: str | None = None,
+        *,
+        caller: str | None = None,
+        is_poll: bool | None = None,
     ) -> None:
         if key in self.calls:
             return
@@ -124,8 +151,21 @@ class Thread:
         if tool.startswith("mcp__"):
             server = tool.split("__")[1]
         place = len(self.calls) + len(self.results)
+        self.format = self.format or format
         self.calls[key] = Call(
-            key, turn.key, format, line, place, call_id, tool, server, text.decode(), at, self.version
+            key,
+            turn.key,
+            format,
+            line,
+            place,
+            call_id,
+            tool,
+            server,
+            text.decode(),
+            at,
+            self.version,
+            caller,
+            is_poll,
         )
 
     def answer(
@@ -138,11 +178,16 @@ class Thread:
         at: str | None = None,
         denial: str | None = None,
         other: bytes = b"",
+        *,
+        exit_code: int | None = None,
+        standing: int = ORDINARY,
     ) -> None:
         """`other` is what the result holds besides text, such as an image; only the hash sees it."""
         self._heard_at = at
         if key in self.results:
             return
+        if exit_code is None and is_error is not False and (stated := EXIT_CODE.match(text)):
+            exit_code = int(stated[1])
         encoded = text.encode()
         self.results[key] = Result(
             call_id,
@@ -156,6 +201,8 @@ class Thread:
             len(encoded),
             digest(encoded + other),
             None if is_error else suspect_text(text),
+            exit_code if exit_code is None or abs(exit_code) < 2**63 else None,
+            standing,
         )
 
 

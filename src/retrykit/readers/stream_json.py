@@ -38,6 +38,8 @@ def read(records: Records) -> list[Thread]:
     threads: dict[tuple[str, str | None], EventThread] = {}
     session_id, version, run_is_new = records.name, None, False
     for number, line in records.decode(_DECODER, _holds_a_message):
+        if not (line.session_id or line.message or line.subtype):
+            continue
         session_id = line.session_id or session_id
         agent_id = line.parent_tool_use_id
         if (thread := threads.get((session_id, agent_id))) is None:

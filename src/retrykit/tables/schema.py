@@ -45,7 +45,7 @@ CALLS = {
     "answered": Column(FLAG, "whether the log holds a result"),
     "is_error": Column(FLAG, "whether it failed; null with no result, or where the log cannot tell"),
     "error_text": Column(TEXT, "the error; of a long one, the first and last 2,000 characters"),
-    "exit_code": Column(COUNT, "a failed command's exit code, where the error states it"),
+    "exit_code": Column(COUNT, "a failed command's exit code, where the log states it"),
     "denial": Column(TEXT, "the harness's own word for a refusal, such as `user-rejected`"),
     "result_preview": Column(TEXT, "the result; of a long one, the first and last 200 characters"),
     "result_bytes": Column(COUNT, "the size of the result's text in UTF-8; images count for nothing"),
@@ -57,6 +57,8 @@ CALLS = {
     "error_source": Column(TEXT, "how an error is known: `log`, `pattern` or `inferred`"),
     "suspect_text": Column(TEXT, "the lines of an unflagged result that might show a failure"),
     "caller": Column(TEXT, "the call whose script made this one; null when the model made it"),
+    "rewound_at": Column(COUNT, "the `seq` of the first call after a rewind that hid it from the model"),
+    "is_poll": Column(FLAG, "whether it only asks after work that is already running"),
 }
 
 TURNS = {
