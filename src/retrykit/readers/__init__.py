@@ -8,11 +8,11 @@ from typing import IO, Any, NamedTuple, cast
 
 import msgspec
 
-from retrykit.readers import claude_code, conversations, stream_json
+from retrykit.readers import claude_code, codex, conversations, stream_json
 from retrykit.readers.records import Line, Records
 from retrykit.readers.rows import Thread, digest, encode
 
-READERS = (conversations, claude_code, stream_json)
+READERS = (conversations, claude_code, stream_json, codex)
 
 _LINES_TO_RECOGNISE = 1000
 _BYTES_TO_RECOGNISE = 2**25
