@@ -1,77 +1,240 @@
-"""Whether a rate changed between two sets of calls."""
+"""Whether a rate, an outcome or a cost changed between two sets of calls or sessions."""
+
+import warnings
 
 import polars as pl
 
-from retrykit.analysis import intervals
-from retrykit.analysis.frames import Frame, as_polars, classified, marked
+from retrykit.analysis import intervals, matching
+from retrykit.analysis.frames import Frame, as_polars, as_table, classified, marked
 from retrykit.analysis.groups import By, keys_of, name_groups, number_groups, splits_by_outcome
-from retrykit.analysis.rates import FEW_CALLS, METRICS, tally
+from retrykit.analysis.masking import mask_text
+from retrykit.analysis.matching import on_both_sides
+from retrykit.analysis.rates import FEW_CALLS, METRICS, check_cluster
 
 FEW_SESSIONS = 3
-_SIDES = ("before", "after")
+_AFTER, _TRIALS = pl.col("is_after"), pl.col("trials")
+_SIDES = {"before": ~_AFTER, "after": _AFTER}
 _VERDICTS = pl.Enum(["worse", "better", "unclear", "too little data"])
+_THIN = (
+    "Little overlaps{}: under half of the data has a value of match that is on both sides, and the rest "
+    "is left out. See matched_share."
+)
+_MIXED = (
+    "The mix of projects differs enough to explain the verdict{}. "
+    'To compare like with like, pass match="project".'
+)
 
 
-def compare(before: Frame, after: Frame, by: By = "tool", metric: str = "fault_rate") -> pl.DataFrame:
-    """A row per group on either side: the rate `before` and `after`, their `difference`, and a `verdict`.
+def compare(
+    before: Frame,
+    after: Frame,
+    by: By = "tool",
+    metric: str = "fault_rate",
+    *,
+    match: By = None,
+    cluster: str = "session_id",
+    better: str = "lower",
+    confidence: float = 0.95,
+) -> pl.DataFrame:
+    """A row per group on either side: the mean `before` and `after`, their `difference`, and a `verdict`.
 
-    `low` to `high` is the difference's 95% interval, which allows for sessions, also those on both sides.
-    The verdict is `worse` or `better` when it excludes 0, else `unclear`; with under 3 sessions or 10 calls
-    on a side it is `too little data`. Rows come in that order, and each is judged alone. `calls_before`,
-    `sessions_before` and their like count what the rate rests on.
+    - `metric`: a rate of `retry_rates`, or any numeric or boolean column of calls or of sessions. For
+      "retry_rate", mark retries before splitting the calls. A column adds `unit`: "share", or its name.
+    - `match`: columns whose mix is held fixed, such as person or project. Only values on both sides
+      count, and `matched_share` says how much of the data they hold.
+    - `cluster`: the column whose values are independent, such as the task in repeated runs. A value on
+      both sides makes a pair.
+    - `better`: "lower", or "higher" for an outcome such as passing.
 
-    For "retry_rate", mark retries before splitting the calls. The other metrics need no marks.
+    `low` to `high` is the difference's interval. The verdict is `worse` or `better` when it excludes 0,
+    else `unclear`; with under 3 clusters or 10 rows on a side it is `too little data`. Rows come in that
+    order, and each is judged alone. `calls_before` and its like count the rows and sessions that were used.
 
     >>> calls = rk.load(rk.datasets.path("mixed-tools")).calls
     >>> rk.compare(calls.head(28), calls.tail(28), by=None).select("calls_before", "verdict").rows()
     [(28, 'too little data')]
     """
-    if metric not in METRICS:
-        raise ValueError(f"Unknown metric {metric!r}; the metrics are {', '.join(METRICS)}.")
-    sides = [_prepared(side, metric, by) for side in (before, after)]
-    calls = pl.concat(sides, how="diagonal_relaxed")
-    if metric == "retry_rate" and "retry_rule" in calls and calls["retry_rule"].drop_nulls().n_unique() > 1:
-        raise ValueError("The calls were marked by different rules: mark them all by one, then split.")
-    calls, keys = number_groups(calls, by)
-    if metric != "retry_rate" and splits_by_outcome(calls, by):
-        raise ValueError(
-            "A group made from the error itself holds only failures: to follow one error, count it alone, "
-            'with calls.with_columns(is_fault=pl.col("error_signature") == "...").'
-        )
-    cut = sides[0].height
-    found = intervals.difference(tally(calls[:cut], metric), tally(calls[cut:], metric))
-    table = calls.select("group").unique().join(found, on="group", how="left")
-    table = table.with_columns(pl.col("^(trials|sessions)_.*$").fill_null(0)).select(
+    if better not in ("lower", "higher"):
+        raise ValueError(f'better is "lower" or "higher", not {better!r}.')
+    if not 0 < confidence < 1:
+        raise ValueError(f"confidence lies between 0 and 1, such as 0.95, not {confidence!r}.")
+    sides = [_prepared(side, metric, match, cluster) for side in (before, after)]
+    if isinstance(by, str) and by == "tool" and not any("tool" in side for side in sides):
+        by = None  # sessions have no tool
+    rows, keys = _grouped(sides, by, metric)
+    is_share = metric in METRICS or rows[metric].cast(pl.Float64).drop_nans().is_in([0.0, 1.0]).all()
+    strata = keys_of(rows, match)
+    # Unmatched rows are tallied by project all the same, to see whether the mix explains a verdict.
+    mix = strata or keys_of(rows, "project" if "project" in rows else None)
+    tally = _tally(rows, sides[0].height, metric, mix, cluster)
+    if strata:
+        found = _matched(tally, confidence, is_share)
+        _warn(_THIN, found.filter("is_thin"), keys)
+    else:
+        found = _unmatched(tally, confidence, is_share, finds_pairs=cluster != "session_id")
+        _warn(_MIXED, _explained_by_mix(found, tally, confidence, is_share), keys)
+    table = rows.select("group").unique().join(found, on="group", how="left")
+    table = table.select(
         "group",
         *(pl.col(f"rate_{side}").alias(side) for side in _SIDES),
         "difference",
         "low",
         "high",
-        _verdict().alias("verdict"),
-        *(pl.col(f"trials_{side}").alias(f"calls_{side}") for side in _SIDES),
-        *(f"sessions_{side}" for side in _SIDES),
+        _verdict(better).alias("verdict"),
+        *(pl.col(f"{count}_{side}").fill_null(0) for count in ("calls", "sessions") for side in _SIDES),
+        *(["matched_share"] if strata else []),
     )
+    if metric not in METRICS:
+        table = table.with_columns(unit=pl.lit("share" if rows[metric].dtype == pl.Boolean else metric))
     volume = pl.col("calls_before") + pl.col("calls_after")
     return name_groups(table.sort(pl.col("verdict").cast(_VERDICTS), -volume, "group"), keys)
 
 
-def _prepared(calls: Frame, metric: str, by: By) -> pl.DataFrame:
-    calls = as_polars(calls, needs=["session_id", "is_error"])
-    if metric != "error_rate":
-        calls = marked(calls, needs="is_retry") if metric == "retry_rate" else classified(calls)
-    keys_of(calls, by)  # a key that one side lacks is an error, not a group of nulls
-    return calls
+def _prepared(frame: Frame, metric: str, match: By, cluster: str) -> pl.DataFrame:
+    rows = as_polars(frame)
+    check_cluster(rows, cluster)
+    if metric in METRICS:
+        rows = as_table(rows, ["is_error"], "calls")
+        if metric != "error_rate":
+            rows = marked(rows, needs="is_retry") if metric == "retry_rate" else classified(rows)
+    else:
+        _check_column(rows, metric)
+    keys_of(rows, match)  # a key that one side lacks is an error, not a group of nulls
+    return rows
 
 
-def _verdict() -> pl.Expr:
-    sessions = pl.min_horizontal("sessions_before", "sessions_after")
-    trials = pl.min_horizontal("trials_before", "trials_after")
+def _check_column(rows: pl.DataFrame, metric: str) -> None:
+    choices = rows.select(pl.selectors.numeric() | pl.selectors.boolean()).columns
+    if metric not in rows or (metric not in choices and rows[metric].count()):
+        raise ValueError(
+            f"Unknown metric {metric!r}; the metrics are {', '.join(METRICS)}, and any numeric or boolean "
+            f"column on both sides. This side has {', '.join(choices) or 'none'}."
+        )
+    if rows[metric].cast(pl.Float64).is_infinite().any():
+        raise ValueError(f"The column {metric!r} holds an infinite value, so it has no mean.")
+
+
+def _grouped(sides: list[pl.DataFrame], by: By, metric: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Both sides in one table, with their groups numbered; and the groups' keys."""
+    for side in sides:
+        keys_of(side, by)
+    rows = pl.concat(sides, how="diagonal_relaxed")
+    if metric == "retry_rate" and "retry_rule" in rows and rows["retry_rule"].drop_nulls().n_unique() > 1:
+        raise ValueError("The calls were marked by different rules: mark them all by one, then split.")
+    rows, keys = number_groups(rows, by)
+    if metric in METRICS and splits_by_outcome(rows, by):
+        raise ValueError(
+            "A group made from the error itself holds only failures: to follow one error, count it alone, "
+            'with calls.with_columns(is_fault=pl.col("error_signature") == "...").'
+        )
+    return rows, keys
+
+
+def _tally(rows: pl.DataFrame, cut: int, metric: str, mix: list[pl.Expr], cluster: str) -> pl.DataFrame:
+    """The tally that `matching` describes, of rows that are "after" from `cut` on."""
+    value = pl.col(metric).cast(pl.Float64).fill_nan(None)
+    event, trial = METRICS.get(metric, (value, value.is_not_null()))
+    keys = {f"key_{number}": key for number, key in enumerate(mix)}
+    columns = {"cluster": cluster, "session": "session_id" if "session_id" in rows else cluster, **keys}
+    counted = pl.concat(
+        side.select("group", **columns, is_after=is_after, events=event, trials=trial)
+        for is_after, side in [(False, rows[:cut]), (True, rows[cut:])]
+    )
+    tally = counted.group_by("group", *columns, "is_after").agg(
+        pl.sum("events").cast(pl.Float64), pl.sum("trials").cast(pl.Int64)
+    )
+    # Two rows whose person is unknown are not known to share one.
+    known = pl.all_horizontal(True, *(pl.col(name).is_not_null() for name in keys))
+    stratum = pl.when(known).then(pl.struct("group", *keys).rank("dense"))
+    return tally.filter(_TRIALS > 0).with_columns(stratum=stratum).drop(*keys)
+
+
+def _counts(tally: pl.DataFrame) -> pl.DataFrame:
+    """A row per group: the calls and sessions on each side, and whether they `suffice` for a verdict."""
+    counts, enough = {}, []
+    for name, side in _SIDES.items():
+        counts[f"calls_{name}"] = _TRIALS.filter(side).sum()
+        counts[f"sessions_{name}"] = pl.col("session").filter(side).n_unique().cast(pl.Int64)
+        enough += [
+            counts[f"calls_{name}"] >= FEW_CALLS,
+            pl.col("cluster").filter(side).n_unique() >= FEW_SESSIONS,
+        ]
+    return tally.group_by("group").agg(**counts, suffice=pl.all_horizontal(enough))
+
+
+def _matched(tally: pl.DataFrame, confidence: float, is_share: bool) -> pl.DataFrame:
+    kept = tally.filter(pl.col("stratum").is_not_null() & on_both_sides("stratum"))
+    found = _counts(kept).join(matching.difference(kept, confidence, is_share), on="group")
+    calls = pl.sum_horizontal("calls_before", "calls_after")
+    in_all = _counts(tally).select("group", total=calls, could_suffice="suffice")
+    share = calls / pl.col("total")
+    return in_all.join(found, on="group", how="left").with_columns(
+        matched_share=share, is_thin=pl.col("could_suffice") & (share < 0.5)
+    )
+
+
+def _unmatched(tally: pl.DataFrame, confidence: float, is_share: bool, finds_pairs: bool) -> pl.DataFrame:
+    """Shares get an interval for each side, and these are combined. Pairs and other means are regressed."""
+    paired = on_both_sides("group", "cluster").any().over("group") & finds_pairs
+    regressed = paired if is_share else on_both_sides("group")
+    parts = [matching.difference(tally.filter(regressed).with_columns(stratum="group"), confidence, is_share)]
+    rest = (
+        tally.filter(~regressed)
+        .group_by("group", "is_after", session="cluster")
+        .agg(pl.sum("events", "trials"))
+    )
+    if is_share:
+        parts.append(intervals.difference(rest.filter(~_AFTER), rest.filter(_AFTER), confidence))
+    else:  # these groups are on one side only
+        means = {
+            f"rate_{name}": pl.col("events").filter(side).sum() / _TRIALS.filter(side).sum()
+            for name, side in _SIDES.items()
+        }
+        parts.append(rest.group_by("group").agg(**means).fill_nan(None))
+    return _counts(tally).join(pl.concat(parts, how="diagonal"), on="group")
+
+
+def _explained_by_mix(
+    found: pl.DataFrame, tally: pl.DataFrame, confidence: float, is_share: bool
+) -> pl.DataFrame:
+    """The groups whose verdict does not hold within projects, and owes at least a quarter to their mix."""
+    moved = found.filter(_verdict().is_in(["better", "worse"])).select("group", "difference", was=_verdict())
+    tally = tally.join(moved, on="group", how="semi")
+    usual = (pl.sum("events") / _TRIALS.sum()).over("group", "stratum")
+    weight = pl.when(_AFTER).then(_TRIALS).otherwise(-_TRIALS) / _TRIALS.sum().over("group", "is_after")
+    mixes = (
+        tally.with_columns(shift=weight * usual)
+        .group_by("group")
+        .agg(
+            pl.sum("shift"),
+            # Where each cluster has a project of its own, the interval has already allowed for projects.
+            are_shared=pl.struct("stratum", "cluster").n_unique() > pl.n_unique("stratum"),
+        )
+    )
+    suspects = moved.join(mixes, on="group").filter(
+        "are_shared", pl.col("shift") / pl.col("difference") > 0.25
+    )
+    within = _matched(tally.join(suspects, on="group", how="semi"), confidence, is_share)
+    return within.join(suspects.select("group", "was"), on="group").filter(_verdict() != pl.col("was"))
+
+
+def _warn(sentence: str, groups: pl.DataFrame, keys: pl.DataFrame) -> None:
+    if groups.is_empty():
+        return
+    names = [" ".join(map(str, keys.row(group))) for group in groups["group"].sort()[:3] if keys.width]
+    more = f" and {groups.height - 3:,} more" if groups.height > 3 else ""
+    where = f" for {mask_text(', '.join(names))}{more}" if names else ""
+    warnings.warn(sentence.format(where), stacklevel=3)
+
+
+def _verdict(better: str = "lower") -> pl.Expr:
+    fall, rise = ("better", "worse") if better == "lower" else ("worse", "better")
     return (
-        pl.when((sessions < FEW_SESSIONS) | (trials < FEW_CALLS))
+        pl.when(~pl.col("suffice").fill_null(False))
         .then(pl.lit("too little data"))
         .when(pl.col("high") < 0)
-        .then(pl.lit("better"))
+        .then(pl.lit(fall))
         .when(pl.col("low") > 0)
-        .then(pl.lit("worse"))
+        .then(pl.lit(rise))
         .otherwise(pl.lit("unclear"))
     )

@@ -1,23 +1,23 @@
-"""95% intervals for rates whose events cluster by session. docs/statistics.md has the formulas.
+"""Intervals for rates whose events cluster by session. docs/statistics.md has the formulas.
 
 A tally has a row per `group` and `session`, with its `events` in `trials`.
 """
 
+import math
+
+import numpy as np
 import polars as pl
 
-TAIL = 0.025
 # Assumed between two calls of a session only where the data cannot show how much sessions differ.
 ASSUMED_CORRELATION = 0.05
 
 
-def estimate(tally: pl.DataFrame) -> pl.DataFrame:
+def estimate(tally: pl.DataFrame, confidence: float = 0.95) -> pl.DataFrame:
     """A row per group that has trials: its `rate`, `low` and `high`, and the `size` they rest on.
 
     This is Korn and Graubard's interval: Clopper and Pearson's at an effective sample size. The size
     comes from the jackknife over sessions, with Bell and McCaffrey's degrees of freedom.
     """
-    from scipy.special import betaincinv, stdtrit
-
     weight, rate, trials = pl.col("weight"), pl.col("rate"), pl.col("trials")
     leverage = weight**2 / (1 - weight)
     groups = (
@@ -32,8 +32,8 @@ def estimate(tally: pl.DataFrame) -> pl.DataFrame:
             freedom=1 / ((weight**2).sum() + leverage.sum() ** 2 - (leverage**2).sum()),
         )
     )
-    ratio = stdtrit(float("inf"), TAIL) / stdtrit(groups["freedom"].to_numpy(), TAIL)
-    penalty = pl.lit(pl.Series(ratio**2)).fill_nan(0)  # for few sessions; one has no freedom at all
+    ratio = critical(math.inf, confidence) / critical(groups["freedom"], confidence)
+    penalty = pl.lit(ratio**2).fill_nan(0)  # for few sessions; one has no freedom at all
     mates = trials * pl.col("concentration") - 1  # how many others share the average call's session
     size = (
         pl.when((pl.col("sessions") > 1) & rate.is_between(0, 1, closed="none"))
@@ -43,21 +43,35 @@ def estimate(tally: pl.DataFrame) -> pl.DataFrame:
         .clip(lower_bound=trials / (1 + mates))  # at worst, a session is one observation
     )
     groups = groups.select("group", "sessions", "trials", "rate", size=size)
-    hits, misses = groups.select(hits=pl.col("size") * rate, misses=pl.col("size") * (1 - rate)).to_numpy().T
-    return groups.with_columns(
-        low=pl.when(rate > 0).then(pl.Series(betaincinv(hits, misses + 1, TAIL))).otherwise(0.0),
-        high=pl.when(rate < 1).then(pl.Series(betaincinv(hits + 1, misses, 1 - TAIL))).otherwise(1.0),
-    )
+    low, high = clopper_pearson(groups["rate"], groups["size"], confidence)
+    return groups.with_columns(low=low, high=high)
 
 
-def difference(before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
+def critical(freedom: pl.Series | float, confidence: float) -> pl.Series:
+    """How many standard errors an interval reaches each way, by Student's t."""
+    from scipy.special import stdtrit
+
+    return -pl.Series(stdtrit(np.atleast_1d(freedom), (1 - confidence) / 2))
+
+
+def clopper_pearson(rate: pl.Series, size: pl.Series, confidence: float) -> tuple[pl.Series, pl.Series]:
+    """The exact bounds of a rate over `size` independent trials, which need not be a whole number."""
+    from scipy.special import betaincinv
+
+    hits, misses, tail = (size * rate).to_numpy(), (size * (1 - rate)).to_numpy(), (1 - confidence) / 2
+    low = np.where(hits > 0, betaincinv(hits, misses + 1, tail), 0.0)
+    high = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - tail), 1.0)
+    return pl.Series(low), pl.Series(high)
+
+
+def difference(before: pl.DataFrame, after: pl.DataFrame, confidence: float) -> pl.DataFrame:
     """A row per group: each side's `estimate`, suffixed, and the `difference` with its `low` and `high`.
 
     The two intervals are combined by Zou and Donner's MOVER, with the correlation that sessions on both
     sides bring.
     """
-    old = estimate(before).select("group", pl.exclude("group").name.suffix("_before"))
-    new = estimate(after).select("group", pl.exclude("group").name.suffix("_after"))
+    old = estimate(before, confidence).select("group", pl.exclude("group").name.suffix("_before"))
+    new = estimate(after, confidence).select("group", pl.exclude("group").name.suffix("_after"))
     both = old.join(new, on="group", how="full", coalesce=True).join(_correlations(before, after), on="group")
     # The sides can share what sets a session apart, but never the luck of single calls.
     shared = [1 - pl.col(f"size_{side}") / pl.col(f"trials_{side}") for side in ("before", "after")]

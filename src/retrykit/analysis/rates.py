@@ -3,40 +3,44 @@
 import polars as pl
 
 from retrykit.analysis import intervals
-from retrykit.analysis.frames import Frame, as_polars, classified, marked
+from retrykit.analysis.frames import WAS_STOPPED, Frame, as_polars, as_table, classified, marked
 from retrykit.analysis.groups import By, name_groups, number_groups, splits_by_outcome
-from retrykit.errors import IS_STOPPED
+from retrykit.tables import counted
 
 _KNOWN = pl.col("is_error").is_not_null()
-_RAN = _KNOWN & ~IS_STOPPED
+_RAN = (_KNOWN & ~WAS_STOPPED) | pl.col("is_fault").fill_null(False)
 # Where no outcome is known, no retry of an error could have been seen: that is no rate of 0.
 _VISIBLE = (_KNOWN | pl.col("is_retry")).any().over("group")
 
 # For each rate: which calls are its events, and which its trials.
 METRICS = {
     "error_rate": (pl.col("is_error"), _KNOWN),
-    "fault_rate": (pl.col("is_fault") & _RAN, _RAN),
+    "fault_rate": (pl.col("is_fault"), _RAN),
     "retry_rate": (pl.col("is_retry"), _VISIBLE),
 }
 FEW_CALLS = 10
 
 
-def retry_rates(calls: Frame, by: By = "tool", rule: str | None = None) -> pl.DataFrame:
+def retry_rates(
+    calls: Frame, by: By = "tool", rule: str | None = None, *, cluster: str = "session_id"
+) -> pl.DataFrame:
     """A row per group, most `faults` first: its counts, three rates, and a `note` on how to read them.
 
     - `error_rate`: errors / calls with a known outcome
     - `fault_rate`: faults / calls with a known outcome that nobody stopped
     - `retry_rate`: retries / all calls
 
-    Each has a 95% interval, `_low` to `_high`, that allows for errors clustering by session, and is null
-    with nothing to go on. `by` takes columns and expressions, or None for one row in all; groups of dates
-    come in the order of time. Retries are marked before grouping: by `rule`, or as they already are.
+    Each has a 95% interval, `_low` to `_high`, and is null with nothing to go on. The interval takes only
+    the values of `cluster` to be independent: sessions, or the tasks of repeated runs. `by` takes columns
+    and expressions, or None for one row in all; groups of dates come in the order of time. Retries are
+    marked before grouping: by `rule`, or as they already are.
 
     >>> rates = rk.retry_rates(rk.load(rk.datasets.path("mixed-tools")).calls)
     >>> rates.select("tool", "calls", "errors", "faults", pl.col("fault_rate").round(3)).rows()[:3]
     [('Edit', 19, 2, 1, 0.056), ('Bash', 20, 1, 1, 0.05), ('Read', 13, 0, 0, 0.0)]
     """
     calls = classified(marked(as_polars(calls, needs=["session_id", "tool", "is_error"]), rule, "is_retry"))
+    check_cluster(calls, cluster)
     calls, keys = number_groups(calls, by)
     counts = {
         "sessions": pl.col("session_id").n_unique(),
@@ -53,9 +57,11 @@ def retry_rates(calls: Frame, by: By = "tool", rule: str | None = None) -> pl.Da
         ran_sessions=pl.col("session_id").filter(_RAN).n_unique(),
         fault_sessions=pl.col("session_id").filter(METRICS["fault_rate"][0]).n_unique(),
     )
-    for metric in METRICS:
+    for metric, (event, trial) in METRICS.items():
         names = {metric: "rate", f"{metric}_low": "low", f"{metric}_high": "high"}
-        found = intervals.estimate(tally(calls, metric)).select("group", **names)
+        tally = calls.select("group", session=cluster, events=event, trials=trial)
+        tally = tally.group_by("group", "session").agg(pl.all().sum().cast(pl.Int64))
+        found = intervals.estimate(tally).select("group", **names)
         table = table.join(found, on="group", how="left")
     table = table.sort(
         "faults", "fault_rate", "calls", "group", descending=[True] * 3 + [False], nulls_last=True
@@ -63,17 +69,21 @@ def retry_rates(calls: Frame, by: By = "tool", rule: str | None = None) -> pl.Da
     table = table.select("group", *counts, "^.*_rate.*$", note=_note())
     if splits_by_outcome(calls, by):
         note = "Grouped by the outcome itself, so only the counts mean anything."
-        table = table.with_columns(pl.when(False).then(pl.col("^(error|fault)_rate.*$")), note=pl.lit(note))
+        table = table.with_columns(pl.when(False).then(pl.col("^.*_rate.*$")), note=pl.lit(note))
     table = name_groups(table, keys)
     times = [key.name for key in keys if key.dtype.is_temporal()]
     return table.sort(times, nulls_last=True, maintain_order=True) if times else table
 
 
-def tally(calls: pl.DataFrame, metric: str) -> pl.DataFrame:
-    """A row per `group` and `session`, with the `events` and `trials` of that metric."""
-    event, trial = METRICS[metric]
-    counted = calls.select("group", session="session_id", events=event, trials=trial)
-    return counted.group_by("group", "session").agg(pl.all().sum().cast(pl.Int64))
+def check_cluster(rows: pl.DataFrame, cluster: str) -> None:
+    if not isinstance(cluster, str):
+        raise TypeError(f"cluster takes the name of one column, not a {type(cluster).__name__}.")
+    missing = as_table(rows, [cluster], "calls")[cluster].null_count()
+    if missing and cluster != "session_id":
+        raise ValueError(
+            f"The cluster {cluster!r} is null in {counted(missing, 'row')}: drop those, or fill it with "
+            f'pl.coalesce("{cluster}", "session_id").'
+        )
 
 
 def _note() -> pl.Expr:

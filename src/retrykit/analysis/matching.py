@@ -1,0 +1,106 @@
+"""The change in a mean within strata or pairs, and its interval. docs/statistics.md has the formulas.
+
+A tally has a row per `group`, `stratum`, `cluster`, `session` and side (`is_after`), with the sum of its
+values as `events`, and their number as `trials`. No two groups share a `stratum`.
+"""
+
+import math
+
+import polars as pl
+
+from retrykit.analysis.intervals import clopper_pearson, critical
+
+_EVENTS, _TRIALS, _AFTER = pl.col("events"), pl.col("trials"), pl.col("is_after")
+_ROUNDING = 1e-9
+
+
+def on_both_sides(*keys: str) -> pl.Expr:
+    return (_AFTER.any() & ~_AFTER.all()).over(keys)
+
+
+def difference(tally: pl.DataFrame, confidence: float, is_share: bool) -> pl.DataFrame:
+    """A row per group: `rate_before`, `rate_after`, and their `difference` with its `low` and `high`.
+
+    The difference is Mantel and Haenszel's, which is also the slope on `is_after` in a regression with a
+    level for each stratum. Every stratum must be on both sides.
+    """
+    tally = _fitted(tally)
+    weight = pl.col("contrast").abs()
+    sides = {"before": ~_AFTER, "after": _AFTER}
+    groups = tally.group_by("group").agg(
+        pl.first("difference"),
+        **{f"rate_{name}": (weight * _EVENTS).filter(side).sum() for name, side in sides.items()},
+        size=1 / pl.max_horizontal((weight**2 * _TRIALS).filter(side).sum() for side in sides.values()),
+    )
+    groups = groups.join(_between_clusters(tally), on="group").join(_pooled(tally), on="group")
+    t, z = critical(groups["freedom"], confidence), critical(math.inf, confidence)[0]
+    rounding = _ROUNDING * pl.col("rate_before").abs()  # so that a constant is never said to have moved
+    margin = pl.max_horizontal(t * pl.col("variance").sqrt(), z * pl.col("pooled").sqrt(), rounding)
+    change = pl.col("difference")
+    groups = groups.with_columns(
+        low=change - margin, high=change + margin, size=pl.col("size") * (z / t) ** 2
+    )
+    if is_share:
+        groups = _allowing_for_few_events(groups, confidence)
+    return groups.select("group", "rate_before", "rate_after", "difference", "low", "high")
+
+
+def _fitted(tally: pl.DataFrame) -> pl.DataFrame:
+    """Adds the `difference`, each row's `contrast` (what one event adds to it) and its `residual`."""
+    total = _TRIALS.sum().over("stratum")
+    side, contrast, change = pl.col("side"), pl.col("contrast"), pl.col("difference")
+    return (
+        tally.sort("stratum", "cluster", "session", "is_after")  # so that sums of floats never vary
+        .with_columns(
+            side=_AFTER - (_AFTER * _TRIALS).sum().over("stratum") / total,
+            excess=_EVENTS - _TRIALS * _EVENTS.sum().over("stratum") / total,
+        )
+        .with_columns(contrast=side / (side**2 * _TRIALS).sum().over("group"))
+        .with_columns(difference=(contrast * pl.col("excess")).sum().over("group"))
+        .with_columns(residual=pl.col("excess") - change * side * _TRIALS)
+    )
+
+
+def _between_clusters(tally: pl.DataFrame) -> pl.DataFrame:
+    """The cluster-robust `variance`, corrected for leverage, and Satterthwaite's degrees of `freedom`."""
+    side, contrast, share = pl.col("side"), pl.col("contrast"), pl.col("share")
+    tilt = (side * _TRIALS).sum().over("stratum", "cluster") / _TRIALS.sum().over("stratum")
+    clusters = (
+        tally.with_columns(tilt=tilt)
+        .group_by("group", "cluster", maintain_order=True)
+        .agg(
+            influence=(contrast * pl.col("residual")).sum(),
+            share=(contrast * side * _TRIALS).sum(),
+            absorbed=(contrast * pl.col("tilt") * _TRIALS).sum(),
+        )
+    )
+    # Fitting the slope and the levels takes up part of each cluster's own noise.
+    left = (1 - share - pl.col("absorbed") / share).clip(lower_bound=_ROUNDING)
+    return clusters.group_by("group").agg(
+        variance=(pl.col("influence") ** 2 / left).sum(),
+        freedom=(1 / (share**2 / left).sum()).clip(lower_bound=1),
+    )
+
+
+def _pooled(tally: pl.DataFrame) -> pl.DataFrame:
+    """The variance if sessions vary alike on both sides: a small side can look calm by luck."""
+    pair = pl.when(on_both_sides("stratum", "cluster")).then("cluster")
+    residual, total = pl.col("residual"), _TRIALS.sum()
+    spread = (residual**2 / _TRIALS).sum() - residual.sum() ** 2 / total
+    weight = _TRIALS.filter(_AFTER).sum() * _TRIALS.filter(~_AFTER).sum() / total
+    scale = (pl.col("contrast") / pl.col("side")).first()
+    blocks = tally.group_by("group", "stratum", pair, maintain_order=True).agg(
+        pooled=(scale**2 * weight * spread / (pl.len() - 1)).fill_nan(0).clip(lower_bound=0)
+    )
+    return blocks.group_by("group").agg(pl.sum("pooled"))
+
+
+def _allowing_for_few_events(groups: pl.DataFrame, confidence: float) -> pl.DataFrame:
+    """A handful of events, or none, shows too little variance: each end reaches an exact binomial bound."""
+    change = groups["difference"]
+    rise, fall = change.clip(0, 1), (-change).clip(0, 1)
+    up, down = (clopper_pearson(part, groups["size"], confidence)[1] - part for part in (rise, fall))
+    return groups.with_columns(
+        low=pl.min_horizontal("low", change - down).clip(lower_bound=-1),
+        high=pl.max_horizontal("high", change + up).clip(upper_bound=1),
+    )
