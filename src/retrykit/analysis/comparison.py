@@ -39,7 +39,8 @@ def compare(
     """A row per group on either side: the mean `before` and `after`, their `difference`, and a `verdict`.
 
     - `metric`: a rate of `retry_rates`, or any numeric or boolean column of calls or of sessions. For
-      "retry_rate", mark retries before splitting the calls. A column adds `unit`: "share", or its name.
+      "retry_rate", mark retries before splitting the calls. A column is named in a last column,
+      `metric`, with "_share" after it if it is boolean, so that tables and charts know the unit.
     - `match`: columns whose mix is held fixed, such as person or project. Only values on both sides
       count, and `matched_share` says how much of the data they hold.
     - `cluster`: the column whose values are independent, such as the task in repeated runs. A value on
@@ -84,21 +85,21 @@ def compare(
         *(pl.col(f"{count}_{side}").fill_null(0) for count in ("calls", "sessions") for side in _SIDES),
         *(["matched_share"] if strata else []),
     )
-    if metric not in METRICS:
-        table = table.with_columns(unit=pl.lit("share" if rows[metric].dtype == pl.Boolean else metric))
+    if metric not in METRICS and "metric" not in keys:
+        suffix = "_share" if rows[metric].dtype == pl.Boolean else ""
+        table = table.with_columns(metric=pl.lit(metric + suffix))
     volume = pl.col("calls_before") + pl.col("calls_after")
     return name_groups(table.sort(pl.col("verdict").cast(_VERDICTS), -volume, "group"), keys)
 
 
 def _prepared(frame: Frame, metric: str, match: By, cluster: str) -> pl.DataFrame:
-    rows = as_polars(frame)
+    rows = as_table(frame, ["is_error"] if metric in METRICS else [], "calls")
+    rows = as_polars(rows, name="calls" if "is_error" in rows else "sessions")
     check_cluster(rows, cluster)
-    if metric in METRICS:
-        rows = as_table(rows, ["is_error"], "calls")
-        if metric != "error_rate":
-            rows = marked(rows, needs="is_retry") if metric == "retry_rate" else classified(rows)
-    else:
+    if metric not in METRICS:
         _check_column(rows, metric)
+    elif metric != "error_rate":
+        rows = marked(rows, needs="is_retry") if metric == "retry_rate" else classified(rows)
     keys_of(rows, match)  # a key that one side lacks is an error, not a group of nulls
     return rows
 
@@ -135,7 +136,8 @@ def _tally(rows: pl.DataFrame, cut: int, metric: str, mix: list[pl.Expr], cluste
     value = pl.col(metric).cast(pl.Float64).fill_nan(None)
     event, trial = METRICS.get(metric, (value, value.is_not_null()))
     keys = {f"key_{number}": key for number, key in enumerate(mix)}
-    columns = {"cluster": cluster, "session": "session_id" if "session_id" in rows else cluster, **keys}
+    session = pl.col("session_id" if "session_id" in rows else cluster)
+    columns = {"cluster": pl.col(cluster), "session": session, **keys}
     counted = pl.concat(
         side.select("group", **columns, is_after=is_after, events=event, trials=trial)
         for is_after, side in [(False, rows[:cut]), (True, rows[cut:])]
