@@ -51,9 +51,9 @@ def test_other_threads_and_errors_that_are_no_faults_cost_nothing():
     assert costs(load(main, agent), "tool", "detour_dollars") == [("Read", 2)]
 
 
-def test_waiting_for_a_prompt_is_left_out():
+def test_a_detour_ends_when_the_person_speaks():
     session = Session().prompt().call("Read", error=MISSING).say().wait(3600).prompt().call("Read")
-    assert costs(session, "detour_model_seconds", "detour_tool_seconds") == [(3, 2)]
+    assert costs(session, "detour_model_seconds", "detour_tool_seconds") == [(2, 1)]
 
 
 def test_calls_that_overlap_count_their_seconds_once():
@@ -106,9 +106,16 @@ def test_a_selection_keeps_the_turns_and_siblings_that_it_leaves_out():
 def test_detours_add_up_to_the_turns_that_they_touch():
     corpus = rk.load(rk.datasets.path("simulated"))
     calls = rk.classify_errors(corpus.calls).with_columns(is_fault="is_error")
-    spans = rk.episodes(calls).join(calls.select("thread_id", "seq", "turn"), on=["thread_id", "seq"])
-    touched = spans.select("thread_id", turn=pl.int_ranges("turn", pl.col("turn") + pl.col("turns") + 1))
-    turns = rk.price(corpus.turns).join(touched.explode("turn"), on=["thread_id", "turn"], how="semi")
+    spans = rk.episodes(calls).join(
+        calls.select("thread_id", "seq", "turn", "prompt"), on=["thread_id", "seq"]
+    )
+    touched = spans.select(
+        "thread_id", "prompt", turn=pl.int_ranges("turn", pl.col("turn") + pl.col("turns") + 1)
+    )
+    turns = rk.turn_log(corpus).with_columns(
+        corpus.turns["prompt"], pl.col("dollars") - pl.col("cold_dollars")
+    )
+    turns = turns.join(touched.explode("turn"), on=["thread_id", "turn", "prompt"], how="semi")
     found = rk.costs(corpus, ["tool", "error_class"], calls)
     assert found["detour_dollars"].sum() == pytest.approx(turns["dollars"].sum())
     assert found["faults"].sum() == calls["is_error"].sum()

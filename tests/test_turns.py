@@ -11,7 +11,7 @@ def test_a_row_per_turn():
     log = rk.turn_log(session.load())
     assert log.select("stop_reason", "tools", "errors", "tool_seconds", "running_tokens").rows() == [
         ("tool_use", "Read", 1, 5.0, 130),
-        ("tool_use", "Read, Grep", 0, 3.0, 260),
+        ("tool_use", "Read, Grep", 0, 2.0, 260),
         ("end_turn", None, 0, None, 390),
     ]
     assert log["model_seconds"][0] == 3

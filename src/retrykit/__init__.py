@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from retrykit import datasets, plots
+    from retrykit.analysis.causes import causes
     from retrykit.analysis.comparison import compare
     from retrykit.analysis.costs import costs
     from retrykit.analysis.episodes import episodes, recovery
     from retrykit.analysis.masking import mask
+    from retrykit.analysis.naming import mark_causes
     from retrykit.analysis.prices import price
     from retrykit.analysis.rates import retry_rates
     from retrykit.analysis.timing import turn_log
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Corpus",
     "archive",
+    "causes",
     "check_inputs",
     "classify_errors",
     "compare",
@@ -37,6 +40,7 @@ __all__ = [
     "explore",
     "from_messages",
     "load",
+    "mark_causes",
     "mark_retries",
     "mask",
     "plots",
@@ -49,6 +53,8 @@ __all__ = [
 
 _MODULES = {
     "storage.archiving": ["archive"],
+    "analysis.causes": ["causes"],
+    "analysis.naming": ["mark_causes"],
     "analysis.comparison": ["compare"],
     "loading.loaders": ["from_messages", "load"],
     "analysis.costs": ["costs"],

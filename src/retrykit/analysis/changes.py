@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 
+Change = tuple[str, str | None, str | None]
+
 LONGEST_VALUE = 100
 _CREDENTIAL = re.compile(r"passw|secret|token|credential|auth|cookie|(?:api|access|private).?key", re.I)
 
@@ -17,23 +19,31 @@ def describe_changes(before: str, after: str) -> str:
     'offset: [447, 525] → 447, limit added'
     """
     try:
-        changes = list(_changes("", json.loads(before), json.loads(after)))
+        changes = list(changed_fields(json.loads(before), json.loads(after)))
     except (ValueError, RecursionError):
-        changes = list(_changes("", before, after))
-    return ", ".join(changes) or "nothing changed"
+        changes = list(changed_fields(before, after))
+    return ", ".join(_described(*change) for change in changes) or "nothing changed"
 
 
-def _changes(field: str, before: object, after: object) -> Iterator[str]:
+def changed_fields(before: object, after: object, field: str = "") -> Iterator[Change]:
+    """Each field that differs, with its two values as JSON; None on the side that lacks it."""
     if isinstance(before, dict) and isinstance(after, dict):
         for key in before | after:
             name = f"{field}.{key}" if field else key
             if key in before and key in after:
-                yield from _changes(name, before[key], after[key])
+                yield from changed_fields(before[key], after[key], name)
             else:
-                yield f"{name} {'added' if key in after else 'removed'}"
-        return
-    # Compared as text, since to Python 1 equals true.
-    old, new = (json.dumps(value, ensure_ascii=False, sort_keys=True) for value in (before, after))
-    if old != new:
-        quotable = max(len(old), len(new)) <= LONGEST_VALUE and not _CREDENTIAL.search(field)
-        yield f"{field or 'input'}: {old} → {new}" if quotable else f"{field or 'input'} changed"
+                yield (name, None, _text(after[key])) if key in after else (name, _text(before[key]), None)
+    elif _text(before) != _text(after):  # compared as text, since to Python 1 equals true
+        yield field or "input", _text(before), _text(after)
+
+
+def _text(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def _described(field: str, old: str | None, new: str | None) -> str:
+    if old is None or new is None:
+        return f"{field} {'added' if old is None else 'removed'}"
+    quotable = max(len(old), len(new)) <= LONGEST_VALUE and not _CREDENTIAL.search(field)
+    return f"{field}: {old} → {new}" if quotable else f"{field} changed"

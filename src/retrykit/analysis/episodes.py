@@ -11,6 +11,7 @@ _CALL = ["thread_id", "seq"]
 _KEY = ["thread_id", "episode"]
 _PLACE = ["path", "line", "project", "session_id"]
 _CAUSE = ["tool", "error_class", "is_fault", "error_signature", "error_text"]
+_MARKS = ["is_retry", "retry_rule", "retry_seq", "episode", "attempt"]
 
 
 def episodes(calls: Frame, rule: str | None = None) -> pl.DataFrame:
@@ -21,6 +22,7 @@ def episodes(calls: Frame, rule: str | None = None) -> pl.DataFrame:
     `outcome` is `recovered` if the last attempt worked; `failed` or `not_retried` if it failed and the
     thread went on to other things; `unknown` if the calls end first or that attempt has no outcome.
     A recovered episode has a `working_input`, and its `changes` from the `failed_input`.
+    Labels and other columns of your own come last, with the values of the first failure.
 
     >>> found = rk.episodes(rk.load(rk.datasets.path("parameter-shape")).calls)
     >>> found.select("line", "attempts", "outcome", "changes").rows()
@@ -36,7 +38,8 @@ def episodes(calls: Frame, rule: str | None = None) -> pl.DataFrame:
         .join(ends, on="thread_id")
         .select(*_KEY, "input", "turn", attempts="attempt", outcome=_outcome(), last_seq="seq")
     )
-    first = attempts.filter(attempt=1).select(*_PLACE, *_KEY, "seq", *_CAUSE, "turn", "input")
+    firsts = attempts.filter(attempt=1)
+    first = firsts.select(*_PLACE, *_KEY, "seq", *_CAUSE, "turn", "input")
     found = first.join(last, on=_KEY, suffix="_last", maintain_order="left").select(
         *_PLACE,
         "thread_id",
@@ -51,7 +54,9 @@ def episodes(calls: Frame, rule: str | None = None) -> pl.DataFrame:
     )
     pairs = found.select("failed_input", "working_input").iter_rows()
     changes = [None if None in pair else describe_changes(*pair) for pair in pairs]
-    return found.with_columns(pl.Series("changes", changes, pl.String))
+    found = found.with_columns(pl.Series("changes", changes, pl.String))
+    taken = {*CALLS, *_MARKS, *found.columns}
+    return found.with_columns(firsts[name] for name in calls.columns if name not in taken)
 
 
 def recovery(calls: Frame, rule: str | None = None) -> pl.DataFrame:

@@ -6,9 +6,12 @@ from typing import TypeAlias
 import polars as pl
 
 from retrykit.analysis.frames import as_table
+from retrykit.analysis.naming import cause_names
+from retrykit.analysis.programs import programs
 
 By: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr] | None
 
+_MADE = {"program": programs, "cause": cause_names}  # columns that `by` makes when they are missing
 _OF_THE_OUTCOME = {
     "is_error",
     "is_fault",
@@ -17,6 +20,8 @@ _OF_THE_OUTCOME = {
     "error_text",
     "exit_code",
     "denial",
+    "error_source",
+    "cause",
 }
 
 
@@ -26,7 +31,7 @@ def keys_of(calls: pl.DataFrame, by: By) -> list[pl.Expr]:
     if wrong := [type(key).__name__ for key in keys if not isinstance(key, str | pl.Expr)]:
         raise TypeError(f"by takes column names and polars expressions, not a {wrong[0]}.")
     expressions = [pl.col(key) if isinstance(key, str) else key for key in keys]
-    as_table(calls, _roots(expressions), "calls")
+    as_table(calls, [name for name in _roots(expressions) if name not in _MADE], "calls")
     return expressions
 
 
@@ -48,6 +53,7 @@ def number_groups(calls: pl.DataFrame, by: By) -> tuple[pl.DataFrame, pl.DataFra
     keys = keys_of(calls, by)
     if not keys:
         return calls.with_columns(group=pl.lit(0, pl.Int64)), pl.DataFrame()
+    calls = calls.with_columns(_MADE[name](calls) for name in {*_roots(keys)} if name not in calls)
     keyed, names = calls.with_columns(keys), calls.head(0).select(keys).columns
     number = keyed.select(pl.struct(names).rank("dense").cast(pl.Int64) - 1).to_series()
     return calls.with_columns(group=number), keyed.select(names)[number.arg_unique()].sort(names)

@@ -1,0 +1,101 @@
+"""What to change first: a row per cause, with its reach, its cost, whether it goes on, and a remedy."""
+
+import polars as pl
+
+from retrykit.analysis.costs import group_costs, measured
+from retrykit.analysis.episodes import members
+from retrykit.analysis.frames import Frame, as_corpus, as_polars, classified, marked
+from retrykit.analysis.lessons import lessons
+from retrykit.analysis.naming import HAS_CAUSE, Cause, named
+from retrykit.analysis.remedies import remedies
+from retrykit.analysis.status import WEIGHT, statuses
+from retrykit.tables import Corpus
+from retrykit.tables.schema import CALLS
+
+COLUMNS = (
+    *("cause", "error_class", "tools", "failures", "sessions", "spread", "first_seen", "last_seen", "status"),
+    *("failed_dollars", "detour_dollars", "worked", "worked_in", "remedy", "path", "line"),
+)
+_CALL = ["thread_id", "seq"]
+
+
+def causes(corpus: Corpus, calls: Frame | None = None, across: str = "project") -> pl.DataFrame:
+    """A row per cause of faults and refusals (see `mark_causes`), the one to take up first on top.
+
+    - `failures`, `sessions`, `spread`: how often, in how many sessions and values of the column `across`
+    - `status`: `stopped` when those who had it have since made enough calls of that kind for it to show;
+      else `ongoing`, or `unknown` when they have made none of late
+    - `failed_dollars`, `detour_dollars`: as in `costs`
+    - `worked`: what most often ended it, if that recurs; `worked_in`: in how many episodes
+    - `remedy`: a line that says what to change and where, and perhaps a second to paste there
+    - `path`, `line`: a typical case
+
+    Causes are ranked by their failures, n in one session counting as √n; those that have stopped come
+    last. `calls` brings your own marks, classes, causes and selection. All text is masked.
+
+    >>> found = rk.causes(rk.load(rk.datasets.path("simulated")))
+    >>> found.select("tools", "worked").row(0)
+    ('mcp__tracker__search_issues', '`created_after` changed')
+    """
+    corpus = as_corpus(corpus)
+    calls = _prepared(corpus.calls if calls is None else calls, across)
+    attempts = members(calls)
+    failures = _grouped(attempts.filter(HAS_CAUSE))
+    at = pl.col("called_at")
+    counts = failures.group_by("group").agg(
+        tools=pl.col("tool").unique().sort().str.join(", "),
+        failures=pl.len().cast(pl.Int64),
+        sessions=pl.col("session_id").n_unique().cast(pl.Int64),
+        spread=pl.col("who").n_unique().cast(pl.Int64),
+        first_seen=at.min(),
+        last_seen=at.max(),
+        weight=WEIGHT,
+    )
+    table = _typical(failures).select("group", "error_class", "path", "line", *Cause._fields)
+    for part in (
+        counts,
+        statuses(calls, failures),
+        _dollars(corpus, attempts, failures),
+        lessons(calls, failures),
+    ):
+        table = table.join(part, on="group", how="left")
+    table = table.with_columns(remedies(table, failures, calls))
+    order = [pl.col("status") == "stopped", pl.col("weight").round(6), "last_seen", "cause", "error_class"]
+    return table.sort(order, descending=[False, True, True, False, False], nulls_last=True).select(COLUMNS)
+
+
+def _prepared(frame: Frame, across: str) -> pl.DataFrame:
+    """Marked and classified calls with `who`, and no column of the user's that could clash with ours."""
+    if not isinstance(across, str):
+        raise TypeError(f"across is the name of a column, such as a label, not a {type(across).__name__}.")
+    calls = as_polars(frame, needs=[*_CALL, "session_id", "tool", "is_error"])
+    absent = [pl.lit(None, column.dtype).alias(name) for name, column in CALLS.items() if name not in calls]
+    calls = as_polars(classified(marked(calls)).with_columns(absent), needs=[across])
+    marks = pl.col("^(is_retry|retry_seq|error_class|is_fault|error_signature|program|cause)$")
+    return calls.select(*CALLS, marks, who=pl.col(across).rank("dense").fill_null(0))
+
+
+def _grouped(failures: pl.DataFrame) -> pl.DataFrame:
+    """With the fields of `Cause`, and a `group` number. A cause that is given is kept."""
+    fresh = named(failures)
+    if "cause" in failures:
+        fresh = fresh.with_columns(failures["cause"].cast(pl.String).fill_null(fresh["cause"]))
+    group = pl.struct("cause", "error_class").rank("dense").cast(pl.Int64)
+    return failures.with_columns(fresh).with_columns(group=group)
+
+
+def _typical(failures: pl.DataFrame) -> pl.DataFrame:
+    """Of each group, the latest failure with its commonest signature; one that was retried, if any was."""
+    common = pl.len().over("group", "error_signature")
+    order = [common, pl.col("retry_seq").is_not_null(), "called_at", *_CALL]
+    return failures.sort(order).unique("group", keep="last")
+
+
+def _dollars(corpus: Corpus, attempts: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
+    """Faults cost what they do in `costs`. Refusals, which that leaves out, are priced in the same way."""
+    attempts = attempts.join(failures.select(*_CALL, "group"), on=_CALL, how="left")
+    turns, placed = measured(corpus)
+    refusals = attempts.with_columns(is_fault=HAS_CAUSE & ~pl.col("is_fault"))
+    spent = pl.concat([group_costs(chosen, turns, placed) for chosen in (attempts, refusals)])
+    dollars = pl.col("failed_dollars", "detour_dollars")
+    return spent.group_by("group").agg(pl.when(dollars.count() > 0).then(dollars.sum()))

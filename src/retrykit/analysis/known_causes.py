@@ -1,0 +1,181 @@
+"""The causes that are known by their wording, each with its remedy.
+
+A remedy's first line says what to do and where; a second line is the text to paste there.
+"""
+
+from typing import NamedTuple
+
+
+class Known(NamedTuple):
+    error_class: str
+    pattern: str  # searched for in the error, whatever the case; its group, if any, is `{what}`
+    name: str
+    remedy: str
+
+
+def _note(line: str) -> str:
+    return f"Add to {{notes}}:\n{line}"
+
+
+_SHELL_SAYS = r"^(?:\S*sh(?:\.exe)?|\(eval\)|env|xargs|sudo|timeout)(?:: (?:eval|line \d+|\d+)|:\d+)*: "
+_NO_FILE = r"no such file or directory|cannot find path|unknown revision or path|file or directory not found"
+
+# The first that matches decides.
+KNOWN = (
+    Known(
+        "stale_read",
+        "has not been read|must (?:first )?read",
+        "File changed without being read first",
+        _note("Open a file with Read before you edit or overwrite it; `cat` and searches do not count."),
+    ),
+    Known(
+        "stale_read",
+        "modified since|changed since|unexpectedly modified",
+        "File changed on disk since it was read",
+        _note("After a formatter, a script or git has changed a file, Read it again before you edit it."),
+    ),
+    Known(
+        "edit_mismatch",
+        r"\A.*(?:\d+ (?:matches|occurrences)|multiple occurrences)",
+        "Text to replace occurs more than once",
+        _note("Give an edit enough surrounding lines to match in one place only, or set `replace_all`."),
+    ),
+    Known(
+        "edit_mismatch",
+        r"\A.*(?:not found|did not appear|(?:failed to|could not) find)",
+        "Text to replace is not in the file",
+        _note("Read the lines just before you edit them, and copy them exactly, tabs and spaces included."),
+    ),
+    Known(
+        "too_large",
+        r"\Afile content .*exceeds",
+        "File too large to read whole",
+        _note("Search a long file first, then Read only that part, with `offset` and `limit`."),
+    ),
+    Known(
+        "invalid_input",
+        r"\Aeisdir\b",
+        "Folder read as a file",
+        _note("Read opens only files. List a folder with `ls` or Glob."),
+    ),
+    Known(
+        "not_found",
+        rf"command not found: (\S+)|{_SHELL_SAYS}(\S+): (?:command )?not found|^(\S+): command not found"
+        r"""|'(\S+)' is not recognized as|\bcommand "(\S+)" not found""",
+        "Program not installed: {what}",
+        "Install `{what}` where the agent runs, or add to {notes}:\n`{what}` is not on the PATH here.",
+    ),
+    Known(
+        "not_found",
+        r"no module named '?(\w+)|cannot find (?:module|package) '([\w@][\w@/-]+)'",
+        "Module not installed: {what}",
+        "Install the package that provides `{what}` in the environment that `{program}` uses, "
+        "or name the right environment in {notes}.",
+    ),
+    Known(
+        "not_found",
+        r'missing script: "?([\w:-]+)|packages has a "(\S+)" script',
+        "Package script does not exist: {what}",
+        "Add a `{what}` script to package.json, or add to {notes}:\nThere is no `{what}` script.",
+    ),
+    Known(
+        "not_found",
+        f"{_SHELL_SAYS}no matches found: ",
+        "zsh stops at a pattern that matches no file",
+        "Add to ~/.zshrc, so that such a pattern is passed on as it is in bash:\nsetopt no_nomatch",
+    ),
+    Known(
+        "command_failed",
+        f"{_SHELL_SAYS}=+ not found",
+        "zsh takes a word that starts with = for a program",
+        _note("The shell is zsh: quote any word that starts with `=`, as in `echo '==='`."),
+    ),
+    Known(
+        "command_failed",
+        "has no upstream branch",
+        "git push of a branch with no upstream",
+        "Run once on each machine:\ngit config --global push.autoSetupRemote true",
+    ),
+    Known(
+        "command_failed",
+        r"failed to write commit object|gpg failed to sign",
+        "git cannot sign a commit",
+        "Unlock the signing key before the agent starts, or give the agent a key that needs no prompt.",
+    ),
+    Known(
+        "command_failed",
+        r"index\.lock': file exists",
+        "git's index is locked by another process",
+        _note("Run one git command at a time. If `index.lock` exists, wait a moment and try again."),
+    ),
+    Known(
+        "command_failed",
+        r"paths are ignored by one of your \.gitignore",
+        "git add of an ignored path",
+        _note("Stage only paths that `git status --short` lists; the others are ignored on purpose."),
+    ),
+    Known(
+        "auth",
+        r"^sudo: .*(?:password|terminal) is required",
+        "sudo needs a password",
+        _note("`sudo` cannot ask for a password here. Ask me to run such a command."),
+    ),
+    Known(
+        "transient",
+        r"^command timed out",
+        "{program} runs past the shell's time limit",
+        _note(
+            "`{program}` can outlast the shell's time limit: run it in the background, or allow it longer."
+        ),
+    ),
+    Known(
+        "blocked",
+        r"\Ablocked: (?:standalone )?sleep",
+        "sleep refused as a way to wait",
+        _note("Do not wait with `sleep`. Run the command in the background, or use its own `--watch`."),
+    ),
+    Known(
+        "blocked",
+        r"\A.*auto mode cannot determine",
+        "Auto mode's safety check was unavailable",
+        _note("When auto mode cannot check a call, do other work first and then try that call once more."),
+    ),
+    Known(
+        "blocked",
+        r"\A.*was blocked\. for security.*working director",
+        "{program} refused outside the working folders",
+        "If the agent should work in that folder, add it to `permissions.additionalDirectories` in "
+        ".claude/settings.local.json. Otherwise add to {notes}:\nKeep `{program}` inside the project.",
+    ),
+    Known(
+        "not_found",
+        r"\A(?:file|path|directory) does not exist|\Aapply_patch .*no such file",
+        "File tool given a path that does not exist",
+        _note("Do not guess a path. List or search for a file before you open it, and give its full path."),
+    ),
+)
+
+# These are told from the command as well as the error.
+WRONG_FOLDER = Known(
+    "not_found",
+    r"cannot find main module|go\.mod file not found|not a git repository|could not find `cargo\.toml`"
+    r"|enoent.*package\.json|no configuration file provided|does not contain main module",
+    "Relative path not found from the shell's folder",
+    _note(
+        "Do not assume which folder the shell is in. Use absolute paths, in `cd` too, to files you have seen."
+    ),
+)
+NO_PATH = Known(
+    "not_found",
+    rf"^.*(?:{_NO_FILE}).*",
+    "Command given an absolute path that does not exist",
+    _note("Do not guess a path. List its folder, or search for it, before you use it in a command."),
+)
+UNAPPROVED = Known(
+    "blocked",
+    r"\A(?:this (?:\w+ )?command (?:requires approval|contains multiple operations)"
+    r"|claude requested permissions? to)",
+    "{program} waits for an approval that nobody gives",
+    "Approve `{program}` yourself when it is asked for: no rule for it is safe to suggest. "
+    "If it is not wanted, add to {notes}:\nDo not use `{program}`; it needs an approval.",
+)

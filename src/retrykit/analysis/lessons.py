@@ -1,0 +1,146 @@
+"""What ended a cause's episodes: a changed argument or program, a call in between, or only trying again."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from retrykit.analysis.changes import changed_fields
+from retrykit.analysis.inputs import parse
+from retrykit.analysis.masking import mask
+from retrykit.analysis.programs import main_step, step_name, steps_of
+from retrykit.retries import LOOK, Step
+
+AGAIN = "trying again unchanged"
+_REACH = 20  # calls before the retry that are looked at
+_REMARKS = ("description", "justification", "explanation")
+_WAITS = re.compile("time_?out|yield_time", re.IGNORECASE)
+_FLAG = re.compile(r"--[a-z][a-z-]*(?==|$)|-[A-Za-z]{1,2}$")
+
+
+class _Call(NamedTuple):
+    tool: str
+    input: str | None
+    error_class: str | None
+    error_text: str | None
+
+
+def lessons(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
+    """A row per `group` of failures that has a lesson: what `worked`, and in how many episodes.
+
+    A lesson must hold in two episodes, and in a third of those that ended well.
+    """
+    ordered = calls.select("thread_id", "seq", "turn", "is_error", *_Call._fields).sort("thread_id", "seq")
+    places = ordered.with_row_index("place")
+    ran = ~pl.col("is_error") | (pl.col("error_class") == "check_failed")
+    retries = places.filter(ran).select("thread_id", retry_seq="seq", end="place")
+    ended = (
+        failures.select("group", "thread_id", "seq", "retry_seq", "episode")
+        .join(places.select("thread_id", "seq", start="place"), on=["thread_id", "seq"])
+        .join(retries, on=["thread_id", "retry_seq"])
+        .sort("start")
+        .unique(["group", "thread_id", "episode"], keep="last", maintain_order=True)
+    )
+    rows = []
+    for (group,), pairs in ended.group_by("group"):
+        if pairs.height < 2:
+            continue
+        held_in = defaultdict(list)
+        for start, end in pairs.select("start", "end").iter_rows():
+            for lesson in dict.fromkeys(_episode_lessons(ordered[start : end + 1])):
+                held_in[lesson].append(start)
+        most: list[int] = max(held_in.values(), key=len, default=[])
+        if len(most) >= max(2, pairs.height / 3):
+            together = [lesson for lesson, episodes in held_in.items() if episodes == most]
+            rows.append((group, ", ".join(together[:3]), len(most)))
+    schema = {"group": pl.Int64, "worked": pl.String, "worked_in": pl.Int64}
+    return mask(pl.DataFrame(rows, schema, orient="row"))
+
+
+def _episode_lessons(stretch: pl.DataFrame) -> list[str]:
+    """What differs between a failure, the first of these calls, and its retry, the last."""
+    rows = stretch.select("turn", "is_error", *_Call._fields).rows()
+    failed, retry = _Call(*rows[0][2:]), _Call(*rows[-1][2:])
+    between = [_Call(*row[2:]) for row in rows[1:-1][-_REACH:] if row[0] > rows[0][0] and not row[1]]
+    before, after = _arguments(failed, failed), _arguments(retry, failed)
+    if failed.error_class in ("stale_read", "edit_mismatch"):
+        path = before.get("file_path")
+        if path and any(
+            call.tool == "Read" and _arguments(call, failed).get("file_path") == path for call in between
+        ):
+            return ["a Read of the file first"]
+    old, new = steps_of(failed.input), steps_of(retry.input)
+    changes = list(_field_changes(before, after, is_shell=bool(old and new)))
+    if old and new:
+        changes += _command_changes(old, new)
+    if changes or (old != new if old else before != after):
+        return changes
+    return [f"{name} first" for call in between for name in _doings(call, failed)] or [AGAIN]
+
+
+def _arguments(call: _Call, failed: _Call) -> dict[str, Any]:
+    """Without those that cannot have mattered: remarks, and a time limit unless that was the trouble."""
+    arguments = parse(call.input)
+    if not isinstance(arguments, dict):
+        return {"input": arguments}
+    ran_out = "command timed out" in (failed.error_text or "").lower()
+    return {
+        name: value
+        for name, value in arguments.items()
+        if (ran_out or not _WAITS.search(name))
+        and (name not in _REMARKS or f"`{name}`" in (failed.error_text or ""))
+    }
+
+
+def _field_changes(before: dict[str, Any], after: dict[str, Any], is_shell: bool) -> Iterator[str]:
+    for name, old, new in changed_fields(before, after):
+        if is_shell and name in ("command", "cmd"):
+            continue
+        if old is None or new is None:
+            yield f"`{name}` {'added' if old is None else 'removed'}"
+        elif new in ("true", "false"):
+            yield f"`{name}` set to {new}"
+        elif (shape := _shape(new)) != _shape(old):
+            yield f"`{name}` as {shape}"
+        else:
+            yield f"`{name}` changed"
+
+
+def _shape(json_text: str) -> str:
+    return {'"': "text", "[": "a list", "{": "an object", "n": "null"}.get(json_text[0], "a number")
+
+
+def _command_changes(old: list[Step], new: list[Step]) -> Iterator[str]:
+    was = main_step(old)
+    now = next((step for step in new if step_name(step) == step_name(was)), main_step(new))
+    if _start(was) != _start(now):
+        yield f"`{_start(was)}` → `{_start(now)}`"
+        return
+    earlier = {step_name(step) for step in old}
+    for step in new[: new.index(now)]:
+        if step_name(step) not in earlier and (step.rank > LOOK or step.program == "cd"):
+            yield f"`{step_name(step)}` first"
+    had, has = ({flag[0] for flag in map(_FLAG.match, step.words) if flag} for step in (was, now))
+    for flag in sorted(had ^ has):
+        if not _WAITS.search(flag):
+            yield f"`{flag}` {'added' if flag in has else 'removed'}"
+
+
+def _start(step: Step) -> str:
+    """How a step is started, as in `uv run pytest`, without variables, options or a script's name."""
+    name = step_name(step)
+    starters = [word for word in step.wrappers if re.fullmatch(r"-m|[a-z.][\w./-]*", word)]
+    starters = [word for word in starters if word not in ("timeout", "time", "do", "then", "env")]
+    return " ".join(starters if name in (word.rpartition("/")[2] for word in starters) else [*starters, name])
+
+
+def _doings(call: _Call, failed: _Call) -> list[str]:
+    """What a call in between did that could have mended things. Looking around mends nothing."""
+    if steps := steps_of(call.input):
+        return [f"`{step_name(step)}`" for step in steps if step.rank > LOOK]
+    if call.tool in ("Edit", "MultiEdit", "Write", "apply_patch"):
+        return ["an edit"]
+    looks = call.tool in ("Read", "Grep", "Glob", "LS", "TodoWrite", "TaskUpdate", "update_plan")
+    return [] if looks or call.tool == failed.tool else [f"`{call.tool}`"]

@@ -1,0 +1,142 @@
+"""The name of a failure's cause. It depends on that call alone."""
+
+import re
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import polars as pl
+
+from retrykit.analysis.frames import WAS_STOPPED, Frame, as_polars, classified
+from retrykit.analysis.known_causes import KNOWN, NO_PATH, UNAPPROVED, WRONG_FOLDER, Known
+from retrykit.analysis.masking import mask
+from retrykit.analysis.programs import main_step, program_of, programs, step_name, steps_of
+from retrykit.retries import Step, shell_steps
+
+HAS_CAUSE = (pl.col("is_fault") | (WAS_STOPPED & (pl.col("error_class") == "blocked"))).fill_null(False)
+
+_FACTS = ["tool", "server", "input", "error_text", "denial", "error_class", "error_signature"]
+_MARKUP = r"\x1b\[[0-9;?]*[A-Za-z]|</?tool_use_error>|\r"
+# Each class has its own words, so that no name can span two classes.
+_VERBS = {
+    "blocked": "refused",
+    "command_failed": "failed",
+    "not_found": "missed something",
+    "invalid_input": "called wrongly",
+    "too_large": "hit a size limit",
+    "transient": "had a passing failure",
+    "auth": "was denied access",
+    "harness": "could not run",
+    "other": "gave an error",
+}
+
+
+class Cause(NamedTuple):
+    cause: str
+    subject: str  # the program, tool or server that the cause belongs to; "" if it spans them
+    of_a_program: bool  # whether only calls of the same program can meet it
+    what: str = ""  # the thing that is missing, or the words of the error
+    template: str | None = None  # the remedy of a known cause
+
+
+def mark_causes(calls: Frame) -> pl.DataFrame:
+    """`calls`, a row per call, plus its classes, `program` and `cause`.
+
+    `program` is what a shell call is for, and null for other tools. A `cause` is a group of failures
+    that one change would remove. Faults and `blocked` calls have one. Both are masked.
+
+    >>> calls = rk.mark_causes(rk.load(rk.datasets.path("mixed-tools")).calls)
+    >>> calls.drop_nulls("cause").select("tool", "program", "cause").row(0)
+    ('Edit', None, 'Text to replace is not in the file')
+    """
+    calls = classified(as_polars(calls, needs=["tool", "is_error"]))
+    return calls.with_columns(programs(calls), cause_names(calls))
+
+
+def cause_names(calls: pl.DataFrame) -> pl.Series:
+    calls = classified(calls)
+    rows = calls.select(HAS_CAUSE.arg_true()).to_series()
+    return pl.Series("cause", dtype=pl.String).clear(calls.height).scatter(rows, named(calls[rows])["cause"])
+
+
+def named(failures: pl.DataFrame) -> pl.DataFrame:
+    """The fields of `Cause` for each of these classified failures, masked."""
+    facts = failures.select(
+        (pl.col(name) if name in failures else pl.repeat(None, pl.len())).cast(pl.String).alias(name)
+        for name in _FACTS
+    ).fill_null("")
+    rows = facts.with_columns(pl.col("error_text").str.replace_all(_MARKUP, "").str.strip_chars()).rows()
+    found = {row: _cause(*row) for row in set(rows)}
+    schema = dict.fromkeys(Cause._fields, pl.String) | {"of_a_program": pl.Boolean}
+    table = pl.DataFrame([found[row] for row in rows], schema, orient="row")
+    return mask(table.drop("template")).with_columns(table["template"])
+
+
+def _cause(tool: str, server: str, input: str, text: str, denial: str, kind: str, signature: str) -> Cause:
+    steps = steps_of(input)
+    if kind == "blocked":
+        steps = refused_steps(text) or steps
+    program = program_of(steps) or tool
+    for known in KNOWN:
+        if known.error_class == kind and (found := _search(known, text)):
+            return _known(known, program, next(filter(None, found.groups()), ""))
+    if kind == "blocked" and _search(UNAPPROVED, text) and not re.search("rule|hook|auto", denial):
+        return _known(UNAPPROVED, f"{tool} of {host_of(input)}" if tool == "WebFetch" else program)
+    if kind == "not_found" and steps and (about_path := _missing_path(text)):
+        return _known(about_path, program)
+    if kind == "blocked":
+        subject = program
+    elif steps:
+        subject = _speaker(steps, text, signature)
+    else:
+        subject = _owner(tool, server, kind, signature)
+    words = signature.removeprefix(f"{subject}: ")
+    words = re.sub(r"^(?:[Ee]rror|ERROR|fatal): ", "", words) or "no message"
+    verb = _VERBS.get(kind, f"failed as {kind}")
+    return Cause(f"{subject or 'A tool'} {verb}: {words}", subject, bool(steps), words)
+
+
+def _search(known: Known, text: str) -> re.Match[str] | None:
+    return re.search(known.pattern, text, re.IGNORECASE | re.MULTILINE)
+
+
+def _known(known: Known, program: str, what: str = "") -> Cause:
+    of_a_program = bool(re.search("{|git|sudo", known.name))
+    return Cause(known.name.format(program=program, what=what), program, of_a_program, what, known.remedy)
+
+
+def refused_steps(text: str) -> list[Step]:
+    """The part of a command line that a refusal names, if it names one."""
+    found = re.search(r"following parts? requires? approval: (.*)|\A(\w+) in '.*' was blocked", text)
+    return shell_steps((found[1] or found[2]).split(", ")[0]) if found else []
+
+
+def host_of(input: str) -> str:
+    found = re.search(r"https?://[\w.:@-]+", input)
+    return (urlsplit(found[0]).hostname or "") if found else ""
+
+
+def _missing_path(text: str) -> Known | None:
+    if _search(WRONG_FOLDER, text):
+        return WRONG_FOLDER
+    if not (found := _search(NO_PATH, text)):
+        return None
+    after_the_shells_name = re.sub(r"^\S*sh: ", "", found[0])
+    is_absolute = re.search(r"""[\s'"\u2018](?:[/~]|[A-Za-z]:[\\/])""", after_the_shells_name)
+    return NO_PATH if is_absolute else WRONG_FOLDER
+
+
+def _speaker(steps: list[Step], text: str, signature: str) -> str:
+    """The program whose error it is. Its subcommands share a message, so they count only without one."""
+    signed = [step for step in steps if signature.startswith(f"{step.program}: ")]
+    step = main_step(signed or steps)
+    name = step_name(step)
+    return name if re.search("no (?:error )?message|no output", signature) else name.split(" ")[0]
+
+
+def _owner(tool: str, server: str, kind: str, signature: str) -> str:
+    """Tools share a cause when they give the same telling message; never across servers."""
+    stock = re.search(r"(?i)\b[45]\d\d\b|time[d ]*out|internal|unknown error|unexpected error", signature)
+    telling = len(re.findall(r"(?<![<\w])\w{2,}", signature)) >= 4 and not stock
+    if server and (kind in ("auth", "harness") or (telling and kind != "invalid_input")):
+        return f"The {server} server"
+    return "" if telling and kind != "invalid_input" else tool

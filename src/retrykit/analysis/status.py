@@ -1,0 +1,74 @@
+"""Whether a cause goes on, judged only by the calls of those who had it."""
+
+from datetime import timedelta
+
+import polars as pl
+
+from retrykit.analysis.frames import WAS_STOPPED
+from retrykit.analysis.programs import programs
+
+# Failures in one session are far from independent, so n of them weigh only √n.
+WEIGHT = pl.col("session_id").unique_counts().sqrt().sum()
+SILENCE = (timedelta(days=1), timedelta(days=14))  # a quarter of the period, within these limits
+_HAD = ["group", "who"]
+
+
+def statuses(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
+    """A row per `group` of failures with its `status`. Both frames say `who` made each call."""
+    at = pl.col("called_at")
+    had = failures.group_by(_HAD).agg(
+        weight=WEIGHT, first=at.min(), last=at.max(), count=pl.len(), dated=at.is_not_null().all()
+    )
+    counts = (
+        _chances(calls, failures)
+        .join(had, on=_HAD)
+        .group_by(_HAD)
+        .agg(
+            before=(at <= pl.col("last")).sum(),
+            during=at.is_between("first", "last").sum(),
+            after=((at > pl.col("last")) & pl.col("ran")).sum(),
+            heard=at.max(),
+        )
+    )
+    end = calls.select(at.max()).item()
+    silence = calls.select(((at.max() - at.min()) / 4).clip(*SILENCE)).item()
+    people = had.join(counts, on=_HAD, how="left").select(
+        "group",
+        surprise=pl.when("dated").then(_surprise()).fill_null(0),
+        present=pl.max_horizontal("heard", "last") >= (end - silence if end else None),
+    )
+    surprise, clean = pl.col("surprise"), pl.col("surprise") >= 0.7  # even odds
+    # Fisher's way to combine tests: by chance, each surprise has a mean and a variance of 1.
+    stopped = clean.all() & (surprise.sum() >= pl.len() + 2 * pl.len().sqrt())
+    ongoing = (pl.col("present") & (surprise < 3)).any()
+    status = pl.when(stopped).then(pl.lit("stopped")).when(ongoing).then(pl.lit("ongoing"))
+    return people.group_by("group").agg(status=status.otherwise(pl.lit("unknown")))
+
+
+def _surprise() -> pl.Expr:
+    """−ln of the chance that, at a steady rate, all the failures would come before the clean calls."""
+    weight, after = pl.col("weight"), pl.col("after")
+    before, during = (pl.max_horizontal(name, "count") for name in ("before", "during"))
+    # A cause that began late is judged from its first failure, which then is no evidence itself.
+    return pl.max_horizontal(weight * (after / before).log1p(), (weight - 1) * (after / during).log1p())
+
+
+def _chances(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
+    """For each group, the calls in which it could have shown: those of its tools, or of its programs."""
+    kinds = failures.select(*_HAD, "tool", program=pl.when("of_a_program").then(_family(programs(failures))))
+    calls = calls.with_columns(ran=pl.col("is_error").is_not_null() & ~WAS_STOPPED)
+    of_tools = kinds.filter(pl.col("program").is_null()).select(*_HAD, "tool").unique()
+    of_programs = kinds.drop_nulls("program").select(*_HAD, "program").unique()
+    if "program" not in calls:
+        # Parsing is slow, so leave out the commands that cannot be of these programs.
+        words = of_programs["program"].str.extract(r"(\S+)$").drop_nulls().unique().to_list()
+        suspects = pl.when(pl.col("input").str.contains_any(words)).then("input")
+        calls = calls.with_columns(programs(calls.select(suspects)))
+    calls = calls.select("who", "tool", "called_at", "ran", program=_family(calls["program"]))
+    parts = [calls.join(of_tools, on=["who", "tool"]), calls.join(of_programs, on=["who", "program"])]
+    return pl.concat(parts).select(*_HAD, "called_at", "ran")
+
+
+def _family(names: pl.Series) -> pl.Series:
+    """`python3` does the work of `python`."""
+    return names.str.replace(r"^(\D+)[\d.]+( |$)", "$1$2")
