@@ -16,33 +16,44 @@ from retrykit.loading.parallel import read_files
 from retrykit.loading.sources import Found, Source, find
 from retrykit.readers import read_text
 from retrykit.storage import store
+from retrykit.storage.updating import combined, unread, updated
 from retrykit.tables import Corpus
+from retrykit.tables.paths import common_folder, root_of
 
 
 def load(
-    *sources: Source, error_pattern: str | re.Pattern[str] | None = None, executor: Executor | None = None
+    *sources: Source,
+    error_pattern: str | re.Pattern[str] | None = None,
+    executor: Executor | None = None,
+    infer_errors: bool = False,
 ) -> Corpus:
     """Read transcripts into `calls`, a row per tool call, `turns` and `problems`.
 
     A source is a file, a folder, a glob or an archive; with none, Claude Code's own folder is read.
     Formats are recognised by content. In a log with no error flag, a result is an error if the regular
-    expression `error_pattern` is found in it; without one its outcome is unknown. A large load uses
-    every core, or else the `concurrent.futures.Executor` given.
+    expression `error_pattern` is found in it; without one its outcome is unknown. With
+    `infer_errors`, a result whose text shows a failure is an error too, whatever its flag, and the rest are
+    successes. A large load uses every core, or else the `concurrent.futures.Executor` given.
 
     >>> calls = rk.load(rk.datasets.path("parameter-shape")).calls
     >>> calls.filter("is_error").select("tool", "line", "result_line").rows()
     [('Read', 45, 46)]
     """
     pattern, found = compiled(error_pattern), find(sources)
-    facts = read_files(found.files, executor)
-    if len(found.archives) == 1 and not found.files and not pattern:
-        corpus = store.read_corpus(found.archives[0])
+    is_one_archive = len(found.archives) == 1 and not found.files and not pattern
+    if is_one_archive and (corpus := store.read_corpus(found.archives[0])):
+        return finished(corpus, concatenate([]).files, found, infer_errors)
+    if found.archives:
+        kept = combined([store.read_facts(archive) for archive in found.archives])
+        facts = updated(kept, read_files(unread(found.files, kept), executor))
     else:
-        corpus = merge(concatenate([facts, *map(store.read_facts, found.archives)]), pattern)
-    return reported(corpus, facts.files, found)
+        facts = read_files(found.files, executor)
+    return finished(merge(facts, pattern), facts.files, found, infer_errors)
 
 
-def from_messages(messages: Any, *, error_pattern: str | re.Pattern[str] | None = None) -> Corpus:
+def from_messages(
+    messages: Any, *, error_pattern: str | re.Pattern[str] | None = None, infer_errors: bool = False
+) -> Corpus:
     """The corpus of a conversation in memory, or of a list of them: dicts, or an SDK's own objects.
 
     Only whole responses carry tokens and stop reasons, so keep those rather than their content.
@@ -54,13 +65,13 @@ def from_messages(messages: Any, *, error_pattern: str | re.Pattern[str] | None 
     [('weather', '{"city":"Olso"}', 'No city')]
     """
     if isinstance(messages, Corpus) or hasattr(messages, "columns"):
-        raise TypeError("Expected a list of messages: a table goes straight to functions like retry_rates.")
+        raise TypeError("Expected a list of messages: for a table, use rk.from_calls.")
     pattern = compiled(error_pattern)
     log = read_text(json.dumps(messages, default=_plain).encode())
     if not log.is_transcript and messages not in ([], ()):
         raise ValueError("Expected a list of messages, each with a role and content; for files, use rk.load.")
     facts = concatenate([tabulate([log])])
-    return reported(merge(facts, pattern), facts.files, Found())
+    return finished(merge(facts, pattern), facts.files, Found(), infer_errors)
 
 
 def compiled(error_pattern: str | re.Pattern[str] | None) -> re.Pattern[str] | None:
@@ -72,12 +83,25 @@ def compiled(error_pattern: str | re.Pattern[str] | None) -> re.Pattern[str] | N
         raise ValueError(f'error_pattern is a regular expression, such as "^Error": {error}.') from None
 
 
-def reported(corpus: Corpus, files: pl.DataFrame, found: Found) -> Corpus:
-    """Add what was wrong with the sources themselves to the problems, and warn once of them all."""
+def finished(corpus: Corpus, files: pl.DataFrame, found: Found, infer_errors: bool) -> Corpus:
+    """The corpus with what depends on this load, and so is in no archive."""
+    corpus = dataclasses.replace(corpus, problems=_problems(corpus, files, found))
+    if infer_errors:
+        from retrykit.analysis.inference import with_inferred_errors
+
+        corpus = dataclasses.replace(corpus, calls=with_inferred_errors(corpus.calls))
+    if found.folders and corpus.logged is not None:
+        root = common_folder([*found.folders, *filter(None, [root_of(corpus)])])
+        corpus = dataclasses.replace(corpus, logged=corpus.logged.with_columns(root=pl.lit(root)))
+    return corpus
+
+
+def _problems(corpus: Corpus, files: pl.DataFrame, found: Found) -> pl.DataFrame:
+    """The problems, and what was wrong with the sources themselves, with one warning for them all."""
     others = set(files.filter(~pl.col("is_transcript"))["path"])
     for where, paths in found.searched.items():
         if others.issuperset(paths):
-            raise FileNotFoundError(f"No transcripts in {where}: looked for .jsonl and .json, also gzipped.")
+            raise FileNotFoundError(f"No transcripts in {where}: for another format, see rk.from_calls.")
     reasons = found.unreachable | dict.fromkeys(
         others.intersection(found.named), "not a transcript in a known format"
     )
@@ -91,9 +115,9 @@ def reported(corpus: Corpus, files: pl.DataFrame, found: Found) -> Corpus:
         warnings.warn(
             f"{problems.height:,} of the lines or files could not be read: see corpus.problems. "
             f"The first is {place}: {reason}.",
-            stacklevel=3,
+            stacklevel=4,
         )
-    return dataclasses.replace(corpus, problems=problems)
+    return problems
 
 
 def _plain(value: Any) -> Any:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 BYTES_PER_PROCESS = 64 * 2**20  # less than this is read in the time that a process takes to start
 BYTES_PER_BATCH = 8 * 2**20
-_GZIP_RATIO = 5
+_PACKED, _PACKING_RATIO = (".gz", ".zst"), 5
 
 Batch = list[File]
 Progress = Generator[tuple[int, Facts], None, None]  # each batch's number and facts, as it is done
@@ -64,7 +64,7 @@ def _batches(files: Sequence[File]) -> list[Batch]:
 
 
 def _weight(files: Sequence[File]) -> int:
-    return sum(file.size * (_GZIP_RATIO if file.path.endswith(".gz") else 1) for file in files)
+    return sum(file.size * (_PACKING_RATIO if file.path.endswith(_PACKED) else 1) for file in files)
 
 
 def _on_executor(batches: list[Batch], executor: Executor) -> Progress:
@@ -83,9 +83,12 @@ def _on_executor(batches: list[Batch], executor: Executor) -> Progress:
 
 def _on_all_cores(batches: list[Batch], most: int) -> Progress:
     """Workers take the batches from the heavy end, and this process from the light end."""
+    from multiprocessing import current_process
+
     import loky
 
-    workers = min(loky.cpu_count(), most, len(batches)) - 1
+    # A worker of Dask or multiprocessing may have no children, and its fellows use the other cores.
+    workers = 0 if current_process().daemon else min(loky.cpu_count(), most, len(batches)) - 1
     waiting = sorted(range(len(batches)), key=lambda number: _weight(batches[number]))
     if not workers:
         yield from ((number, read_batch(batches[number])) for number in waiting)

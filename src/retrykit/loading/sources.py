@@ -2,9 +2,11 @@
 
 import glob
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,14 +16,18 @@ Place: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Place | Iterable[Place]
 
 MANIFEST = "retrykit-archive.json"
-_SUFFIXES = tuple(kind + packed for kind in (".jsonl", ".ndjson", ".json") for packed in ("", ".gz"))
+# Content decides what is a log. A name only spares opening source code and pictures: `a.jsonl.1` is opened.
+_MAY_BE_A_LOG = re.compile(r"(?i)^[^.]+$|\.(?:jsonl?|ndjson|log|txt|out|gz|zst|zip|tar|tgz)(?![a-z])")
+_SIDE_FILE = re.compile(r"^\._|\.meta\.json$")
+_SIDE_FOLDERS = {"tool-results", ".git", "node_modules"}  # what tools returned can look like a log
 
 
 @dataclass
 class Found:
     files: list[File] = field(default_factory=list)
     archives: list[Path] = field(default_factory=list)
-    named: list[str] = field(default_factory=list)  # files asked for by name
+    named: list[str] = field(default_factory=list)  # files and archives asked for by name
+    folders: list[str] = field(default_factory=list)  # where the search for transcripts began
     searched: dict[str, list[str]] = field(default_factory=dict)  # each folder or glob, and its files
     unreachable: dict[str, str] = field(default_factory=dict)  # what could not be looked at, and why
 
@@ -35,9 +41,13 @@ def find(sources: Sequence[Source], archived: Collection[str] = ()) -> Found:
     paths: set[str] = set()
     for places in [[place] for place in _flattened(sources)] if sources else [_default_folders()]:
         matches = [os.path.realpath(match) for place in places for match in _matches(place)]
-        archives = [match for match in matches if Path(match, MANIFEST).is_file()]
-        files = [path for match in matches if match not in archives for path in _walk(match, found)]
-        found.archives += map(Path, archives)
+        reached = [path for match in matches for path in _walk(match, found)]
+        archives = {os.path.dirname(path) for path in reached if os.path.basename(path) == MANIFEST}
+        inside = tuple(archive + os.sep for archive in archives)  # a glob matches an archive's own files too
+        files = [path for path in reached if not path.startswith(inside)]
+        found.archives += sorted(set(map(Path, archives)) - set(found.archives))
+        found.named += archives.intersection(map(os.path.realpath, places))
+        found.folders += [_fixed_folder(place) for place in places if files]
         paths.update(files)
         where = " or ".join(str(Path(place).absolute()) for place in places)
         if Path(places[0]).is_file():
@@ -84,7 +94,22 @@ def _default_folders() -> list[str]:
 def _matches(place: str) -> list[str]:
     if Path(place).exists():
         return [place]
-    return glob.glob(place, recursive=True, include_hidden=True)
+    fixed = len(_fixed_parts(place))
+    return [
+        match
+        for match in glob.glob(place, recursive=True, include_hidden=True)
+        if _SIDE_FOLDERS.isdisjoint(Path(match).parts[fixed:]) and not _SIDE_FILE.search(Path(match).name)
+    ]
+
+
+def _fixed_parts(place: str) -> list[str]:
+    """The parts of a path that come before any wildcard."""
+    return list(takewhile(lambda part: os.path.exists(place) or glob.escape(part) == part, Path(place).parts))
+
+
+def _fixed_folder(place: str) -> str:
+    fixed = os.path.realpath(Path(*_fixed_parts(place)))
+    return os.path.dirname(fixed) if os.path.isfile(fixed) else fixed
 
 
 def _came_from(place: str, paths: Collection[str]) -> bool:
@@ -96,7 +121,7 @@ def _came_from(place: str, paths: Collection[str]) -> bool:
 
 
 def _walk(top: str, found: Found) -> Iterator[str]:
-    """A file itself, or the files below a folder that might be transcripts."""
+    """A file itself, or the files below a folder that might be transcripts; of an archive, its manifest."""
     if not Path(top).is_dir():
         yield top
         return
@@ -108,11 +133,19 @@ def _walk(top: str, found: Found) -> Iterator[str]:
         except OSError as error:
             found.unreachable[folder] = f"could not be listed: {error.strerror}"
             continue
+        if any(entry.name == MANIFEST for entry in entries):
+            yield os.path.join(folder, MANIFEST)
+            continue
         for entry in entries:
-            name, path = entry.name, os.path.realpath(entry) if entry.is_symlink() else entry.path
-            if entry.is_dir():
-                if name != "tool-results" and path not in seen:  # what tools returned can look like a log
+            name, is_link = entry.name, entry.is_symlink()
+            path = os.path.realpath(entry) if is_link else entry.path
+            # Unlike an entry's own methods, these do not raise on a link that leads to itself.
+            if os.path.isdir(path) if is_link else entry.is_dir():
+                if name not in _SIDE_FOLDERS and path not in seen:
                     seen.add(path)
                     pending.append(path)
-            elif name.endswith(_SUFFIXES) and not name.endswith((".meta.json", MANIFEST)) and entry.is_file():
-                yield path
+            elif _MAY_BE_A_LOG.search(name) and not _SIDE_FILE.search(name):
+                if os.path.isfile(path) if is_link else entry.is_file():
+                    yield path
+                elif is_link and not os.path.exists(path):
+                    found.unreachable[entry.path] = "a link that leads nowhere"

@@ -1,16 +1,15 @@
 """Keeps the tables as Parquet, so that they outlive the transcripts."""
 
-import os
 import re
 from concurrent.futures import Executor
 from pathlib import Path
 
-from retrykit.loading.loaders import compiled, reported
+from retrykit.loading.loaders import compiled, finished
 from retrykit.loading.merging import merge
 from retrykit.loading.parallel import read_files
 from retrykit.loading.sources import Place, Source, find
 from retrykit.storage import store
-from retrykit.storage.updating import updated
+from retrykit.storage.updating import unread, updated
 from retrykit.tables import Corpus
 
 
@@ -19,12 +18,13 @@ def archive(
     *sources: Source,
     error_pattern: str | re.Pattern[str] | None = None,
     executor: Executor | None = None,
+    infer_errors: bool = False,
 ) -> Corpus:
     """Bring the archive in `folder` up to date from `sources`, and return all that it holds.
 
     The arguments after `folder` are those of `load`, which also opens an archive. Only files that
-    changed are read, and what a deleted or shortened file once held stays. `error_pattern` shapes
-    the corpus that is returned, never the archive.
+    changed are read, and what a deleted or shortened file once held stays. `error_pattern` and
+    `infer_errors` shape the corpus that is returned, never the archive.
 
     >>> folder = getfixture("tmp_path") / "archive"
     >>> rk.archive(folder, rk.datasets.path("mixed-tools")).calls.height
@@ -36,19 +36,15 @@ def archive(
     if not store.exists(folder):
         find(sources)  # a mistyped source leaves no empty archive behind
     with store.locked(folder):
-        files = store.read_file_list(folder)
-        found = find(sources, archived=files.filter("is_transcript")["path"].to_list())
-        if others := [other for other in found.archives if not other.samefile(folder)]:
-            raise ValueError(
-                f"{others[0]} is an archive, not a source: open several with rk.load(one, other)."
-            )
-        unchanged = set(files.drop_nulls("is_transcript").select("path", "size", "modified").iter_rows())
-        facts, corpus = None, None
-        own = f"{folder.resolve()}{os.sep}"  # a glob can match the archive's own files
-        if changed := [f for f in found.files if f not in unchanged and not f.path.startswith(own)]:
-            facts = updated(store.read_facts(folder), read_files(changed, executor))
-            corpus, files = merge(facts), facts.files
+        facts, corpus = store.read_facts(folder), store.read_corpus(folder)
+        found = find(sources, archived=facts.files.filter("is_transcript")["path"].to_list())
+        for other in [other for other in found.archives if not other.samefile(folder)]:
+            advice = "an archive, not a source: open several with rk.load(one, other)"
+            if str(other) in found.named:
+                raise ValueError(f"{other} is {advice}.")
+            found.unreachable[str(other)] = advice
+        if (changed := unread(found.files, facts)) or corpus is None:
+            facts = updated(facts, read_files(changed, executor))
+            corpus = merge(facts)
             store.write(folder, facts, corpus)
-        if pattern:
-            corpus = merge(facts or store.read_facts(folder), pattern)
-        return reported(corpus or store.read_corpus(folder), files, found)
+    return finished(merge(facts, pattern) if pattern else corpus, facts.files, found, infer_errors)

@@ -4,53 +4,62 @@ A writer fills a new `facts-N` folder, tables included. Replacing the manifest i
 makes it count. Only then do the tables move to the top, where other programs look for them.
 """
 
-import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 import polars as pl
 
 from retrykit.loading.facts import Facts, concatenate
-from retrykit.loading.merging import merge
 from retrykit.loading.sources import MANIFEST
+from retrykit.readers.rows import digest
+from retrykit.storage.manifest import FORMAT_VERSION, Manifest, read_manifest
+from retrykit.storage.migration import from_version_1
 from retrykit.tables import Corpus
 
-FORMAT_VERSION = 1
-
-_TABLES = ("calls", "turns", "problems")
+_TABLES = ("calls", "turns", "problems", "logged")
 _LOCK, _NEXT_MANIFEST = ".lock", ".next-manifest"
 
 Content = TypeVar("Content")
 
 
-def read_corpus(folder: Path) -> Corpus:
-    def table(generation: Path, name: str) -> pl.DataFrame:
-        staged = generation / f"finished-{name}.parquet"
-        return _read(staged if staged.exists() else folder / f"{name}.parquet")
+class _Damaged(ValueError):
+    """A file of the archive is missing, or is not what was written."""
 
-    return _consistently(folder, lambda at: Corpus(*(table(at, name) for name in _TABLES)), merge)
+
+def read_corpus(folder: Path) -> Corpus | None:
+    """The finished tables, or None where they must be made from the facts: if old, damaged or absent."""
+
+    def tables(manifest: Manifest) -> Corpus | None:
+        if manifest.format_version < FORMAT_VERSION or not manifest.generation:
+            return None
+        return Corpus(*(_read(folder, manifest, f"finished-{name}") for name in _TABLES))
+
+    try:
+        return _consistently(folder, tables)
+    except _Damaged:
+        return None
 
 
 def read_facts(folder: Path) -> Facts:
-    def facts(generation: Path) -> Facts:
-        return Facts(*(_read(generation / f"{name}.parquet") for name in Facts._fields))
+    def facts(manifest: Manifest) -> Facts:
+        if not manifest.generation:
+            return concatenate([])
+        stored = Facts(*(_read(folder, manifest, name) for name in Facts._fields))
+        return from_version_1(stored) if manifest.format_version == 1 else stored
 
-    return _consistently(folder, facts, lambda nothing: nothing)
-
-
-def read_file_list(folder: Path) -> pl.DataFrame:
-    return _consistently(folder, lambda at: _read(at / "files.parquet"), lambda nothing: nothing.files)
+    return _consistently(folder, facts)
 
 
 def exists(folder: Path) -> bool:
     """Whether there is an archive to update, or room for one; anything else raises."""
     names = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
     if MANIFEST in names:
-        _generation(folder)  # refuses a newer format
+        read_manifest(folder)  # refuses a newer format
     elif folder.is_file() or names - {_LOCK, _NEXT_MANIFEST, ".DS_Store"}:
         raise FileExistsError(f"{folder} is no archive: the archive's own folder, new or empty, goes first.")
     return MANIFEST in names
@@ -65,7 +74,7 @@ def locked(folder: Path) -> Iterator[None]:
     folder.chmod(0o700)
     with FileLock(folder / _LOCK, mode=0o600):
         if not (folder / MANIFEST).exists():
-            _commit(folder, 0)
+            _commit(folder, Manifest(FORMAT_VERSION, 0, {}))
         _tidy(folder)
         try:
             yield
@@ -75,70 +84,59 @@ def locked(folder: Path) -> Iterator[None]:
 
 def write(folder: Path, facts: Facts, corpus: Corpus) -> None:
     """Replace the content of a locked archive."""
-    number = _generation(folder) + 1
-    generation = folder / f"facts-{number}"
+    manifest = Manifest(FORMAT_VERSION, read_manifest(folder).generation + 1, {})
+    generation = _generation(folder, manifest)
     tables = facts._asdict() | {f"finished-{name}": getattr(corpus, name) for name in _TABLES}
     try:
         generation.mkdir(mode=0o700)
         for name, table in tables.items():
-            with _durable(generation / f"{name}.parquet") as file:
-                table.write_parquet(file, row_group_size=2**14)
+            table.write_parquet(content := BytesIO(), row_group_size=2**14)
+            manifest.checksums[name] = digest(content.getvalue())
+            _write_durably(generation / f"{name}.parquet", content.getvalue())
         _sync(generation)
-        _commit(folder, number)
-    except (OSError, pl.exceptions.PolarsError) as error:
+        _commit(folder, manifest)
+    except OSError as error:
         raise OSError(f"Could not update {folder}, which keeps what it had: {error}") from error
 
 
-def _generation(folder: Path) -> int:
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        version = int(manifest["format_version"])
-        if version <= FORMAT_VERSION:
-            return int(manifest["generation"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(f"{folder / MANIFEST} is damaged: restore the archive from a backup.") from error
-    raise ValueError(
-        f"{folder} is an archive of format version {version}, newer than the version {FORMAT_VERSION} "
-        "that this release reads: upgrade retrykit."
+def _generation(folder: Path, manifest: Manifest) -> Path:
+    return folder / f"facts-{manifest.generation}"
+
+
+def _consistently(folder: Path, read: Callable[[Manifest], Content]) -> Content:
+    """Readers take no lock, so they read again if a writer moved anything meanwhile."""
+    while True:
+        manifest = read_manifest(folder)
+        try:
+            return read(manifest)
+        except _Damaged:
+            if read_manifest(folder) == manifest:
+                raise
+
+
+def _read(folder: Path, manifest: Manifest, name: str) -> pl.DataFrame:
+    path = _generation(folder, manifest) / f"{name}.parquet"
+    # A finished table moves to the top, and may do so at any moment.
+    places = [path, folder / path.name.removeprefix("finished-")] if name.startswith("finished-") else [path]
+    for place in places:
+        with suppress(FileNotFoundError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            content = place.read_bytes()
+            if manifest.format_version == 1 or digest(content) == manifest.checksums[name]:
+                return pl.read_parquet(content)
+    raise _Damaged(
+        f"The archive {folder} is damaged: {path.relative_to(folder)} is missing or was changed. "
+        "Restore it from a backup."
     )
 
 
-def _consistently(
-    folder: Path, read: Callable[[Path], Content], from_nothing: Callable[[Facts], Content]
-) -> Content:
-    """Readers take no lock, so they read again if a writer moved anything meanwhile."""
-
-    def state() -> tuple[int, list[Path]]:
-        number = _generation(folder)
-        return number, sorted((folder / f"facts-{number}").glob("finished-*"))
-
-    while (before := state())[0]:
-        try:
-            content = read(folder / f"facts-{before[0]}")
-            if _generation(folder) == before[0]:
-                return content
-        except (FileNotFoundError, pl.exceptions.PolarsError) as error:
-            if state() == before:
-                raise ValueError(
-                    f"The archive {folder} is damaged ({error}): restore it from a backup."
-                ) from error
-    return from_nothing(concatenate([]))
-
-
-def _read(path: Path) -> pl.DataFrame:
-    with path.open("rb") as file:  # so that polars takes no part of the path for a glob or a partition
-        return pl.read_parquet(file)
-
-
-def _commit(folder: Path, generation: int) -> None:
-    with _durable(folder / _NEXT_MANIFEST) as file:
-        file.write(json.dumps({"format_version": FORMAT_VERSION, "generation": generation}).encode())
+def _commit(folder: Path, manifest: Manifest) -> None:
+    _write_durably(folder / _NEXT_MANIFEST, manifest.as_json())
     (folder / _NEXT_MANIFEST).replace(folder / MANIFEST)
     _sync(folder)
 
 
 def _tidy(folder: Path) -> None:
-    current = folder / f"facts-{_generation(folder)}"
+    current = _generation(folder, read_manifest(folder))
     if current.name != "facts-0" and not current.is_dir():  # the others may be all that is left
         raise ValueError(f"The archive {folder} is damaged (no {current.name}): restore it from a backup.")
     for staged in list(current.glob("finished-*")):
@@ -148,10 +146,9 @@ def _tidy(folder: Path) -> None:
             shutil.rmtree(generation)
 
 
-@contextmanager
-def _durable(path: Path) -> Iterator[BinaryIO]:
+def _write_durably(path: Path, content: bytes) -> None:
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        yield file
+        file.write(content)
         file.flush()
         os.fsync(file.fileno())
 

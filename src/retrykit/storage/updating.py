@@ -1,17 +1,39 @@
 """Which of an archive's facts stay when files are read again."""
 
+from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 
 import polars as pl
 
 from retrykit.loading.facts import Facts, concatenate
+from retrykit.readers import File
+from retrykit.storage.migration import MIGRATED
 
 _AMOUNTS = ("output_tokens", "new_prompts")
 _NAMES = ("session_id", "thread_id", "key", "former_key", "turn_key")
 
 
+def unread(files: Sequence[File], facts: Facts) -> list[File]:
+    """The files that are new, have changed, or could not be read before."""
+    known = set(facts.files.drop_nulls("is_transcript").select(File._fields).iter_rows())
+    return [file for file in files if file not in known]
+
+
+def combined(archives: Sequence[Facts]) -> Facts:
+    """What one archive would hold, had it been updated with the files of each in the order of time."""
+    by_age = sorted(archives, key=lambda facts: max(facts.files["modified"].drop_nulls(), default=0))
+    return reduce(updated, by_age)
+
+
 def updated(old: Facts, new: Facts) -> Facts:
-    """What a file used to say is let go only where a file still says all of it."""
+    """The new facts, and those of the old that would otherwise be lost.
+
+    The rows of a changed file are dropped only if the file still holds everything that they held.
+    """
+    state = pl.col("part").str.strip_prefix(MIGRATED).str.split("-").list.first()
+    is_read_again = state.is_in(new.parts.select(state).to_series().implode())
+    old = Facts(*(table.filter(~is_read_again) if "part" in table else table for table in old))
     is_reread = pl.col("path").is_in(new.files["path"].implode())
     earlier = old.parts.filter(is_reread)
     said, says = _statements(old, earlier), _statements(new, new.parts)
