@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from retrykit.analysis.validation import check_inputs
     from retrykit.datasets import copy_notebooks
     from retrykit.errors import classify_errors
-    from retrykit.loading.loaders import from_messages, load
+    from retrykit.loading.loaders import from_calls, from_messages, load
     from retrykit.retries import compare_rules, mark_retries
     from retrykit.storage.archiving import archive
     from retrykit.symptoms import diagnose
@@ -38,6 +38,7 @@ __all__ = [
     "diagnose",
     "episodes",
     "explore",
+    "from_calls",
     "from_messages",
     "load",
     "mark_causes",
@@ -56,7 +57,7 @@ _MODULES = {
     "analysis.causes": ["causes"],
     "analysis.naming": ["mark_causes"],
     "analysis.comparison": ["compare"],
-    "loading.loaders": ["from_messages", "load"],
+    "loading.loaders": ["from_calls", "from_messages", "load"],
     "analysis.costs": ["costs"],
     "datasets": ["copy_notebooks"],
     "analysis.episodes": ["episodes", "recovery"],

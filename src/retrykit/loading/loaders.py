@@ -1,10 +1,8 @@
 """Loads transcripts into a corpus."""
 
 import dataclasses
-import json
 import re
 import warnings
-from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from typing import Any
 
@@ -12,9 +10,12 @@ import polars as pl
 
 from retrykit.loading.facts import concatenate, tabulate
 from retrykit.loading.merging import merge
+from retrykit.loading.outcomes import with_outcomes
 from retrykit.loading.parallel import read_files
 from retrykit.loading.sources import Found, Source, find
+from retrykit.loading.tabular import corpus_of
 from retrykit.readers import read_text
+from retrykit.readers.objects import as_json
 from retrykit.storage import store
 from retrykit.storage.updating import combined, unread, updated
 from retrykit.tables import Corpus
@@ -67,11 +68,28 @@ def from_messages(
     if isinstance(messages, Corpus) or hasattr(messages, "columns"):
         raise TypeError("Expected a list of messages: for a table, use rk.from_calls.")
     pattern = compiled(error_pattern)
-    log = read_text(json.dumps(messages, default=_plain).encode())
+    log = read_text(as_json(messages))
     if not log.is_transcript and messages not in ([], ()):
         raise ValueError("Expected a list of messages, each with a role and content; for files, use rk.load.")
     facts = concatenate([tabulate([log])])
     return finished(merge(facts, pattern), facts.files, Found(), infer_errors)
+
+
+def from_calls(
+    frame: Any, *, error_pattern: str | re.Pattern[str] | None = None, infer_errors: bool = False
+) -> Corpus:
+    """The corpus of any polars or pandas table with a row per call, in order.
+
+    It needs `session_id` and `tool`. It uses `input`, `result`, `is_error`, `turn` and the other columns of
+    `calls` where they are there, and keeps the rest. With no `turn`, each call is its own.
+
+    >>> table = pl.DataFrame({"session_id": 7, "tool": "weather", "result": ["Error: no city", "Sunny"]})
+    >>> rk.from_calls(table, error_pattern="^Error").calls.select("turn", "is_error", "error_text").rows()
+    [(0, True, 'Error: no city'), (1, False, None)]
+    """
+    pattern, corpus = compiled(error_pattern), corpus_of(frame)
+    corpus = dataclasses.replace(corpus, calls=with_outcomes(corpus.calls, pattern))
+    return finished(corpus, concatenate([]).files, Found(), infer_errors)
 
 
 def compiled(error_pattern: str | re.Pattern[str] | None) -> re.Pattern[str] | None:
@@ -118,19 +136,3 @@ def _problems(corpus: Corpus, files: pl.DataFrame, found: Found) -> pl.DataFrame
             stacklevel=4,
         )
     return problems
-
-
-def _plain(value: Any) -> Any:
-    """An SDK's object as the JSON that its API or command line would have written."""
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json", warnings=False)
-    if dataclasses.is_dataclass(value):  # the Agent SDK's: ToolUseBlock, AssistantMessage and so on
-        kind, _, family = re.sub(r"\B(?=[A-Z])", "_", type(value).__name__).lower().rpartition("_")
-        fields = {"type": kind, **vars(value)}
-        if family != "message":
-            return fields
-        message = {**fields, "id": fields.get("message_id")} if "content" in fields else None
-        return {"parent_tool_use_id": None, **fields.get("data", {}), **fields, "message": message}
-    if isinstance(value, Iterable) and not isinstance(value, bytes):
-        return dict(value) if isinstance(value, Mapping) else list(value)
-    return str(value)

@@ -47,7 +47,7 @@ def find(sources: Sequence[Source], archived: Collection[str] = ()) -> Found:
         files = [path for path in reached if not path.startswith(inside)]
         found.archives += sorted(set(map(Path, archives)) - set(found.archives))
         found.named += archives.intersection(map(os.path.realpath, places))
-        found.folders += [_fixed_folder(place) for place in places if files]
+        found.folders += filter(os.path.isdir, map(_fixed_folder, places if files else []))
         paths.update(files)
         where = " or ".join(str(Path(place).absolute()) for place in places)
         if Path(places[0]).is_file():

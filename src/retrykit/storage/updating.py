@@ -11,7 +11,7 @@ from retrykit.readers import File
 from retrykit.storage.migration import MIGRATED
 
 _AMOUNTS = ("output_tokens", "new_prompts")
-_NAMES = ("session_id", "thread_id", "key", "former_key", "turn_key")
+_NAMES = ("session_id", "thread_id", "key", "former_key", "turn_key", "rewound_by")
 
 
 def unread(files: Sequence[File], facts: Facts) -> list[File]:

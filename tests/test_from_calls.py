@@ -1,0 +1,122 @@
+import json
+from datetime import UTC, datetime
+
+import pandas as pd
+import polars as pl
+import pytest
+from builder import Session
+from polars.testing import assert_frame_equal
+
+import retrykit as rk
+
+ROWS = [
+    {"session_id": 2, "tool": "search", "input": {"q": "café"}, "result": "Error: no date", "is_error": 1},
+    {"session_id": 1, "tool": "mcp__db__query", "input": {"limit": 5}, "result": "[]", "is_error": 0},
+    {"session_id": 2, "tool": "search", "input": {"q": "café", "limit": 1}, "result": "3", "is_error": 0},
+    {"session_id": 2, "tool": "search", "input": {"q": "tea"}, "result": None, "is_error": None},
+]
+AS_TEXT = [row | {"input": json.dumps(row["input"], indent=1)} for row in ROWS]
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pd.DataFrame])
+@pytest.mark.parametrize("rows", [ROWS, AS_TEXT])
+def test_any_table_gives_the_same_calls(make, rows):
+    calls = rk.from_calls(make(rows)).calls
+    assert calls.select("thread_id", "seq", "turn", "server", "input", "answered", "error_text").rows() == [
+        ("1", 0, 0, "db", '{"limit":5}', True, None),
+        ("2", 0, 0, None, '{"q":"café"}', True, "Error: no date"),
+        ("2", 1, 1, None, '{"q":"café","limit":1}', True, None),
+        ("2", 2, 2, None, '{"q":"tea"}', False, None),
+    ]
+    assert calls.schema == Session().call().load().calls.schema
+    assert rk.episodes(calls).select("outcome", "changes").rows() == [("recovered", "limit added")]
+
+
+def test_arguments_of_mixed_types_stay_as_they_are():
+    inputs = [{"at": 1}, {"at": [1, 2]}, {"at": None}, "ls -l"]
+    calls = rk.from_calls(pd.DataFrame({"session_id": "s", "tool": "t", "input": inputs})).calls
+    assert [json.loads(text) for text in calls["input"]] == inputs
+
+
+def test_the_calls_of_a_corpus_come_back_unchanged():
+    calls = rk.load(rk.datasets.path("simulated")).calls
+    assert_frame_equal(rk.from_calls(calls).calls, calls)
+    assert_frame_equal(rk.from_calls(calls.to_pandas()).calls, calls)
+
+
+@pytest.mark.parametrize(
+    ("given", "turns"),
+    [
+        (["a", "a", "b"], [0, 0, 1]),
+        ([3, 3, 7], [3, 3, 7]),
+        ([2, 2, 1], [0, 0, 1]),
+        ([None, None, 5], [0, 1, 2]),
+    ],
+)
+def test_turns(given, turns):
+    corpus = rk.from_calls(pl.DataFrame({"session_id": "s", "tool": "t", "turn": given}))
+    assert corpus.calls["turn"].to_list() == turns
+    assert corpus.turns["calls"].sum() == 3
+
+
+def test_a_thread_name_that_sessions_share_does_not_join_them():
+    table = pl.DataFrame({"session_id": ["a", "b"], "thread_id": "main", "tool": "t"})
+    assert rk.from_calls(table).calls["thread_id"].to_list() == ["a/main", "b/main"]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [["2026-03-01 12:00:00", "2026-03-01T14:00:00.000+02:00"], [datetime(2026, 3, 1, 12)] * 2],
+)
+def test_times_are_in_utc(times):
+    calls = rk.from_calls(pl.DataFrame({"session_id": "s", "tool": "t", "called_at": times})).calls
+    assert calls["called_at"].to_list() == [datetime(2026, 3, 1, 12, tzinfo=UTC)] * 2
+
+
+def test_other_columns_are_kept_and_can_label_sessions():
+    table = pl.DataFrame(ROWS).with_columns(reward=pl.col("session_id") / 2, prompt=pl.lit("Find a café"))
+    corpus = rk.from_calls(table)
+    assert corpus.calls.columns[-2:] == ["reward", "prompt_text"]
+    assert corpus.label("reward").sessions["reward"].to_list() == [0.5, 1.0]
+
+
+def test_outcomes_come_from_the_flag_then_the_pattern_then_inference():
+    results = ["no", "Oops", "Error: no such city", "Sunny"]
+    table = pl.DataFrame(
+        {"session_id": 1, "tool": "t", "result": results, "is_error": [True, None, None, None]}
+    )
+    assert rk.from_calls(table).calls["is_error"].to_list() == [True, None, None, None]
+    calls = rk.from_calls(table, error_pattern="^Oops", infer_errors=True).calls
+    assert calls["error_source"].to_list() == ["log", "pattern", "inferred", None]
+    assert calls["is_error"].to_list() == [True, True, True, False]
+
+
+@pytest.mark.parametrize("extra", [{}, {"is_error": [True, True, False]}])
+@pytest.mark.parametrize("rows", [0, 3])
+def test_every_function_takes_the_barest_table(extra, rows):
+    corpus = rk.from_calls(
+        pl.DataFrame({"session_id": 1, "tool": ["t"] * 3, **extra}).head(rows), infer_errors=True
+    )
+    calls = corpus.calls
+    assert calls.select(pl.col("input", "called_at", "model", "result_bytes").count()).row(0) == (0, 0, 0, 0)
+    assert rk.retry_rates(calls)["calls"].sum() == rows
+    assert rk.costs(corpus)["faults"].sum() == rk.causes(corpus)["failures"].sum() == calls["is_error"].sum()
+    assert rk.turn_log(corpus).height == rows
+    assert "unanswered" not in rk.diagnose(corpus)["symptom"]
+    for function in (rk.episodes, rk.recovery, rk.compare_rules, rk.mask):
+        function(calls)
+    rk.explore(corpus)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"tool": None}, "needs a tool"),
+        ({"is_error": "maybe"}, "is_error must hold true or false"),
+        ({"called_at": "01/02/2026"}, "called_at must hold datetimes"),
+        ({"called_at": 1772366400}, "called_at must hold datetimes"),
+    ],
+)
+def test_what_is_unclear_is_refused(columns, message):
+    with pytest.raises(ValueError, match=message):
+        rk.from_calls(pl.DataFrame({"session_id": ["s"], "tool": "t"} | columns))
