@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import random
 import shutil
 import stat
 from concurrent.futures import ThreadPoolExecutor
@@ -226,17 +227,85 @@ def test_only_its_owner_can_read_it(kept, logs):
 
 def test_a_newer_format_is_refused(kept, logs):
     rk.archive(kept, logs)
-    (kept / "retrykit-archive.json").write_text('{"format_version": 2}')
+    (kept / "retrykit-archive.json").write_text('{"format_version": 3}')
     for attempt in (lambda: rk.load(kept), lambda: rk.archive(kept, logs)):
-        with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
+        with pytest.raises(ValueError, match=r"format version 3.*upgrade"):
             attempt()
 
 
-def test_a_damaged_table_is_named(kept, logs):
-    rk.archive(kept, logs)
+def test_a_damaged_table_is_made_again_from_the_facts(kept, logs):
+    whole = rk.archive(kept, logs)
     (kept / "calls.parquet").write_bytes(b"spoilt")
-    with pytest.raises(ValueError, match="is damaged"):
-        rk.load(kept)
+    (kept / "turns.parquet").unlink()
+    assert_same(rk.load(kept), whole)
+    rk.archive(kept, logs)
+    assert pl.read_parquet(kept / "calls.parquet", glob=False).equals(whole.calls)
+    assert pl.read_parquet(kept / "turns.parquet", glob=False).equals(whole.turns)
+
+
+def test_damaged_facts_are_named_and_never_carried_into_an_update(kept, logs):
+    whole = rk.archive(kept, logs)
+    (kept / "facts-1/turns.parquet").write_bytes(b"spoilt")
+    with pytest.raises(ValueError, match=r"is damaged: facts-1.turns\.parquet"):
+        rk.archive(kept, logs)
+    assert_same(rk.load(kept), whole)
+
+
+def test_no_flipped_bit_changes_the_data(kept, logs):
+    whole, dice, refused = rk.archive(kept, logs), random.Random(0), set()
+    manifest = kept / "retrykit-archive.json"
+    flips = [(path, dice.randrange(path.stat().st_size * 8)) for path in sorted(kept.rglob("*.parquet"))]
+    for path, bit in flips + [(manifest, bit) for bit in range(100, 340)]:  # its version and generation
+        content = bytearray(sound := path.read_bytes())
+        content[bit // 8] ^= 1 << bit % 8
+        path.write_bytes(content)
+        try:
+            assert_same(rk.load(kept), whole)
+        except ValueError:
+            refused.add(path)
+        path.write_bytes(sound)
+    assert refused == {manifest}
+
+
+def test_archives_of_reruns_written_to_one_path_load_together(tmp_path):
+    *start, answer = chat("Oslo")
+    for n, result in enumerate(["Error: Oslo", "Sunny"]):
+        log = write_lines(tmp_path / "run.jsonl", [[*start, answer | {"content": result}]])
+        os.utime(log, (n, n))
+        rk.archive(tmp_path / f"run-{n}", log)
+        updated = rk.archive(tmp_path / "both", log)
+    assert updated.calls.height == 2
+    for names in (["run-0", "run-1"], ["run-1", "run-0"], ["run-0", "run.jsonl"], ["both", "run-0", "run-1"]):
+        assert_same(rk.load([tmp_path / name for name in names]), updated)
+
+
+def test_an_archive_and_its_moved_sources_load_as_they_would_update(kept, tmp_path):
+    rk.archive(kept, write_lines(tmp_path / "logs/run.jsonl", [chat("Oslo"), chat("Lyon")]))
+    moved = (tmp_path / "logs").rename(tmp_path / "moved")
+    together = rk.load(kept, moved)
+    assert together.calls.height == 2
+    assert_same(together, rk.archive(kept, moved))
+
+
+def test_an_archive_inside_a_folder_is_loaded_with_it(kept, logs):
+    whole = rk.archive(logs / "old", logs)
+    (logs / "a.jsonl").unlink()
+    assert_same(rk.load(logs), whole)
+    assert_same(rk.load(logs / "**"), whole)
+    with pytest.warns(UserWarning, match="old: an archive, not a source"):
+        rk.archive(kept, logs)
+
+
+def test_fields_and_suspect_lines_outlive_the_log(kept, tmp_path):
+    *start, answer = chat("Oslo")
+    text = "ok\n" * 2000 + "Traceback (most recent call last):\nKeyError: 'a'\n" + "ok\n" * 2000
+    Session().call("Bash", {"command": "python a.py; cat b"}, result=text).write(tmp_path / "logs/a.jsonl")
+    write_lines(tmp_path / "logs/run.jsonl", [{"reward": 0.5, "messages": [*start, answer]}])
+    assert rk.archive(kept, tmp_path / "logs", infer_errors=True).calls["is_error"].sum() == 2
+    shutil.rmtree(tmp_path / "logs")
+    assert rk.load(kept).calls["is_error"].sum() == 0
+    assert rk.load(kept, infer_errors=True).calls["error_source"].to_list() == ["inferred"] * 2
+    assert rk.load(kept).label("reward").sessions["reward"].sum() == 0.5
 
 
 def test_slips_touch_nothing(kept, logs):
@@ -246,25 +315,3 @@ def test_slips_touch_nothing(kept, logs):
         rk.archive(kept, logs / "typo")
     assert not kept.exists()
     assert sorted(path.name for path in logs.iterdir()) == ["a.jsonl", "b.jsonl"]
-
-
-def test_an_archive_of_format_1_opens_whole_and_can_be_updated(kept, tmp_path):
-    shutil.copytree(Path(__file__).with_name("archive-v1"), kept)
-    corpus = rk.load(kept, error_pattern="^Error")
-    assert corpus.calls.select("format", "agent_type", "tool", "is_error", "result_hash").rows() == [
-        ("openai-chat", None, "weather", True, "5bacbeeafef6eb75"),
-        ("claude-code", None, "Edit", True, "9d08fc5ab702aae8"),
-        ("claude-code", None, "Edit", False, "38af4cfed25a8222"),
-        ("claude-code", None, "Read", None, None),
-        ("claude-code", "Explore", "Grep", False, "38af4cfed25a8222"),
-    ]
-    assert (corpus.turns.height, corpus.turns["output_tokens"].sum()) == (6, 80)
-    assert_same(rk.load(kept), store.merge(store.read_facts(kept)))
-    # The keys that it holds still match those of a fresh copy, and the copy's result completes a call.
-    (tmp_path / "copy.jsonl").write_bytes(b"".join(format_1_session().answer("toolu_open", "late").lines()))
-    calls = rk.archive(kept, tmp_path / "copy.jsonl").calls
-    assert (calls.height, calls["answered"].all()) == (5, True)
-
-
-def format_1_session():
-    return Session().prompt().call("Edit", {"old": "é"}, error="no").call("Edit").use("toolu_open", "Read")

@@ -84,3 +84,27 @@ def test_what_is_not_there_is_named(tmp_path):
 def test_a_source_that_is_none_never_means_the_default(source, message):
     with pytest.raises((TypeError, ValueError), match=message):
         rk.load(source)
+
+
+def test_a_log_is_read_under_any_name_that_logs_are_given(tmp_path):
+    names = ["a.jsonl", "B.JSONL", "c.log", "d.txt", "e.jsonl.1", "f", "g.jsonl.bak"]
+    for name in names:
+        Session(name).call().write(tmp_path / name)
+    (tmp_path / "notes.txt").write_text("Nothing to do with an agent.")
+    assert rk.load(tmp_path).calls["session_id"].to_list() == sorted(names)
+
+
+@pytest.mark.parametrize("pattern", [".", "**", "**/*.jsonl"])
+def test_side_files_stay_quiet_under_a_glob_too(tmp_path, pattern):
+    Session("a").call().write(tmp_path / "a.jsonl")
+    Session("b").call().write(tmp_path / "a/tool-results/b.jsonl")
+    (tmp_path / "._a.jsonl").write_bytes(b"\x00\x05\x16\x07 Mac OS X")
+    corpus = rk.load(tmp_path / pattern)
+    assert (corpus.calls["session_id"].to_list(), corpus.problems.height) == (["a"], 0)
+
+
+def test_a_link_to_itself_costs_only_that_link(tmp_path):
+    Session().call().write(tmp_path / "a.jsonl")
+    (tmp_path / "loop.jsonl").symlink_to("loop.jsonl")
+    with pytest.warns(UserWarning, match="loop.jsonl: a link that leads nowhere"):
+        assert rk.load(tmp_path).calls.height == 1

@@ -13,7 +13,7 @@ from retrykit.tables.paths import root_of
 from retrykit.tables.schema import CALLS, LOGGED, TURNS
 
 _NO_LABELS = {*LOGGED, "root"}
-_TAKEN = {*_NO_LABELS, *CALLS, *TURNS, "started_at", "ended_at", "errors"}
+_TAKEN = {*_NO_LABELS, *CALLS, *TURNS, "started_at", "ended_at", "turns", "errors"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)

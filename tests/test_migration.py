@@ -1,0 +1,71 @@
+"""Archives of earlier releases. Their fixtures were written by those releases, and are never made again."""
+
+import json
+import os
+import shutil
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+import pytest
+from builder import Session, assert_same
+from polars.testing import assert_frame_equal
+
+import retrykit as rk
+
+VERSION_1 = Path(__file__).with_name("archive-v1")
+
+
+@pytest.fixture
+def kept(tmp_path):
+    return shutil.copytree(VERSION_1, tmp_path / "kept")
+
+
+def test_an_archive_of_format_1_opens_whole_and_can_be_updated(kept, tmp_path):
+    corpus = rk.load(kept, error_pattern="^Error")
+    assert corpus.calls.select("format", "agent_type", "tool", "is_error", "result_hash").rows() == [
+        ("openai-chat", None, "weather", True, "5bacbeeafef6eb75"),
+        ("claude-code", None, "Edit", True, "9d08fc5ab702aae8"),
+        ("claude-code", None, "Edit", False, "38af4cfed25a8222"),
+        ("claude-code", None, "Read", None, None),
+        ("claude-code", "Explore", "Grep", False, "38af4cfed25a8222"),
+    ]
+    assert (corpus.turns.height, corpus.turns["output_tokens"].sum()) == (6, 80)
+    # The keys that it holds still match those of a fresh copy, and the copy's result completes a call.
+    (tmp_path / "copy.jsonl").write_bytes(b"".join(format_1_session().answer("toolu_open", "late").lines()))
+    calls = rk.archive(kept, tmp_path / "copy.jsonl").calls
+    assert (calls.height, calls["answered"].all()) == (5, True)
+
+
+def format_1_session():
+    return Session().prompt().call("Edit", {"old": "é"}, error="no").call("Edit").use("toolu_open", "Read")
+
+
+def test_opening_keeps_every_value_and_writes_nothing(kept):
+    corpus = rk.load(kept)
+    for name in ("calls", "turns", "problems"):
+        written = pl.read_parquet(VERSION_1 / f"{name}.parquet")
+        assert_frame_equal(getattr(corpus, name).select(written.columns), written)
+        assert (kept / f"{name}.parquet").read_bytes() == (VERSION_1 / f"{name}.parquet").read_bytes()
+    assert corpus.sessions["format"].sort().to_list() == ["claude-code", "openai-chat"]
+
+
+def test_a_migration_killed_at_any_step_loses_nothing(kept, tmp_path, monkeypatch):
+    whole, left = rk.load(kept), []
+    (empty := tmp_path / "empty.jsonl").touch()
+
+    def copy_first(step, *args, **options):
+        left.append(shutil.copytree(kept, tmp_path / f"killed-{len(left)}"))
+        return step(*args, **options)
+
+    with monkeypatch.context() as patch:
+        for name in ("fsync", "replace", "rmdir"):
+            patch.setattr(os, name, partial(copy_first, getattr(os, name)))
+        assert_same(rk.archive(kept, empty), whole)
+    versions = {
+        json.loads((folder / "retrykit-archive.json").read_text())["format_version"] for folder in left
+    }
+    assert versions == {1, 2}
+    for folder in left:
+        assert_same(rk.load(folder), whole)
+        assert_same(rk.archive(folder, empty), whole)
