@@ -78,7 +78,7 @@ def blocked_faults(calls):
 
 
 @pytest.mark.parametrize(
-    ("change", "faults"), zip(CHANGES, [3, 3, 9, 3, 12, 6, 6, "refused", "refused"], strict=True)
+    ("change", "faults"), list(zip(CHANGES, [3, 3, 9, 3, 12, 6, 6, "refused", "refused"], strict=True))
 )
 def test_each_change_is_taken_at_its_word(corpus, calls, change, faults):
     assert fault_counts(corpus, CHANGES[change](calls)) == {faults}

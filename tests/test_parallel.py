@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -7,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import loky
+import polars as pl
 import psutil
 import pytest
 from builder import assert_same
+from polars.testing import assert_frame_equal
 
 import retrykit as rk
 from retrykit.loading import parallel
@@ -106,3 +109,32 @@ def test_a_dask_cluster_that_loses_a_worker(serial, small_batches, tmp_path):
         assert_same(rk.archive(tmp_path / "kept", SOURCE, executor=client.get_executor()), serial)
         with pytest.raises(TypeError, match="get_executor"):
             rk.load(SOURCE, executor=client)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_fleet_of_the_docs_gives_what_one_load_does(serial, tmp_path):
+    from dask.distributed import Client, LocalCluster
+
+    page = (Path(__file__).parent.parent / "docs/scale.md").read_text("utf-8")
+    names = {"rk": rk, "__name__": "__main__"}
+    exec(re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[1], names)
+    people = serial.sessions.select("session_id", person=pl.format("person-{}", pl.int_range(pl.len()) % 3))
+    archives = {person: tmp_path / person for person in people["person"]}
+    for (person,), turns in serial.label(people, on="session_id").turns.group_by("person"):
+        rk.archive(archives[person], turns["path"].unique())
+    whole = rk.load(tmp_path, infer_errors=True).label(people, on="session_id")
+    split = whole.calls["called_at"].median()
+
+    def large_load():
+        parallel.BYTES_PER_PROCESS = parallel.BYTES_PER_BATCH = 200_000
+        return rk.load(source).calls.height
+
+    source, options = SOURCE, {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, **options) as cluster, Client(cluster) as client:
+        rates, causes, change = names["summarise"](client, archives, split)
+        assert client.submit(large_load).result() == whole.calls.height  # a worker can start no others
+    assert_frame_equal(rates, rk.retry_rates(whole.calls))
+    counts = rk.causes(whole, across="person").select(causes.columns).sort("cause")
+    assert_frame_equal(causes, counts, check_dtypes=False)
+    halves = (whole.calls.filter((pl.col("called_at") >= split) == is_after) for is_after in (False, True))
+    assert_frame_equal(change, rk.compare(*halves, match="person"))

@@ -108,7 +108,7 @@ def _cell(row: dict[str, Any], name: str) -> str:
 
 def _unit(row: dict[str, Any], name: str) -> str | None:
     if name in _COMPARED and "verdict" in row:
-        name = row.get("metric", "fault_rate")
+        name = row.get("metric") or "fault_rate"
     if name.endswith(("_rate", "_share")):
         return "share"
     return "dollars" if name.endswith("dollars") else None

@@ -1,0 +1,71 @@
+"""The recipes of docs/any-table.md, on the frameworks' own objects and on a real file."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import retrykit as rk
+
+PAGE = (Path(__file__).parent.parent / "docs/any-table.md").read_text("utf-8")
+SAMPLES = re.findall(r"^```python\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture(scope="module")
+def recipes():
+    names = {}
+    exec("\n".join(SAMPLES), names)
+    return names
+
+
+def test_each_recipe_is_short():
+    assert [len(sample.splitlines()) <= 15 for sample in SAMPLES] == [True] * 3
+
+
+def test_langchain(recipes):
+    from langchain_core.messages import AIMessage, HumanMessage
+    from langchain_core.tools import ToolException, tool
+
+    @tool
+    def weather(city: str) -> str:
+        """The weather in a city."""
+        if city == "Olso":
+            raise ToolException("No such city: Olso")
+        return "Sunny"
+
+    weather.handle_tool_error = True
+    messages = [HumanMessage("Oslo and Lyon?")]
+    for cities in (["Olso", "Lyon"], ["Oslo"]):
+        calls = [{"id": f"call_{n}", "name": "weather", "args": {"city": c}} for n, c in enumerate(cities)]
+        messages.append(AIMessage("", tool_calls=calls))
+        messages += map(weather.invoke, messages[-1].tool_calls)
+    calls = rk.mark_retries(recipes["from_langchain"](messages).calls)
+    assert calls.select("error_text", "is_retry").rows() == [
+        ("No such city: Olso", False),
+        (None, False),
+        (None, True),
+    ]
+    assert recipes["from_langchain"](messages[:1]).calls.is_empty()
+
+
+def test_pydantic_ai(recipes):
+    from pydantic_ai import Agent, ModelRetry
+    from pydantic_ai.models.test import TestModel
+
+    agent, answers = Agent(TestModel()), ["Sunny", None]
+
+    @agent.tool_plain
+    def weather(city: str) -> str:
+        if (answer := answers.pop()) is None:
+            raise ModelRetry("The station is busy")
+        return answer
+
+    calls = recipes["from_pydantic_ai"](agent.run_sync("Oslo?").all_messages()).calls
+    assert rk.episodes(calls).select("error_text", "outcome").rows() == [("The station is busy", "recovered")]
+
+
+def test_a_router(recipes, corpus_folder):
+    corpus = rk.load(corpus_folder.parent / "corpus-extra/openai-chat")
+    calls = recipes["behind_the_router"](corpus).calls
+    assert (corpus.calls["tool"].n_unique(), calls["tool"].n_unique(), calls.height) == (2, 126, 814)
+    assert calls["is_error"].sum() >= 118  # those that say isError
