@@ -7,6 +7,7 @@ from retrykit.analysis.episodes import members
 from retrykit.analysis.frames import Frame, as_corpus, as_polars, classified, marked
 from retrykit.analysis.lessons import lessons
 from retrykit.analysis.naming import HAS_CAUSE, Cause, named
+from retrykit.analysis.programs import programs
 from retrykit.analysis.remedies import remedies
 from retrykit.analysis.status import WEIGHT, statuses
 from retrykit.tables import Corpus
@@ -81,7 +82,7 @@ def _grouped(failures: pl.DataFrame) -> pl.DataFrame:
     if "cause" in failures:
         fresh = fresh.with_columns(failures["cause"].cast(pl.String).fill_null(fresh["cause"]))
     group = pl.struct("cause", "error_class").rank("dense").cast(pl.Int64)
-    return failures.with_columns(fresh).with_columns(group=group)
+    return failures.with_columns(*fresh, programs(failures)).with_columns(group=group)
 
 
 def _typical(failures: pl.DataFrame) -> pl.DataFrame:

@@ -45,5 +45,8 @@ def _text(value: object) -> str:
 def _described(field: str, old: str | None, new: str | None) -> str:
     if old is None or new is None:
         return f"{field} {'added' if old is None else 'removed'}"
-    quotable = max(len(old), len(new)) <= LONGEST_VALUE and not _CREDENTIAL.search(field)
-    return f"{field}: {old} → {new}" if quotable else f"{field} changed"
+    return f"{field}: {old} → {new}" if is_quotable(field, old, new) else f"{field} changed"
+
+
+def is_quotable(field: str, old: str, new: str, longest: int = LONGEST_VALUE) -> bool:
+    return max(len(old), len(new)) <= longest and not _CREDENTIAL.search(field)

@@ -11,6 +11,7 @@ class Known(NamedTuple):
     pattern: str  # searched for in the error, whatever the case; its group, if any, is `{what}`
     name: str
     remedy: str
+    of_a_program: bool = True  # whether only calls of the same program can meet it, in a shell
 
 
 def _note(line: str) -> str:
@@ -18,7 +19,6 @@ def _note(line: str) -> str:
 
 
 _SHELL_SAYS = r"^(?:\S*sh(?:\.exe)?|\(eval\)|env|xargs|sudo|timeout)(?:: (?:eval|line \d+|\d+)|:\d+)*: "
-_NO_FILE = r"no such file or directory|cannot find path|unknown revision or path|file or directory not found"
 
 # The first that matches decides.
 KNOWN = (
@@ -83,12 +83,14 @@ KNOWN = (
         f"{_SHELL_SAYS}no matches found: ",
         "zsh stops at a pattern that matches no file",
         "Add to ~/.zshrc, so that such a pattern is passed on as it is in bash:\nsetopt no_nomatch",
+        of_a_program=False,
     ),
     Known(
         "command_failed",
         f"{_SHELL_SAYS}=+ not found",
         "zsh takes a word that starts with = for a program",
         _note("The shell is zsh: quote any word that starts with `=`, as in `echo '==='`."),
+        of_a_program=False,
     ),
     Known(
         "command_failed",
@@ -133,12 +135,14 @@ KNOWN = (
         r"\Ablocked: (?:standalone )?sleep",
         "sleep refused as a way to wait",
         _note("Do not wait with `sleep`. Run the command in the background, or use its own `--watch`."),
+        of_a_program=False,
     ),
     Known(
         "blocked",
         r"\A.*auto mode cannot determine",
         "Auto mode's safety check was unavailable",
         _note("When auto mode cannot check a call, do other work first and then try that call once more."),
+        of_a_program=False,
     ),
     Known(
         "blocked",
@@ -148,28 +152,48 @@ KNOWN = (
         ".claude/settings.local.json. Otherwise add to {notes}:\nKeep `{program}` inside the project.",
     ),
     Known(
-        "not_found",
-        r"\A(?:file|path|directory) does not exist|\Aapply_patch .*no such file",
-        "File tool given a path that does not exist",
-        _note("Do not guess a path. List or search for a file before you open it, and give its full path."),
+        "invalid_input",
+        r"no such tool available: (\S+)",
+        "Tool not available: {what}",
+        "Enable `{what}` for this agent, or take its name out of {notes} and of the skills that mention it.",
+    ),
+    Known(
+        "command_failed",
+        rf"{_SHELL_SAYS}(?:-c: line \d+: )?(?:parse error|unmatched|syntax error near|unexpected eof)",
+        "Shell cannot parse a command's quotes or brackets",
+        _note("Put patterns in single quotes, and pass longer code or text in a quoted here-document."),
+        of_a_program=False,
+    ),
+    Known(
+        "command_failed",
+        "^unknown json field",
+        "gh asked for a JSON field that it lacks",
+        _note("Do not guess the fields of `gh --json`: given no field, it lists them."),
+    ),
+    Known(
+        "command_failed",
+        r"\[rejected\].*(?:fetch first|non-fast-forward)",
+        "git push of a branch that is behind its remote",
+        _note("Run `git pull --rebase` before `git push`."),
     ),
 )
 
 # These are told from the command as well as the error.
+NO_PATH = Known(
+    "not_found",
+    r"^.*(?:no such file or directory|cannot find path|unknown revision or path|or directory not found).*"
+    r"|\A(?:file|path|directory) does not exist",
+    "Path does not exist",
+    _note("Do not guess a path or type it from memory. Copy it from a listing or a search result."),
+    of_a_program=False,
+)
 WRONG_FOLDER = Known(
     "not_found",
     r"cannot find main module|go\.mod file not found|not a git repository|could not find `cargo\.toml`"
-    r"|enoent.*package\.json|no configuration file provided|does not contain main module",
+    r"|enoent.*package\.json|does not contain main module",
     "Relative path not found from the shell's folder",
-    _note(
-        "Do not assume which folder the shell is in. Use absolute paths, in `cd` too, to files you have seen."
-    ),
-)
-NO_PATH = Known(
-    "not_found",
-    rf"^.*(?:{_NO_FILE}).*",
-    "Command given an absolute path that does not exist",
-    _note("Do not guess a path. List its folder, or search for it, before you use it in a command."),
+    _note("The shell may not be in the folder that you expect. Use absolute paths, in `cd` too."),
+    of_a_program=False,
 )
 UNAPPROVED = Known(
     "blocked",

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from retrykit.analysis.changes import changed_fields
+from retrykit.analysis.changes import changed_fields, is_quotable
 from retrykit.analysis.inputs import parse
 from retrykit.analysis.masking import mask
 from retrykit.analysis.programs import main_step, step_name, steps_of
-from retrykit.retries import LOOK, Step
+from retrykit.retries import LOOK, SCAFFOLD, Step
 
-AGAIN = "trying again unchanged"
 _REACH = 20  # calls before the retry that are looked at
 _REMARKS = ("description", "justification", "explanation")
 _WAITS = re.compile("time_?out|yield_time", re.IGNORECASE)
@@ -54,7 +53,8 @@ def lessons(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
         most: list[int] = max(held_in.values(), key=len, default=[])
         if len(most) >= max(2, pairs.height / 3):
             together = [lesson for lesson, episodes in held_in.items() if episodes == most]
-            rows.append((group, ", ".join(together[:3]), len(most)))
+            telling = [lesson for lesson in together if not lesson.endswith(" changed")]
+            rows.append((group, ", ".join((telling or together)[:3]), len(most)))
     schema = {"group": pl.Int64, "worked": pl.String, "worked_in": pl.Int64}
     return mask(pl.DataFrame(rows, schema, orient="row"))
 
@@ -65,19 +65,31 @@ def _episode_lessons(stretch: pl.DataFrame) -> list[str]:
     failed, retry = _Call(*rows[0][2:]), _Call(*rows[-1][2:])
     between = [_Call(*row[2:]) for row in rows[1:-1][-_REACH:] if row[0] > rows[0][0] and not row[1]]
     before, after = _arguments(failed, failed), _arguments(retry, failed)
-    if failed.error_class in ("stale_read", "edit_mismatch"):
-        path = before.get("file_path")
-        if path and any(
-            call.tool == "Read" and _arguments(call, failed).get("file_path") == path for call in between
-        ):
-            return ["a Read of the file first"]
+    if failed.error_class in ("stale_read", "edit_mismatch") and (reader := _reader(failed, between)):
+        return ["a Read of the file first" if reader.tool == "Read" else "a look at the file first"]
     old, new = steps_of(failed.input), steps_of(retry.input)
     changes = list(_field_changes(before, after, is_shell=bool(old and new)))
     if old and new:
         changes += _command_changes(old, new)
     if changes or (old != new if old else before != after):
         return changes
-    return [f"{name} first" for call in between for name in _doings(call, failed)] or [AGAIN]
+    return [f"{name} first" for call in between for name in _doings(call, failed)] or [
+        "trying again unchanged"
+    ]
+
+
+def _reader(failed: _Call, between: list[_Call]) -> _Call | None:
+    """The call in between that showed the file which an edit or a patch failed on, a Read by preference."""
+    found = re.search(
+        r'(?:path": ?"|Update File: )(?:[^"\n]*?[/\\])??([\w.@+-]+)(?:"|\\n)', failed.input or ""
+    )
+    readers = [
+        call
+        for call in between
+        if found and found[1] in (call.input or "")
+        if call.tool == "Read" or (failed.error_class == "edit_mismatch" and steps_of(call.input))
+    ]
+    return max(readers, key=lambda call: call.tool == "Read", default=None)
 
 
 def _arguments(call: _Call, failed: _Call) -> dict[str, Any]:
@@ -96,7 +108,7 @@ def _arguments(call: _Call, failed: _Call) -> dict[str, Any]:
 
 def _field_changes(before: dict[str, Any], after: dict[str, Any], is_shell: bool) -> Iterator[str]:
     for name, old, new in changed_fields(before, after):
-        if is_shell and name in ("command", "cmd"):
+        if name == "input" or (is_shell and name in ("command", "cmd", "script")):
             continue
         if old is None or new is None:
             yield f"`{name}` {'added' if old is None else 'removed'}"
@@ -104,8 +116,12 @@ def _field_changes(before: dict[str, Any], after: dict[str, Any], is_shell: bool
             yield f"`{name}` set to {new}"
         elif (shape := _shape(new)) != _shape(old):
             yield f"`{name}` as {shape}"
+        elif shape == "text" and old[1:-1] in new:
+            yield f"`{name}` made longer"
         else:
             yield f"`{name}` changed"
+        if old and new and new not in ("true", "false") and is_quotable(name, old, new, longest=30):
+            yield f"`{name}`: `{old}` → `{new}`"
 
 
 def _shape(json_text: str) -> str:
@@ -113,16 +129,21 @@ def _shape(json_text: str) -> str:
 
 
 def _command_changes(old: list[Step], new: list[Step]) -> Iterator[str]:
-    was = main_step(old)
-    now = next((step for step in new if step_name(step) == step_name(was)), main_step(new))
-    if _start(was) != _start(now):
-        yield f"`{_start(was)}` → `{_start(now)}`"
+    was, now = ([_start(step) for step in steps if step.rank > SCAFFOLD] for steps in (old, new))
+    gone, come = [start for start in was if start not in now], [start for start in now if start not in was]
+    if gone and come:
+        a, b = gone[0].split(), come[0].split()
+        while len(a) > 1 < len(b) and a[-1] == b[-1]:  # `python -m pytest` and `python3 -m pytest`
+            del a[-1], b[-1]
+        yield f"`{' '.join(a)}` → `{' '.join(b)}`"
+    goal = main_step(old)
+    again = next((step for step in new if step_name(step) == step_name(goal)), None)
+    if again is None:
         return
-    earlier = {step_name(step) for step in old}
-    for step in new[: new.index(now)]:
-        if step_name(step) not in earlier and (step.rank > LOOK or step.program == "cd"):
+    for step in new[: new.index(again)]:
+        if step_name(step) not in map(step_name, old) and (step.rank > LOOK or step.program == "cd"):
             yield f"`{step_name(step)}` first"
-    had, has = ({flag[0] for flag in map(_FLAG.match, step.words) if flag} for step in (was, now))
+    had, has = ({flag[0] for flag in map(_FLAG.match, step.words) if flag} for step in (goal, again))
     for flag in sorted(had ^ has):
         if not _WAITS.search(flag):
             yield f"`{flag}` {'added' if flag in has else 'removed'}"

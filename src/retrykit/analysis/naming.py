@@ -16,18 +16,8 @@ HAS_CAUSE = (pl.col("is_fault") | (WAS_STOPPED & (pl.col("error_class") == "bloc
 
 _FACTS = ["tool", "server", "input", "error_text", "denial", "error_class", "error_signature"]
 _MARKUP = r"\x1b\[[0-9;?]*[A-Za-z]|</?tool_use_error>|\r"
-# Each class has its own words, so that no name can span two classes.
-_VERBS = {
-    "blocked": "refused",
-    "command_failed": "failed",
-    "not_found": "missed something",
-    "invalid_input": "called wrongly",
-    "too_large": "hit a size limit",
-    "transient": "had a passing failure",
-    "auth": "was denied access",
-    "harness": "could not run",
-    "other": "gave an error",
-}
+_VERBS = {"blocked": "refused", "command_failed": "failed"}
+_QUOTED = re.compile(r"""(?<!\w)(['"])([^'"-][^'"]+)\1""")
 
 
 class Cause(NamedTuple):
@@ -72,27 +62,26 @@ def named(failures: pl.DataFrame) -> pl.DataFrame:
 
 
 def _cause(tool: str, server: str, input: str, text: str, denial: str, kind: str, signature: str) -> Cause:
-    steps = steps_of(input)
-    if kind == "blocked":
-        steps = refused_steps(text) or steps
+    steps = (refused_steps(text) if kind == "blocked" else []) or steps_of(input)
     program = program_of(steps) or tool
     for known in KNOWN:
         if known.error_class == kind and (found := _search(known, text)):
             return _known(known, program, next(filter(None, found.groups()), ""))
     if kind == "blocked" and _search(UNAPPROVED, text) and not re.search("rule|hook|auto", denial):
         return _known(UNAPPROVED, f"{tool} of {host_of(input)}" if tool == "WebFetch" else program)
-    if kind == "not_found" and steps and (about_path := _missing_path(text)):
-        return _known(about_path, program)
+    if kind == "not_found" and not server and (about_a_path := _missing_path(text, input, steps)):
+        return _known(about_a_path, program)
     if kind == "blocked":
         subject = program
-    elif steps:
-        subject = _speaker(steps, text, signature)
     else:
-        subject = _owner(tool, server, kind, signature)
-    words = signature.removeprefix(f"{subject}: ")
-    words = re.sub(r"^(?:[Ee]rror|ERROR|fatal): ", "", words) or "no message"
-    verb = _VERBS.get(kind, f"failed as {kind}")
-    return Cause(f"{subject or 'A tool'} {verb}: {words}", subject, bool(steps), words)
+        subject = _speaker(steps, signature) if steps else _owner(tool, server, kind, signature)
+    words = _gist(signature, subject, input)
+    # The class is part of the name, so that no name spans two.
+    if subject and kind in _VERBS:
+        name = f"{subject} {_VERBS[kind]}: {words}"
+    else:
+        name = f"{subject}: {words} ({kind.replace('_', ' ')})".removeprefix(": ")
+    return Cause(name, subject, True, words)
 
 
 def _search(known: Known, text: str) -> re.Match[str] | None:
@@ -100,8 +89,8 @@ def _search(known: Known, text: str) -> re.Match[str] | None:
 
 
 def _known(known: Known, program: str, what: str = "") -> Cause:
-    of_a_program = bool(re.search("{|git|sudo", known.name))
-    return Cause(known.name.format(program=program, what=what), program, of_a_program, what, known.remedy)
+    name = known.name.format(program=program, what=what)
+    return Cause(name, program, known.of_a_program, what, known.remedy)
 
 
 def refused_steps(text: str) -> list[Step]:
@@ -115,28 +104,46 @@ def host_of(input: str) -> str:
     return (urlsplit(found[0]).hostname or "") if found else ""
 
 
-def _missing_path(text: str) -> Known | None:
-    if _search(WRONG_FOLDER, text):
+def _missing_path(text: str, input: str, steps: list[Step]) -> Known | None:
+    """A relative path may be right and the folder wrong, unless the call says which folder it runs in."""
+    if steps and _search(WRONG_FOLDER, text):
         return WRONG_FOLDER
     if not (found := _search(NO_PATH, text)):
         return None
-    after_the_shells_name = re.sub(r"^\S*sh: ", "", found[0])
-    is_absolute = re.search(r"""[\s'"\u2018](?:[/~]|[A-Za-z]:[\\/])""", after_the_shells_name)
-    return NO_PATH if is_absolute else WRONG_FOLDER
+    places = [
+        re.sub(r"^\S*sh: ", "", found[0]),
+        *(f" {s.words[0]}" for s in steps if s.program == "cd" and s.words),
+    ]
+    is_absolute = any(re.search(r"""[\s'"\u2018](?:[/~]|[A-Za-z]:[\\/])""", place) for place in places)
+    return NO_PATH if is_absolute or not steps or '"workdir"' in input else WRONG_FOLDER
 
 
-def _speaker(steps: list[Step], text: str, signature: str) -> str:
+def _speaker(steps: list[Step], signature: str) -> str:
     """The program whose error it is. Its subcommands share a message, so they count only without one."""
     signed = [step for step in steps if signature.startswith(f"{step.program}: ")]
-    step = main_step(signed or steps)
-    name = step_name(step)
-    return name if re.search("no (?:error )?message|no output", signature) else name.split(" ")[0]
+    if re.search("no (?:error )?message|no output", signature):
+        return step_name(main_step(steps))
+    return step_name(main_step(signed or steps)).split(" ")[0]
+
+
+def _gist(signature: str, subject: str, input: str) -> str:
+    """A signature without its speaker, and without the values that it only repeats from the input."""
+    words = re.sub(rf"^(?:{re.escape(subject)}: |[^:]+: (?=exit code))?(?i:error: |fatal: )?", "", signature)
+    if _count_words(_QUOTED.sub("", words)) >= 3:
+        # A refused argument's name is the point, and so is not taken for a value.
+        values = re.sub(r'"[\w-]+": ?', "", input)
+        words = _QUOTED.sub(lambda quoted: "<value>" if quoted[2] in values else quoted[0], words)
+    return words or "no message"
+
+
+def _count_words(text: str) -> int:
+    return len(re.findall(r"(?<![<\w])\w{2,}", text))
 
 
 def _owner(tool: str, server: str, kind: str, signature: str) -> str:
     """Tools share a cause when they give the same telling message; never across servers."""
     stock = re.search(r"(?i)\b[45]\d\d\b|time[d ]*out|internal|unknown error|unexpected error", signature)
-    telling = len(re.findall(r"(?<![<\w])\w{2,}", signature)) >= 4 and not stock
+    telling = _count_words(signature) >= 4 and not stock
     if server and (kind in ("auth", "harness") or (telling and kind != "invalid_input")):
-        return f"The {server} server"
+        return f"mcp__{server}"
     return "" if telling and kind != "invalid_input" else tool

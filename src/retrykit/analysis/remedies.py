@@ -8,19 +8,26 @@ import polars as pl
 
 from retrykit.analysis.frames import WAS_STOPPED
 from retrykit.analysis.known_causes import UNAPPROVED
-from retrykit.analysis.lessons import AGAIN
 from retrykit.analysis.permissions import allow_rules
 from retrykit.analysis.programs import programs
 
 _NOTES = {"claude-code": "CLAUDE.md", "stream-json": "CLAUDE.md", "codex": "AGENTS.md"}
 
-# For a cause that is not known by its wording: what to do besides telling the agent of it.
-_BY_CLASS = {
-    "blocked": "If the refusal is intended, spare the agent the attempt.",
-    "auth": "Give {subject} the access that it lacks, where the agent runs. If it should not have it:",
-    "transient": "Check that what {subject} depends on is up before the agent starts. If it is only flaky:",
-    "harness": "Mend the set-up of {subject}: the agent cannot. Until then:",
+# For a cause that is not known by its wording: what to do, by class, before the line for the agent.
+_MENDS = {
+    "blocked": "If the refusal is intended, spare the agent the attempt. Add to {notes}:",
+    "auth": "Give {subject} the login or right that it lacks. If it should not have that, add to {notes}:",
+    "harness": "Mend how {subject} is installed or started, which the agent cannot. Until then, add to {notes}:",
+    "transient": "Start what {subject} depends on before the agent, or retry inside it. Else add to {notes}:",
 }
+_IF_NOT_YOURS = ". If you cannot change the tool, add to {notes}:"
+_MENDS_OF_A_TOOL = {
+    "invalid_input": "Say in the description of {subject} what it accepts, with an example" + _IF_NOT_YOURS,
+    "not_found": "Make this error of {subject} say how to look up a value that exists" + _IF_NOT_YOURS,
+    "too_large": "Give {subject} a way to page or filter, and name it in this error" + _IF_NOT_YOURS,
+    "other": "Say in the description of {subject} what must hold before it is called" + _IF_NOT_YOURS,
+}
+_OTHERWISE = "Say in {notes} how {subject} is to be used here, starting from:"
 
 
 def remedies(table: pl.DataFrame, failures: pl.DataFrame, calls: pl.DataFrame) -> pl.Series:
@@ -31,7 +38,9 @@ def remedies(table: pl.DataFrame, failures: pl.DataFrame, calls: pl.DataFrame) -
     )
     unwanted = {*programs(refused).fill_null(refused["tool"])}
     details = failures.group_by("group").agg(
-        formats=pl.col("format").unique(), awaited=pl.struct("tool", "input", "error_text").filter(awaited)
+        formats=pl.col("format").unique(),
+        is_shell=pl.col("program").is_not_null().any(),
+        awaited=pl.struct("tool", "input", "error_text").filter(awaited),
     )
     rows = table.join(details, on="group", maintain_order="left").iter_rows(named=True)
     return pl.Series("remedy", [_remedy(cause, unwanted) for cause in rows], pl.String)
@@ -47,13 +56,16 @@ def _remedy(cause: dict[str, Any], unwanted: set[str]) -> str:
         return f"Add to `permissions.allow` in .claude/settings.json:\n{', '.join(map(json.dumps, rules))}"
     if cause["template"]:
         text: str = cause["template"].format(notes=notes, program=subject, what=what)
-        swap = re.fullmatch(r"`.*` → (`.*`)", worked or "")
+        swap = re.fullmatch(rf"`{re.escape(what)}\b[^`]*` → (`[^`]*`)", worked or "")
         return f"{text} Use {swap[1]}." if swap and what and "\n" in text else text
-    subject = f"`{subject}`" if subject else "a tool"
-    where = f"Add to {notes}:"
-    lesson = "" if worked in (None, AGAIN) else f" What works: {worked}."
-    first = _BY_CLASS.get(cause["error_class"], "").format(subject=subject)
-    return f"{first} {where}\n{subject} can fail with `{what}`.{lesson}".strip()
+    subject = ", ".join(
+        f"`{name}`" for name in ([subject] if subject else _inert(cause["tools"]).split(", "))
+    )
+    mends = _MENDS if cause["is_shell"] else _MENDS | _MENDS_OF_A_TOOL
+    mend = mends.get(cause["error_class"], _OTHERWISE).format(subject=subject, notes=notes)
+    ends = "is refused" if cause["error_class"] == "blocked" else "can fail"
+    lesson = f" What has worked: {worked}." if worked else ""
+    return f"{mend}\n{subject} {ends} with `{what}`.{lesson}"
 
 
 def _inert(text: str) -> str:

@@ -11,6 +11,7 @@ from retrykit.analysis.programs import programs
 WEIGHT = pl.col("session_id").unique_counts().sqrt().sum()
 SILENCE = (timedelta(days=1), timedelta(days=14))  # a quarter of the period, within these limits
 _HAD = ["group", "who"]
+_FAMILY = pl.col("program").str.replace(r"^(\D+)[\d.]+( |$)", "$1$2")  # `python3` does the work of `python`
 
 
 def statuses(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
@@ -55,7 +56,7 @@ def _surprise() -> pl.Expr:
 
 def _chances(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
     """For each group, the calls in which it could have shown: those of its tools, or of its programs."""
-    kinds = failures.select(*_HAD, "tool", program=pl.when("of_a_program").then(_family(programs(failures))))
+    kinds = failures.select(*_HAD, "tool", program=pl.when("of_a_program").then(_FAMILY))
     calls = calls.with_columns(ran=pl.col("is_error").is_not_null() & ~WAS_STOPPED)
     of_tools = kinds.filter(pl.col("program").is_null()).select(*_HAD, "tool").unique()
     of_programs = kinds.drop_nulls("program").select(*_HAD, "program").unique()
@@ -64,11 +65,6 @@ def _chances(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
         words = of_programs["program"].str.extract(r"(\S+)$").drop_nulls().unique().to_list()
         suspects = pl.when(pl.col("input").str.contains_any(words)).then("input")
         calls = calls.with_columns(programs(calls.select(suspects)))
-    calls = calls.select("who", "tool", "called_at", "ran", program=_family(calls["program"]))
+    calls = calls.select("who", "tool", "called_at", "ran", program=_FAMILY)
     parts = [calls.join(of_tools, on=["who", "tool"]), calls.join(of_programs, on=["who", "program"])]
     return pl.concat(parts).select(*_HAD, "called_at", "ran")
-
-
-def _family(names: pl.Series) -> pl.Series:
-    """`python3` does the work of `python`."""
-    return names.str.replace(r"^(\D+)[\d.]+( |$)", "$1$2")
