@@ -18,6 +18,11 @@ COLUMNS = (
     *("failed_dollars", "detour_dollars", "worked", "worked_in", "remedy", "path", "line"),
 )
 _CALL = ["thread_id", "seq"]
+# A program's unfamiliar error mostly belongs to the work in hand, so that one failure foretells nothing.
+_IS_PASSING = (
+    pl.col("template").is_null() & pl.col("program").is_not_null() & (pl.col("error_class") != "blocked")
+)
+_SCORE = (pl.col("weight") - _IS_PASSING) * pl.when(status="unknown").then(0.5).otherwise(1)
 
 
 def causes(corpus: Corpus, calls: Frame | None = None, across: str = "project") -> pl.DataFrame:
@@ -52,7 +57,7 @@ def causes(corpus: Corpus, calls: Frame | None = None, across: str = "project") 
         last_seen=at.max(),
         weight=WEIGHT,
     )
-    table = _typical(failures).select("group", "error_class", "path", "line", *Cause._fields)
+    table = _typical(failures).select("group", "error_class", "path", "line", "program", *Cause._fields)
     for part in (
         counts,
         statuses(calls, failures),
@@ -61,7 +66,7 @@ def causes(corpus: Corpus, calls: Frame | None = None, across: str = "project") 
     ):
         table = table.join(part, on="group", how="left")
     table = table.with_columns(remedies(table, failures, calls))
-    order = [pl.col("status") == "stopped", pl.col("weight").round(6), "last_seen", "cause", "error_class"]
+    order = [pl.col("status") == "stopped", _SCORE.round(6), "last_seen", "cause", "error_class"]
     return table.sort(order, descending=[False, True, True, False, False], nulls_last=True).select(COLUMNS)
 
 

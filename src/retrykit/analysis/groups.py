@@ -22,6 +22,7 @@ _OF_THE_OUTCOME = {
     "denial",
     "error_source",
     "cause",
+    "retry_seq",
 }
 
 
@@ -55,8 +56,13 @@ def number_groups(calls: pl.DataFrame, by: By) -> tuple[pl.DataFrame, pl.DataFra
         return calls.with_columns(group=pl.lit(0, pl.Int64)), pl.DataFrame()
     calls = calls.with_columns(_MADE[name](calls) for name in {*_roots(keys)} if name not in calls)
     keyed, names = calls.with_columns(keys), calls.head(0).select(keys).columns
-    number = keyed.select(pl.struct(names).rank("dense").cast(pl.Int64) - 1).to_series()
-    return calls.with_columns(group=number), keyed.select(names)[number.arg_unique()].sort(names)
+    keyed = keyed.select(keyed[name].alias(str(n)) for n, name in enumerate(names))
+    distinct = keyed.unique().sort(keyed.columns)
+    numbers = distinct.with_columns(group=pl.int_range(pl.len()))
+    numbered = keyed.join(numbers, on=keyed.columns, nulls_equal=True, maintain_order="left")
+    return calls.with_columns(numbered["group"]), distinct.rename(
+        dict(zip(keyed.columns, names, strict=True))
+    )
 
 
 def name_groups(table: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:

@@ -18,7 +18,7 @@ def _note(line: str) -> str:
     return f"Add to {{notes}}:\n{line}"
 
 
-_SHELL_SAYS = r"^(?:\S*sh(?:\.exe)?|\(eval\)|env|xargs|sudo|timeout)(?:: (?:eval|line \d+|\d+)|:\d+)*: "
+_SHELL_SAYS = r"^(?:\S*sh(?:\.exe)?|\(eval\))(?:: (?:eval|-c|line \d+|\d+)|:\d+)*: "
 
 # The first that matches decides.
 KNOWN = (
@@ -60,7 +60,8 @@ KNOWN = (
     ),
     Known(
         "not_found",
-        rf"command not found: (\S+)|{_SHELL_SAYS}(\S+): (?:command )?not found|^(\S+): command not found"
+        rf"command not found: (\S+)|(\S+): command not found$|{_SHELL_SAYS}(\S+): not found$"
+        r"|^(?:\S*env|xargs): \W?([\w.-]+)\W?: no such file"
         r"""|'(\S+)' is not recognized as|\bcommand "(\S+)" not found""",
         "Program not installed: {what}",
         "Install `{what}` where the agent runs, or add to {notes}:\n`{what}` is not on the PATH here.",
@@ -159,7 +160,7 @@ KNOWN = (
     ),
     Known(
         "command_failed",
-        rf"{_SHELL_SAYS}(?:-c: line \d+: )?(?:parse error|unmatched|syntax error near|unexpected eof)",
+        rf"{_SHELL_SAYS}(?:parse error|unmatched|syntax error near|unexpected eof)",
         "Shell cannot parse a command's quotes or brackets",
         _note("Put patterns in single quotes, and pass longer code or text in a quoted here-document."),
         of_a_program=False,
@@ -199,7 +200,7 @@ UNAPPROVED = Known(
     "blocked",
     r"\A(?:this (?:\w+ )?command (?:requires approval|contains multiple operations)"
     r"|claude requested permissions? to)",
-    "{program} waits for an approval that nobody gives",
+    "{program} needs an approval",
     "Approve `{program}` yourself when it is asked for: no rule for it is safe to suggest. "
     "If it is not wanted, add to {notes}:\nDo not use `{program}`; it needs an approval.",
 )

@@ -116,7 +116,7 @@ def _field_changes(before: dict[str, Any], after: dict[str, Any], is_shell: bool
             yield f"`{name}` set to {new}"
         elif (shape := _shape(new)) != _shape(old):
             yield f"`{name}` as {shape}"
-        elif shape == "text" and old[1:-1] in new:
+        elif name.startswith("old") and old[1:-1] in new:
             yield f"`{name}` made longer"
         else:
             yield f"`{name}` changed"

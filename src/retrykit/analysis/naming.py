@@ -2,7 +2,6 @@
 
 import re
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 import polars as pl
 
@@ -17,7 +16,7 @@ HAS_CAUSE = (pl.col("is_fault") | (WAS_STOPPED & (pl.col("error_class") == "bloc
 _FACTS = ["tool", "server", "input", "error_text", "denial", "error_class", "error_signature"]
 _MARKUP = r"\x1b\[[0-9;?]*[A-Za-z]|</?tool_use_error>|\r"
 _VERBS = {"blocked": "refused", "command_failed": "failed"}
-_QUOTED = re.compile(r"""(?<!\w)(['"])([^'"-][^'"]+)\1""")
+_QUOTED = re.compile(r"""(?<!\w)(['"])([^'"-][^'"]*)\1""")
 
 
 class Cause(NamedTuple):
@@ -64,11 +63,13 @@ def named(failures: pl.DataFrame) -> pl.DataFrame:
 def _cause(tool: str, server: str, input: str, text: str, denial: str, kind: str, signature: str) -> Cause:
     steps = (refused_steps(text) if kind == "blocked" else []) or steps_of(input)
     program = program_of(steps) or tool
+    if tool == "WebFetch" and kind in ("blocked", "auth"):  # each site has its own rules
+        program = tool = f"{tool} of {host_of(input)}"
     for known in KNOWN:
         if known.error_class == kind and (found := _search(known, text)):
             return _known(known, program, next(filter(None, found.groups()), ""))
     if kind == "blocked" and _search(UNAPPROVED, text) and not re.search("rule|hook|auto", denial):
-        return _known(UNAPPROVED, f"{tool} of {host_of(input)}" if tool == "WebFetch" else program)
+        return _known(UNAPPROVED, program)
     if kind == "not_found" and not server and (about_a_path := _missing_path(text, input, steps)):
         return _known(about_a_path, program)
     if kind == "blocked":
@@ -100,8 +101,8 @@ def refused_steps(text: str) -> list[Step]:
 
 
 def host_of(input: str) -> str:
-    found = re.search(r"https?://[\w.:@-]+", input)
-    return (urlsplit(found[0]).hostname or "") if found else ""
+    found = re.search(r'"url": ?"https?://(?:[^/"?#]*@)?([\w.-]+)', input)
+    return found[1].lower() if found else "an unknown site"
 
 
 def _missing_path(text: str, input: str, steps: list[Step]) -> Known | None:

@@ -13,21 +13,31 @@ from retrykit.analysis.programs import programs
 
 _NOTES = {"claude-code": "CLAUDE.md", "stream-json": "CLAUDE.md", "codex": "AGENTS.md"}
 
-# For a cause that is not known by its wording: what to do, by class, before the line for the agent.
+# For a cause that is not known by its wording, by class: what its owner can do, and advice for the agent.
 _MENDS = {
     "blocked": "If the refusal is intended, spare the agent the attempt. Add to {notes}:",
-    "auth": "Give {subject} the login or right that it lacks. If it should not have that, add to {notes}:",
-    "harness": "Mend how {subject} is installed or started, which the agent cannot. Until then, add to {notes}:",
-    "transient": "Start what {subject} depends on before the agent, or retry inside it. Else add to {notes}:",
+    "auth": "Give {subject} the login or right that it lacks, or add to {notes}:",
+    "harness": "Mend how {subject} is installed or started. Until then, add to {notes}:",
+    "transient": "Make sure that what {subject} depends on is up and within reach, or add to {notes}:",
 }
 _IF_NOT_YOURS = ". If you cannot change the tool, add to {notes}:"
 _MENDS_OF_A_TOOL = {
     "invalid_input": "Say in the description of {subject} what it accepts, with an example" + _IF_NOT_YOURS,
     "not_found": "Make this error of {subject} say how to look up a value that exists" + _IF_NOT_YOURS,
     "too_large": "Give {subject} a way to page or filter, and name it in this error" + _IF_NOT_YOURS,
+    "transient": "Make {subject} wait and retry, or say in this error what it was waiting for"
+    + _IF_NOT_YOURS,
     "other": "Say in the description of {subject} what must hold before it is called" + _IF_NOT_YOURS,
 }
-_OTHERWISE = "Say in {notes} how {subject} is to be used here, starting from:"
+_ADVICE = {
+    "blocked": "Do what the refusal asks before you call it.",
+    "auth": "Do not retry that: say which access is missing.",
+    "harness": "Do not retry that: report it.",
+    "transient": "Try once more, then report it.",
+    "invalid_input": "Check the arguments for that before you call it.",
+    "not_found": "Look a name, id or address up before you use it.",
+    "too_large": "Ask for less at a time.",
+}
 
 
 def remedies(table: pl.DataFrame, failures: pl.DataFrame, calls: pl.DataFrame) -> pl.Series:
@@ -37,9 +47,10 @@ def remedies(table: pl.DataFrame, failures: pl.DataFrame, calls: pl.DataFrame) -
         failures.filter(awaited), on=["thread_id", "seq"], how="anti"
     )
     unwanted = {*programs(refused).fill_null(refused["tool"])}
+    built_in = pl.col("format").is_in(list(_NOTES)) & pl.col("server").is_null()
     details = failures.group_by("group").agg(
         formats=pl.col("format").unique(),
-        is_shell=pl.col("program").is_not_null().any(),
+        is_own_tool=(pl.col("program").is_null() & ~built_in.fill_null(False)).all(),
         awaited=pl.struct("tool", "input", "error_text").filter(awaited),
     )
     rows = table.join(details, on="group", maintain_order="left").iter_rows(named=True)
@@ -61,11 +72,13 @@ def _remedy(cause: dict[str, Any], unwanted: set[str]) -> str:
     subject = ", ".join(
         f"`{name}`" for name in ([subject] if subject else _inert(cause["tools"]).split(", "))
     )
-    mends = _MENDS if cause["is_shell"] else _MENDS | _MENDS_OF_A_TOOL
-    mend = mends.get(cause["error_class"], _OTHERWISE).format(subject=subject, notes=notes)
-    ends = "is refused" if cause["error_class"] == "blocked" else "can fail"
-    lesson = f" What has worked: {worked}." if worked else ""
-    return f"{mend}\n{subject} {ends} with `{what}`.{lesson}"
+    kind = cause["error_class"]
+    mends = _MENDS | _MENDS_OF_A_TOOL if cause["is_own_tool"] else _MENDS
+    mend = mends.get(kind, "Add to {notes}:").format(subject=subject, notes=notes)
+    advice = (
+        f"What has worked: {worked}." if worked else _ADVICE.get(kind, "Rule that out before you use it.")
+    )
+    return f"{mend}\n{subject} {'is refused' if kind == 'blocked' else 'can fail'} with `{what}`. {advice}"
 
 
 def _inert(text: str) -> str:
