@@ -67,6 +67,8 @@ def test_every_column_of_a_call(tmp_path):
         "caller": None,
         "rewound_at": None,
         "is_poll": False,
+        "is_hosted": False,
+        "asks_person": False,
     }
 
 

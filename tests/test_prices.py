@@ -3,6 +3,7 @@ from itertools import product
 
 import polars as pl
 import pytest
+from builder import Session
 from genai_prices import Usage, calc_price
 from genai_prices.data import providers
 
@@ -86,3 +87,36 @@ def test_a_kind_of_token_with_no_price_is_not_free():
 def test_a_real_project_costs_what_ccusage_says(corpus_folder):
     corpus = rk.load(corpus_folder / "claude-code" / "handgemacht-ai__claude-code-log")
     assert round(rk.price(corpus.turns)["dollars"].sum(), 2) == 33.42
+
+
+def dollars(usage, model, prices=None):
+    session = Session(model=model, start=datetime(2026, 11, 1, tzinfo=UTC))
+    return rk.price(session.say(usage=usage).load().turns, prices)["dollars"].item()
+
+
+def test_speed_and_service_tier():
+    usage = {"input_tokens": 1_000_000, "output_tokens": 0}
+    ways = [
+        {},
+        {"speed": "fast"},
+        {"service_tier": "batch"},
+        {"speed": "standard", "service_tier": "standard"},
+    ]
+    assert [dollars(usage | way, "claude-opus-4-8") for way in ways] == [5, 10, 2.5, 5]
+
+
+def test_each_iteration_has_its_own_model_and_context():
+    own = {"type": "message", "input_tokens": 150_000, "output_tokens": 0}
+    advisor = {"type": "advisor_message", "model": "mine", "input_tokens": 1_000_000, "output_tokens": 0}
+    usage = {"input_tokens": 300_000, "output_tokens": 0, "iterations": [own, advisor, own]}
+    # Neither request reached the dearer tier above 200,000 tokens.
+    assert dollars(usage, "claude-sonnet-4-5", {"mine": {"input": 7}}) == pytest.approx(0.9 + 7)
+    assert dollars(usage, "claude-sonnet-4-5") is None
+    assert Session().say(usage=usage).load().turns["last_input_tokens"].item() == 150_000
+
+
+def test_a_bedrock_arn_has_the_price_of_its_model():
+    usage, model = {"input_tokens": 1000, "output_tokens": 10}, "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
+    account = "arn:aws:bedrock:us-east-1:123456789012"
+    assert dollars(usage, f"{account}:inference-profile/{model}") == dollars(usage, model) > 0
+    assert dollars(usage, f"{account}:application-inference-profile/a1b2c3") is None

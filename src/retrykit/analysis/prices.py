@@ -24,13 +24,15 @@ _KINDS = {
     "cache_write": "input",
     "cache_write_1h": "cache_write",
 }
+_ITERATIONS = pl.List(pl.Struct({"model": pl.String} | {f"{kind}_tokens": pl.Float64 for kind in _KINDS}))
 _CONTEXT = pl.sum_horizontal(kind for kind in _KINDS if kind != "output")
 
 
 def price(turns: Frame, prices: Prices | None = None) -> pl.DataFrame:
     """`turns`, a row per turn, plus `dollars`: null where the model or the tokens are unknown.
 
-    These are list prices from genai-prices, offline, for each turn's date and size of context. `prices`
+    These are list prices from genai-prices, offline, for each turn's date, size of context, speed and
+    service tier. A turn with `iterations` costs what those do, each at its own model's price. `prices`
     goes first: for a model's exact name, dollars per million tokens of `input`, `output` and, if it used
     them, `cache_read`, `cache_write` and `cache_write_1h`.
 
@@ -40,40 +42,65 @@ def price(turns: Frame, prices: Prices | None = None) -> pl.DataFrame:
     """
     turns = as_polars(turns, needs=["model", "input_tokens", "output_tokens"], name="turns")
     prices = _checked({} if prices is None else prices)
-    models = turns["model"].drop_nulls().unique().sort()
+    requests = _requests(turns)
+    models = requests["model"].drop_nulls().unique().sort()
     if prices and len(models) and prices.keys().isdisjoint(models):
         known = ", ".join(models)
         warnings.warn(f"No turn has a model that is named in prices; they have {known}.", stacklevel=2)
-    dollars = pl.repeat(None, turns.height, dtype=pl.Float64, eager=True)
-    for (model,), usage in _usage(turns).group_by("model"):
+    dollars = pl.repeat(None, requests.height, dtype=pl.Float64, eager=True)
+    for (model, speed, tier), usage in _usage(requests).group_by("model", "speed", "service_tier"):
         parts = (
             [_at_own_prices(usage, model, prices[model])]
             if model in prices
-            else _at_list_prices(usage, model)
+            else _at_list_prices(usage, model, speed, tier)
         )
         for part in parts:
             dollars.scatter(part["row"], part["dollars"])
-    return turns.with_columns(dollars=dollars)
+    total = pl.when(~pl.col("dollars").has_nulls()).then(pl.sum("dollars"))
+    by_turn = requests.select("turn", dollars=dollars).group_by("turn").agg(total).sort("turn")
+    return turns.with_columns(by_turn["dollars"])
 
 
-def _usage(turns: pl.DataFrame) -> pl.DataFrame:
-    """The turns that can be priced, with each token under one kind only. An undated turn is of today."""
+def _requests(turns: pl.DataFrame) -> pl.DataFrame:
+    """A row per request to a model, with the row number of its `turn`. Most turns are one request."""
+    texts = ["model", "speed", "service_tier", "iterations"]
+    tokens = [f"{kind}_tokens" for kind in _KINDS]
+    absent = {name: None for name in texts + tokens if name not in turns}
+    at = pl.col("at").dt.convert_time_zone("UTC").dt.cast_time_unit("us") if "at" in turns else None
+    turns = turns.with_columns(**absent).select(
+        pl.col(texts).cast(pl.String),
+        pl.col(tokens).cast(pl.Float64),
+        at=pl.coalesce(at, datetime.now(UTC)),  # an undated turn is of today
+        turn=pl.int_range(pl.len()),
+    )
+    each = pl.col("iterations").struct
+    several = (
+        turns.drop_nulls("iterations")
+        .with_columns(pl.col("iterations").str.json_decode(_ITERATIONS))
+        .explode("iterations")
+        .with_columns(
+            each.field(tokens),
+            model=each.field("model").fill_null(pl.col("model")),
+            speed=pl.when(each.field("model").is_null()).then("speed"),
+        )
+    )
+    single = turns.filter(pl.col("iterations").is_null())
+    return pl.concat([single.drop("iterations"), several.drop("iterations")])
 
-    def column(name: str, default: object) -> pl.Expr:
-        return pl.col(name) if name in turns else pl.lit(default)
 
-    cached = {kind: column(f"{kind}_tokens", 0).fill_null(0) for kind in _KINDS if kind.startswith("cache")}
+def _usage(requests: pl.DataFrame) -> pl.DataFrame:
+    """The requests that can be priced, with each token under one kind only."""
+    cached = {kind: pl.col(f"{kind}_tokens").fill_null(0) for kind in _KINDS if kind.startswith("cache")}
     cached["cache_write"] = (cached["cache_write"] - cached["cache_write_1h"]).clip(lower_bound=0)
-    now = datetime.now(UTC)
-    at = column("at", now).dt.convert_time_zone("UTC").dt.cast_time_unit("us").fill_null(now)
-    usage = turns.with_columns(
+    return requests.select(
+        "model",
+        pl.col("speed", "service_tier").fill_null("standard"),
+        pl.col("at").dt.truncate("1m"),
         row=pl.int_range(pl.len()),
-        at=at.dt.truncate("1m"),
         input="input_tokens",
         output="output_tokens",
         **cached,
-    )
-    return usage.select("model", "at", "row", *_KINDS).drop_nulls()
+    ).drop_nulls()
 
 
 def _checked(prices: Prices) -> Prices:
@@ -98,21 +125,25 @@ def _at_own_prices(usage: pl.DataFrame, model: str, rates: Mapping[str, float]) 
     )
 
 
-def _at_list_prices(usage: pl.DataFrame, model: str) -> list[pl.DataFrame]:
+def _at_list_prices(usage: pl.DataFrame, model: str, speed: str, tier: str) -> list[pl.DataFrame]:
     """One model's turns with their dollars, in a part for each price list that it has had."""
     from genai_prices import Usage, calc_price
 
+    if model.startswith("arn:"):
+        model = model.rpartition("/")[2]
     on_bedrock = re.match(r"(?:[\w-]+\.)?anthropic\.", model)  # a form of name that only Bedrock uses
     try:
         listed = calc_price(Usage(), model, provider_id="aws" if on_bedrock else None).model
     except LookupError:
         return []
     minutes = usage["at"].unique()
-    tariffs = [listed.get_prices(minute) for minute in minutes]
-    in_force = usage["at"].replace_strict(minutes, [id(tariff) for tariff in tariffs])
+    context = {"speed": speed, "service_tier": tier, "processing": tier}
+    tariffs = [listed.get_prices(minute, context) for minute in minutes]
+    keys = [hash(tuple(map(id, vars(tariff).values()))) for tariff in tariffs]  # copies share their rates
+    in_force = usage["at"].replace_strict(minutes, keys)
     return [
         usage.filter(in_force == key).with_columns(dollars=_dollars(tariff))
-        for key, tariff in {id(tariff): tariff for tariff in tariffs}.items()
+        for key, tariff in dict(zip(keys, tariffs, strict=True)).items()
         if tariff.input_mtok is not None
     ]
 

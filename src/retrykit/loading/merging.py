@@ -1,21 +1,28 @@
 """Joins what all the files say into one corpus: each call and response once, in order."""
 
 import re
-import warnings
 
 import polars as pl
 
 from retrykit.loading.facts import ANSWER, Facts
-from retrykit.readers.conventions import AGENT_ASKED_FOR, HAS_UNIQUE_ID, IS_POLLING_TOOL
+from retrykit.loading.outcomes import with_outcomes
+from retrykit.loading.overlaps import aligned
+from retrykit.readers.conventions import (
+    AGENT_ASKED_FOR,
+    ASKS_PERSON,
+    HAS_UNIQUE_ID,
+    IS_HOSTED,
+    IS_POLLING_TOOL,
+)
 from retrykit.readers.rows import ORDINARY, OUTCOME
 from retrykit.tables import Corpus
 from retrykit.tables.schema import CALLS, LOGGED, PROBLEMS, TURNS
 
-_TOKENS = [name for name in TURNS if name.endswith("_tokens")]
-_MANY_RESULTS = 50  # so many with no error at all suggest a mistyped pattern
+_USAGE = [name for name in TURNS if name.endswith(("_tokens", "speed", "service_tier", "iterations"))]
 
 
 def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
+    facts = aligned(facts)
     parts = _ranked(facts.parts)
     threads = _threads(parts, facts.calls)
     turns = _turns(facts, parts)
@@ -43,7 +50,7 @@ def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
         )
     )
     problems = facts.problems.unique().sort(list(PROBLEMS))
-    calls = _with_rewinds(_finished(calls, error_pattern), facts.calls)
+    calls = _with_rewinds(_finished(with_outcomes(calls, error_pattern)), facts.calls)
     return Corpus(calls.select(*CALLS), turns.select(*TURNS), problems, _logged(facts, parts, turns))
 
 
@@ -143,7 +150,7 @@ def _turns(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
     return (
         copies[chosen["row"]]
         .with_columns(
-            *copies.select(_TOKENS)[chosen["fullest_row"]], *chosen.select("thread_id", "path", "stop_reason")
+            *copies.select(_USAGE)[chosen["fullest_row"]], *chosen.select("thread_id", "path", "stop_reason")
         )
         .with_columns(
             turn=pl.int_range(pl.len()).over("thread_id"),
@@ -218,25 +225,12 @@ def _with_rewinds(calls: pl.DataFrame, copies: pl.DataFrame) -> pl.DataFrame:
     return calls.hstack(_looked_up(calls["key"], first))
 
 
-def _finished(calls: pl.DataFrame, error_pattern: re.Pattern[str] | None) -> pl.DataFrame:
-    text, is_error = pl.col("error_text"), pl.col("is_error")
-    calls = calls.with_columns(error_source=pl.when(is_error).then(pl.lit("log")))
-    if error_pattern is not None:
-        unjudged = calls.select(pl.when(is_error.is_null()).then(text)).to_series()
-        found = [None if result is None else bool(error_pattern.search(result)) for result in unjudged]
-        if unjudged.count() >= _MANY_RESULTS and not any(found):
-            warnings.warn(
-                f"error_pattern is in none of {unjudged.count():,} results, so all count as successes: "
-                "check it against calls['result_preview'].",
-                stacklevel=4,
-            )
-        calls = calls.with_columns(is_error.fill_null(pl.Series(found, dtype=pl.Boolean)))
+def _finished(calls: pl.DataFrame) -> pl.DataFrame:
     return calls.with_columns(
         seq=pl.int_range(pl.len()).over("thread_id"),
         tool_seq=pl.int_range(pl.len()).over("thread_id", "tool"),
         answered=pl.col("result_line").is_not_null(),
-        error_text=pl.when(is_error).then(text),
-        error_source=pl.when(is_error).then(pl.col("error_source").fill_null("pattern")),
-        exit_code=pl.when(is_error).then("exit_code"),
         is_poll=pl.col("is_poll").fill_null(IS_POLLING_TOOL),
+        is_hosted=IS_HOSTED,
+        asks_person=ASKS_PERSON,
     )

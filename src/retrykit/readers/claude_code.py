@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
-from retrykit.readers.blocks import Message
-from retrykit.readers.events import EventThread, project_of, spoken_text
+from retrykit.readers.blocks import Block, Message
+from retrykit.readers.events import EventThread, is_not_human, project_of, spoken_text
 from retrykit.readers.records import Records
+from retrykit.readers.rewinds import Rewinds
 from retrykit.readers.rows import Thread, Unreadable, encode
 
 _MOST_AT_ONCE = 50  # calls that may lie between a subagent's start and its first line
@@ -19,11 +20,15 @@ _AGENT_FILE = re.compile(r"(.*[/\\]agent-([^/\\]+))\.jsonl(?:\.gz)?")
 class _ToolUseResult(msgspec.Struct, rename="camel", gc=False):
     agent_id: Any = None
     agent_type: Any = None
+    background_task_id: Any = None
 
 
 class _Attachment(msgspec.Struct, rename="camel", gc=False):
     type: str = ""
+    prompt: str | list[Block] | None = None
     command_mode: str | None = None
+    origin: Any = None
+    is_meta: bool | None = None
 
 
 class _Progress(msgspec.Struct, rename="camel", gc=False):
@@ -85,10 +90,12 @@ def read(records: Records) -> list[Thread]:
                 if line.data and line.data.type == "agent_progress":
                     transcript.add_progress(number, line, line.data)
             elif line.attachment or line.subtype or line.is_sidechain:
-                transcript.add_other(line)
+                transcript.add_other(number, line)
         except Unreadable as error:
             records.problems[number] = str(error)
     transcript.add_meta()
+    for rewinds in transcript.rewinds.values():
+        rewinds.mark()
     return list(transcript.threads.values())
 
 
@@ -110,6 +117,7 @@ class _Transcript:
         self.sidechains: dict[str | None, str] = {}  # a line's uuid -> its unnamed subagent
         self.claimed: set[str] = set()
         self.latest: EventThread | None = None
+        self.rewinds: dict[Thread, Rewinds] = {}
 
     def thread(self, line: _Line, agent_id: str | None) -> EventThread:
         self.session_id = line.session_id or self.session_id
@@ -117,6 +125,7 @@ class _Transcript:
         if thread is None:
             thread = EventThread("claude-code", self.session_id, agent_id)
             self.threads[self.session_id, agent_id] = thread
+            self.rewinds[thread] = Rewinds(thread)
         if thread.project is None and line.cwd:
             thread.project = project_of(line.cwd)
         thread.version = line.version or thread.version
@@ -161,19 +170,32 @@ class _Transcript:
         if message is None:
             raise Unreadable(f"a line of type {line.type} without a message")
         stamp = thread.note_line(self.path, number, at, line.uuid)
+        rewinds = self.rewinds[thread]
+        previous, rewinds.last_line = rewinds.last_line, line.uuid
         if line.type == "assistant":
+            if rewinds.left_at:
+                rewinds.response(line.parent_uuid)
             if not line.is_api_error_message:
                 thread.assistant(number, message, at, stamp)
             return
         if line.is_compact_summary:
             thread.compacted = True
-        from_harness = isinstance(line.origin, dict) and line.origin.get("kind", "human") != "human"
-        is_meta = bool(line.is_meta or line.is_compact_summary or from_harness)
+        is_meta = bool(line.is_meta or line.is_compact_summary or is_not_human(line.origin))
         call_id = thread.user(
             number, message.content, at, stamp, is_meta=is_meta, denial=line.tool_denial_kind
         )
         started = line.tool_use_result
-        if call_id and isinstance(started, _ToolUseResult) and isinstance(started.agent_id, str):
+        if call_id is None and thread.agent_id is None:
+            rewinds.prompt(line.parent_uuid, stamp, previous)
+        elif call_id and isinstance(started, _ToolUseResult):
+            self.add_start(line, thread, call_id, started)
+
+    def add_start(self, line: _Line, thread: EventThread, call_id: str, started: _ToolUseResult) -> None:
+        """Link a call to the shell command or the subagent that it started."""
+        if isinstance(started.background_task_id, str):
+            thread.tasks[started.background_task_id] = call_id
+        if isinstance(started.agent_id, str):
+            thread.tasks[started.agent_id] = call_id
             subagent = self.thread(line, started.agent_id)
             subagent.parent_call_id = subagent.parent_call_id or call_id
             if isinstance(started.agent_type, str):
@@ -186,10 +208,14 @@ class _Transcript:
             data.message.timestamp = data.message.timestamp or line.timestamp
             self.add_message(number, data.message, thread)
 
-    def add_other(self, line: _Line) -> None:
+    def add_other(self, number: int, line: _Line) -> None:
         note = line.attachment
-        if note and note.type == "queued_command" and note.command_mode == "prompt":
-            self.thread_of(line).hear(line.timestamp, from_person=True)
+        if note and note.type == "queued_command":
+            is_meta = note.command_mode != "prompt" or bool(note.is_meta) or is_not_human(note.origin)
+            thread = self.thread_of(line)
+            latest = max(thread.heard_at or "", line.timestamp or "")  # it bears the time when it was queued
+            thread.speech(number, spoken_text(note.prompt), line.timestamp, is_meta=is_meta)
+            thread.heard_at = latest or None
         elif line.subtype == "compact_boundary":
             self.thread_of(line).compacted = True
         elif line.is_sidechain:

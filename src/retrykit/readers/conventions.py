@@ -7,6 +7,12 @@ from retrykit.readers.rows import EXIT_CODE
 
 # The API's ids are unique everywhere; a gateway's mean something only in their thread.
 HAS_UNIQUE_ID = pl.col("call_id").str.contains(f"^(?:{'|'.join(API_IDS)})")
+HAS_RANDOM_ID = pl.col("call_id").str.len_bytes() >= 24  # not a stand-in such as `toolu_1`
+IN_TRANSCRIPT = pl.col("format").is_in(["claude-code", "stream-json"])
+IN_API_LOG = pl.col("format").is_in(["anthropic-messages", "openai-chat"])
+
+IS_HOSTED = pl.col("call_id").str.contains("^(?:srvtoolu|mcptoolu)_|^(?:ws|fs|ci|ig|mcp)_[0-9a-f]{16}")
+ASKS_PERSON = pl.col("tool").is_in(["AskUserQuestion", "ExitPlanMode", "request_user_input"])
 AGENT_ASKED_FOR = pl.col("input").str.json_path_match("$.subagent_type")
 IS_POLLING_TOOL = pl.col("tool").is_in(["BashOutput", "TaskOutput", "AgentOutputTool", "BashOutputTool"])
 STATED_EXIT_CODE = pl.col("error_text").str.extract(EXIT_CODE.pattern).cast(pl.Int64)

@@ -1,6 +1,8 @@
 """Finds the conversations in a log of API messages, in whichever shape it was saved."""
 
+import re
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -8,11 +10,17 @@ from typing import Any
 import msgspec
 
 from retrykit.readers import anthropic_messages, openai_chat
+from retrykit.readers.histories import ROLES, extended, is_standard, loosely_extended
 from retrykit.readers.records import Records
 from retrykit.readers.repair import TOO_DEEP
 from retrykit.readers.rows import Conversation, Thread, Unreadable, digest
 
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_MOST_LEVELS = 4  # of objects and lists around the object that holds a conversation
+_ADVICE = "make a table with a row per call, and give it to rk.from_calls"
+# How Bedrock's Converse, Vercel's AI SDK, Gemini and others mark a call or a result.
+_OTHER_DIALECT = re.compile(
+    r"tool(?:Use|Result|Calls?|Invocations)|function(?:Call|Response|_response)|tool_call|tool-.+|dynamic-tool"
+)
 _DECODER = msgspec.json.Decoder()
 
 
@@ -39,7 +47,18 @@ def read(records: Records) -> list[Thread]:
     usual = next((thread.format for thread in log.threads if thread.format), "anthropic-messages")
     for thread in log.threads:
         thread.format = thread.format or usual
+        if line := _unanswered_at(thread):
+            records.problems.setdefault(line, f"calls whose results were not found: {_ADVICE}")
     return list(log.threads)
+
+
+def _unanswered_at(thread: Thread) -> int | None:
+    """The line of the first call, if the model went on although no call has a result."""
+    first = next(iter(thread.calls.values()), None)
+    if first is None or first.turn_key == thread.turns[-1].key:
+        return None
+    answered = {result.call_id for result in thread.results.values()}
+    return None if any(call.call_id in answered for call in thread.calls.values()) else first.line
 
 
 class _Log:
@@ -50,6 +69,7 @@ class _Log:
         self.requested: set[Conversation] = set()  # those that are logged request by request
         self.settled: dict[Conversation, str] = {}  # each one's history up to its latest result
         self.by_settled: dict[str, Conversation] = {}
+        self.exact: dict[tuple[Conversation, str], str] = {}  # for each of these loose digests
 
     def new_thread(self) -> Conversation:
         path = self.records.name
@@ -59,19 +79,20 @@ class _Log:
 
     def add_conversation(self, line: int, messages: list[Any], fields: dict[str, Any]) -> None:
         """One that extends an earlier one is its next request, and adds only what is new."""
-        histories = list(accumulate(messages, _extended, initial=""))
+        histories = list(accumulate(messages, loosely_extended, initial=""))
         thread, known = self.continued(histories)
         if known:
             self.requested.add(thread)
-        thread.history = histories[known]
+        thread.history = self.exact.get((thread, histories[known]), "")
         thread.fields |= fields
         model = fields["model"] if isinstance(fields.get("model"), str) else None
         self.by_history[histories[-1]].append(thread)
         for number, message in enumerate(messages[known:], known + 1):
             results = len(thread.results)
             self.add_message(thread, number if self.records.is_document else line, message, model)
+            self.exact[thread, histories[number]] = thread.history
             if len(thread.results) > results:
-                self.settled[thread], self.by_settled[thread.history] = thread.history, thread
+                self.settled[thread], self.by_settled[histories[number]] = histories[number], thread
 
     def continued(self, histories: list[str]) -> tuple[Conversation, int]:
         """The thread that these messages go on with, and how many of them it has."""
@@ -90,12 +111,14 @@ class _Log:
 
     def add_message(self, thread: Conversation, line: int, message: Any, model: str | None) -> None:
         thread.records += 1
-        thread.history = _extended(thread.history, message)
+        thread.history = extended(thread.history, message)
         try:
             if not _is_message(message):
                 raise Unreadable("not a message: it has no known role")
-            reader = openai_chat if openai_chat.recognises(message) else anthropic_messages
-            reader.add_message(thread, line, message, model)
+            is_openai = openai_chat.recognises(message) and not anthropic_messages.holds_results(message)
+            if not message.get("tool_calls") and (mark := _other_dialect(message)):
+                raise Unreadable(f"a tool's call or result in an unknown dialect (`{mark}`): {_ADVICE}")
+            (openai_chat if is_openai else anthropic_messages).add_message(thread, line, message, model)
         except Unreadable as error:
             self.records.problems[line] = str(error)
         except msgspec.ValidationError as error:
@@ -103,46 +126,75 @@ class _Log:
 
 
 def _is_message(value: Any) -> bool:
-    if not isinstance(value, dict):
+    if is_standard(value):
+        return True
+    if not isinstance(value, dict) or not isinstance(role := value.get("role"), str):
         return False
-    has_content = bool(value.keys() & {"content", "tool_calls", "function_call"})
-    return (value.get("role") in _ROLES and has_content) or openai_chat.is_response(value)
+    return anthropic_messages.holds_results(value) or ("parts" in value and role in (*ROLES, "model"))
 
 
-def _conversations(value: Any, *, inner: bool = False) -> list[tuple[list[Any], dict[str, Any]]]:
+def _parts(message: dict[str, Any]) -> list[dict[str, Any]]:
+    lists = (found for name in ("content", "parts") if isinstance(found := message.get(name), list))
+    return [part for parts in lists for part in parts if isinstance(part, dict)]
+
+
+def _other_dialect(message: dict[str, Any]) -> str | None:
+    for part in [message, *_parts(message)]:
+        for name, value in part.items():
+            mark = str(value) if name == "type" else name
+            if value and (
+                _OTHER_DIALECT.fullmatch(mark) or (mark == "function_call" and part is not message)
+            ):
+                return mark
+    return None
+
+
+def _conversations(value: Any) -> list[tuple[list[Any], dict[str, Any]]]:
     """Each list of messages in a value, with the fields beside it."""
+    if found := _own_conversation(value):
+        return [found]
+    if isinstance(value, list) and (listed := list(filter(None, map(_own_conversation, value)))):
+        return listed
+    # Deeper down, as in an evaluation's results, talk with no tool at all may be no log but a prompt.
+    nested = list(_nested(value, {}, _MOST_LEVELS))
+    return nested if any(_uses_tools(message) for messages, _ in nested for message in messages) else []
+
+
+def _own_conversation(value: Any) -> tuple[list[Any], dict[str, Any]] | None:
     if isinstance(value, list):
-        if any(map(_is_message, value)):
-            return [(value, {})]
-        return [] if inner else [found for item in value for found in _conversations(item, inner=True)]
+        return (value, {}) if any(map(_is_message, value)) else None
     if not isinstance(value, dict):
-        return []
+        return None
     request = value["request"] if isinstance(value.get("request"), dict) else value
-    messages = request.get("messages", request.get("traj"))
+    messages = request.get("messages") or request.get("traj") or request.get("contents")
     if not isinstance(messages, list) or not any(map(_is_message, messages)):
-        return []
+        return None
     response = value.get("response")
-    fields = {name: field for name, field in (value | request).items() if not isinstance(field, list | dict)}
-    return [([*messages, response] if _is_message(response) else messages, fields)]
+    return [*messages, response] if _is_message(response) else messages, _fields(value | request)
 
 
-def _extended(history: str, message: Any) -> str:
-    """A digest of what stays the same when a message is sent again: not cache marks, not usage."""
+def _nested(value: Any, outer: dict[str, Any], levels: int) -> Iterator[tuple[list[Any], dict[str, Any]]]:
+    if isinstance(value, dict) and (found := _own_conversation(value)):
+        yield found[0], outer | found[1]
+    elif levels and isinstance(value, list):
+        for item in value:
+            yield from _nested(item, outer, levels - 1)
+    elif levels and isinstance(value, dict) and "type" not in value:  # a typed record is another format's
+        fields = outer | _fields(value)
+        for item in value.values():
+            yield from _nested(item, fields, levels - 1)
+
+
+def _fields(record: dict[str, Any]) -> dict[str, Any]:
+    """Its own scalars, and those of the objects in it under names such as `task.id`."""
+    objects = {name: value for name, value in record.items() if isinstance(value, dict)}
+    inner = {f"{name}.{key}": field for name, value in objects.items() for key, field in value.items()}
+    return {name: field for name, field in (inner | record).items() if not isinstance(field, list | dict)}
+
+
+def _uses_tools(message: Any) -> bool:
     if not _is_message(message):
-        return digest(history.encode())
-    message = openai_chat.unwrapped(message)
-    outline = [history, message.get("role"), message.get("tool_call_id")]
-    # A system prompt often holds the time of day, and old results are often trimmed.
-    if message.get("role") in ("user", "assistant"):
-        for field in (message.get("content"), message.get("tool_calls")):
-            outline += filter(None, map(_gist, field if isinstance(field, list) else [field]))
-    return digest(msgspec.json.encode(outline, order="sorted"))
-
-
-def _gist(part: Any) -> Any:
-    match part:
-        case {"function": {"name": name, "arguments": arguments}} | {"name": name, "input": arguments}:
-            return [part.get("id"), name, arguments]
-        case dict():
-            return part.get("tool_use_id") or part.get("text")
-    return part
+        return False
+    return bool(
+        message.get("tool_calls") or anthropic_messages.holds_results(message) or _other_dialect(message)
+    )

@@ -1,30 +1,22 @@
 """A thread that is logged a block a line, as both Claude Code and its stream-json output do."""
 
 import json
+from typing import Any
 
+from retrykit.readers import notices
 from retrykit.readers.blocks import (
+    API_IDS,
+    USES,
     Block,
     Message,
+    add_call,
+    add_result,
     context_size,
+    id_of,
     note_response,
-    result_text,
-    script_of,
     turn_context_size,
 )
-from retrykit.readers.rows import Thread, Turn, Unreadable
-
-# What the harness writes in the person's place. A command that prompts the model opens `<command-message>`.
-_NOT_THE_PERSON = (
-    "<command-name>",
-    "<local-command-",
-    "<bash-stdout>",
-    "<bash-stderr>",
-    "<task-notification>",
-    "<bash-notification>",
-    "<agent-notification>",
-    "[Request interrupted by user",
-    "This session is being continued from a previous conversation",
-)
+from retrykit.readers.rows import OUTCOME, PLACEHOLDER, Result, Thread, Turn
 
 
 class EventThread(Thread):
@@ -32,6 +24,7 @@ class EventThread(Thread):
 
     def __init__(self, format: str, session_id: str, agent_id: str | None) -> None:
         super().__init__(session_id, agent_id, format)
+        self.tasks: dict[str | None, str] = {}  # the id of background work -> the call that started it
         self._turns_by_id: dict[str | None, Turn] = {}
         self._latest: Turn | None = None
         self._latest_calls: dict[str, bool] = {}  # the latest turn's call ids, and whether answered
@@ -61,28 +54,20 @@ class EventThread(Thread):
         if at:
             turn.at = at
         note_response(turn, message)
-        for block in blocks:
-            if block.type == "tool_use":
-                call_id = block.id
-                if call_id is None or not block.name:
-                    raise Unreadable("a tool call without an id or a name")
+        for index, block in enumerate(blocks):
+            if block.type in USES:
+                call_id = id_of(block)
                 key = f"{call_id} {message_id}"
-                if not (call_id.startswith("toolu_") and message_id and message_id.startswith("msg_")):
-                    key = f"{key} {stamp} {[other is block for other in blocks].index(True)}"
-                    if not self._latest_calls:  # a gateway's response is known by its first call
-                        turn.former_key, turn.key = turn.key, key
-                self._latest_calls[call_id] = False
-                self.call(
-                    key,
-                    turn,
-                    self.format,
-                    line,
-                    call_id,
-                    block.name,
-                    block.input,
-                    at,
-                    caller=script_of(block),
-                )
+                is_unique = call_id.startswith(API_IDS) and message_id and message_id.startswith("msg_")
+                if not is_unique:
+                    key = f"{key} {stamp} {index}"
+                if block.type == "tool_use":  # the API runs the others within the response
+                    if not (is_unique or self._latest_calls):
+                        self._rename(turn, key)
+                    self._latest_calls[call_id] = False
+                add_call(self, key, turn, self.format, line, block, at)
+            elif block.type.endswith("tool_result"):
+                add_result(self, (block.tool_use_id, stamp, index), line, block, at)
 
     def user(
         self,
@@ -98,18 +83,52 @@ class EventThread(Thread):
         call_id = None
         for index, block in enumerate(content) if isinstance(content, list) else ():
             if block.type == "tool_result":
-                if (call_id := block.tool_use_id) is None:
-                    raise Unreadable("a tool result without the id of its call")
-                text, other = result_text(block.content)
+                call_id = block.tool_use_id
                 key = call_id, stamp, index, self._latest and self._latest.key
-                self.answer(key, line, call_id, text, bool(block.is_error), at, denial, other)
+                result = add_result(self, key, line, block, at, denial)
+                if result.error_text and result.error_text.startswith(notices.PLACEHOLDERS):
+                    result.standing = PLACEHOLDER
+                    if result.error_text.startswith(notices.NOT_RUN):
+                        result.denial = denial or "cancelled"
                 if call_id in self._latest_calls:
                     self._latest_calls[call_id] = True
         if call_id is None:
-            self.hear(
-                at, from_person=not is_meta and not spoken_text(content).lstrip().startswith(_NOT_THE_PERSON)
-            )
+            self.speech(line, spoken_text(content), at, is_meta=is_meta)
         return call_id
+
+    def speech(self, line: int, text: str, at: str | None, *, is_meta: bool) -> None:
+        text = text.lstrip()
+        is_harness = is_meta or text.startswith(notices.NOT_THE_PERSON)
+        has_its_task = bool(self.turns or self.new_prompts)  # a teammate gets that from another agent
+        is_agent = has_its_task and text.startswith(notices.ANOTHER_AGENT)
+        self.hear(at, from_person=not (is_harness or is_agent))
+        for call_id, task_id, summary in notices.failed_tasks(text) if is_harness else ():
+            self.task_failed(line, call_id or self.tasks.get(task_id), summary, at)
+
+    def task_failed(self, line: int, call_id: str | None, summary: str, at: str | None) -> None:
+        """Work in the foreground is told of too, and its own result says more."""
+        if call_id is None or self._latest_calls.get(call_id) is False:
+            return
+        if (result := self.result_of(call_id)) and result.is_error:
+            return
+        key, exit_code = (call_id, OUTCOME), notices.exit_code_in(summary)
+        if summary:  # it replaces a bare change of status
+            self.results.pop(key, None)
+        if exit_code not in notices.KILLED:
+            text = summary or "The background task failed."
+            self.answer(key, line, call_id, text, True, at, exit_code=exit_code, standing=OUTCOME)
+
+    def result_of(self, call_id: str | None) -> Result | None:
+        results = (each for each in reversed(self.results.values()) if each.standing != OUTCOME)
+        return next((result for result in results if result.call_id == call_id), None)
+
+    def _rename(self, turn: Turn, key: str) -> None:
+        """A gateway's response is known by its first call."""
+        for call in reversed(self.calls.values()):
+            if call.turn_key != turn.key:
+                break
+            call.turn_key = key
+        turn.former_key, turn.key = turn.key, key
 
     def _goes_on(self, turn: Turn, message: Message, blocks: list[Block]) -> bool:
         """Whether a line continues a response whose id a gateway may give to the next one too."""
@@ -128,6 +147,10 @@ def spoken_text(content: str | list[Block] | None) -> str:
         return content or ""
     texts = (bytes(block.text).decode(errors="replace") for block in content)
     return "".join(json.loads(text) for text in texts if text.startswith('"'))
+
+
+def is_not_human(origin: Any) -> bool:
+    return isinstance(origin, dict) and origin.get("kind", "human") != "human"
 
 
 def project_of(cwd: str) -> str:

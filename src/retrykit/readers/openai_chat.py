@@ -1,11 +1,12 @@
 """Messages of OpenAI Chat Completions, which have no error flag."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
 from retrykit.readers.blocks import Tokens, result_text
-from retrykit.readers.rows import Conversation, Unreadable
+from retrykit.readers.rows import Conversation, Turn, Unreadable
 
 _FORMAT = "openai-chat"
 
@@ -24,6 +25,8 @@ class _ToolCall(msgspec.Struct):
 
 class _PromptDetails(msgspec.Struct):
     cached_tokens: Tokens = None
+    cache_write_tokens: Tokens = None
+    cache_creation_tokens: Tokens = None  # LiteLLM's name for them
 
 
 class _Usage(msgspec.Struct):
@@ -42,6 +45,8 @@ class _Message(msgspec.Struct):
     model: str | None = None
     finish_reason: str | None = None
     usage: _Usage | None = None
+    service_tier: str | None = None
+    created: Any = None
 
 
 def recognises(message: dict[str, Any]) -> bool:
@@ -82,26 +87,36 @@ def _add_response(thread: Conversation, line: int, message: _Message, model: str
         calls = [_ToolCall(message.function_call.name, message.function_call)]
     turn = thread.respond(line, calls[0].id or "" if calls else None)
     turn.model, turn.stop_reason = message.model or model, message.finish_reason
-    if (usage := message.usage) and usage.prompt_tokens is not None:
-        cached = (usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens) or 0
-        turn.input_tokens, turn.cache_read_tokens = usage.prompt_tokens - cached, cached
-        turn.output_tokens, turn.cache_write_tokens, turn.cache_write_1h_tokens = (
-            usage.completion_tokens,
-            0,
-            0,
-        )
+    turn.service_tier = message.service_tier
+    if isinstance(message.created, int | float) and 0 < message.created < 2**32:
+        turn.at = datetime.fromtimestamp(message.created, UTC).isoformat()
+    if message.usage:
+        _note_usage(turn, message.usage)
     for index, call in enumerate(calls):
         if (function := call.function or call.custom) is None:
             raise Unreadable("a tool call without a function")
-        key = f"{turn.key} {index}"
-        thread.call(key, turn, _FORMAT, line, call.id or "", function.name, _arguments(function))
+        key, input = f"{turn.key} {index}", function.input or parsed(function.arguments)
+        thread.call(key, turn, _FORMAT, line, call.id or "", function.name, input, turn.at)
 
 
-def _arguments(function: _Function) -> Any:
+def _note_usage(turn: Turn, usage: _Usage) -> None:
+    """The prompt's tokens include those read from and written to the cache."""
+    turn.output_tokens = usage.completion_tokens
+    if usage.prompt_tokens is not None:
+        details = usage.prompt_tokens_details or _PromptDetails()
+        read, written = (
+            details.cached_tokens or 0,
+            details.cache_write_tokens or details.cache_creation_tokens or 0,
+        )
+        turn.input_tokens = max(usage.prompt_tokens - read - written, 0)
+        turn.cache_read_tokens, turn.cache_write_tokens, turn.cache_write_1h_tokens = read, written, 0
+
+
+def parsed(arguments: Any) -> Any:
     """Arguments that do not parse stay the text that the model wrote."""
-    if not isinstance(function.arguments, str):
-        return function.input or function.arguments or {}
+    if not isinstance(arguments, str):
+        return arguments or {}
     try:
-        return msgspec.json.decode(function.arguments or "{}")
+        return msgspec.json.decode(arguments or "{}")
     except (msgspec.DecodeError, RecursionError):
-        return function.arguments
+        return arguments

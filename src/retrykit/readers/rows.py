@@ -37,6 +37,10 @@ class Turn(msgspec.Struct, gc=False):
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     cache_write_1h_tokens: int | None = None
+    speed: str | None = None
+    service_tier: str | None = None
+    iterations: str | None = None
+    last_input_tokens: int | None = None
 
 
 class Call(msgspec.Struct, gc=False):
@@ -95,7 +99,7 @@ class Thread:
         self.new_prompts = 0
         self.compacted = False
         self._prompted_at: str | None = None
-        self._heard_at: str | None = None
+        self.heard_at: str | None = None
 
     @property
     def thread_id(self) -> str:
@@ -117,13 +121,13 @@ class Thread:
         return encode(plain).decode() if plain else None
 
     def hear(self, at: str | None, *, from_person: bool) -> None:
-        self._heard_at = at
+        self.heard_at = at
         if from_person:
             self.new_prompts += 1
             self._prompted_at = at
 
     def start_turn(self, key: str, line: int) -> Turn:
-        turn = Turn(key, line, self.new_prompts, self._prompted_at, self._heard_at, self.compacted)
+        turn = Turn(key, line, self.new_prompts, self._prompted_at, self.heard_at, self.compacted)
         self.turns.append(turn)
         self.new_prompts, self.compacted = 0, False
         return turn
@@ -181,15 +185,15 @@ class Thread:
         *,
         exit_code: int | None = None,
         standing: int = ORDINARY,
-    ) -> None:
+    ) -> Result:
         """`other` is what the result holds besides text, such as an image; only the hash sees it."""
-        self._heard_at = at
+        self.heard_at = at
         if key in self.results:
-            return
+            return self.results[key]
         if exit_code is None and is_error is not False and (stated := EXIT_CODE.match(text)):
             exit_code = int(stated[1])
         encoded = text.encode()
-        self.results[key] = Result(
+        result = self.results[key] = Result(
             call_id,
             len(self.calls) + len(self.results),
             line,
@@ -204,6 +208,7 @@ class Thread:
             exit_code if exit_code is None or abs(exit_code) < 2**63 else None,
             standing,
         )
+        return result
 
 
 class Conversation(Thread):

@@ -28,7 +28,9 @@ _TURN = {
 _MODEL = {"model": Column(TEXT, "the model that responded")}
 
 CALLS = {
-    "format": Column(TEXT, "`claude-code`, `stream-json`, `anthropic-messages` or `openai-chat`"),
+    "format": Column(
+        TEXT, "the log's [format](formats.md), such as `claude-code` or `codex`; `table` for `from_calls`"
+    ),
     **_PLACE,
     "result_line": Column(COUNT, "the line of its result, which on rare occasions is in another file"),
     **_SESSION,
@@ -40,7 +42,7 @@ CALLS = {
     **_TURN,
     "call_id": Column(TEXT, "the log's own id, which gateways reuse"),
     "tool": Column(TEXT, "the tool's name"),
-    "server": Column(TEXT, "the MCP server, if any"),
+    "server": Column(TEXT, "the MCP server or the API's toolset, if any"),
     "input": Column(TEXT, "the whole input, as JSON text"),
     "answered": Column(FLAG, "whether the log holds a result"),
     "is_error": Column(FLAG, "whether it failed; null with no result, or where the log cannot tell"),
@@ -53,12 +55,14 @@ CALLS = {
     "called_at": Column(TIME, "when the call was written"),
     "returned_at": Column(TIME, "when its result was written, after any wait for approval"),
     **_MODEL,
-    "version": Column(TEXT, "the version of Claude Code"),
+    "version": Column(TEXT, "the version of Claude Code or Codex"),
     "error_source": Column(TEXT, "how an error is known: `log`, `pattern` or `inferred`"),
     "suspect_text": Column(TEXT, "the lines of an unflagged result that might show a failure"),
     "caller": Column(TEXT, "the call whose script made this one; null when the model made it"),
     "rewound_at": Column(COUNT, "the `seq` of the first call after a rewind that hid it from the model"),
     "is_poll": Column(FLAG, "whether it only asks after work that is already running"),
+    "is_hosted": Column(FLAG, "whether the API ran it itself, as it does a web search"),
+    "asks_person": Column(FLAG, "whether its result is the person's answer, as to a question or a plan"),
 }
 
 TURNS = {
@@ -78,6 +82,10 @@ TURNS = {
     "cache_read_tokens": Column(COUNT, "input tokens read from the cache"),
     "cache_write_tokens": Column(COUNT, "input tokens written to the cache"),
     "cache_write_1h_tokens": Column(COUNT, "the part of `cache_write_tokens` that is kept for an hour"),
+    "speed": Column(TEXT, "`fast` or `standard`, where the log says"),
+    "service_tier": Column(TEXT, "such as `standard`, `batch` or `flex`, where the log says"),
+    "iterations": Column(TEXT, "if it took several requests, the model and tokens of each, as a JSON list"),
+    "last_input_tokens": Column(COUNT, "if it took several requests, all input of its model's last one"),
 }
 
 # What the logs say of each session. `Corpus.sessions` is built on it.

@@ -1,0 +1,63 @@
+"""Digests of a conversation so far: one to name it by, and one to know it by when it is sent again."""
+
+from typing import Any
+
+import msgspec
+
+from retrykit.readers import openai_chat
+from retrykit.readers.rows import digest
+
+ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+
+
+def is_standard(value: Any) -> bool:
+    """Whether it is a message as Anthropic's or OpenAI's API has them."""
+    if not isinstance(value, dict):
+        return False
+    has_content = bool(value.keys() & {"content", "tool_calls", "function_call"})
+    return (value.get("role") in ROLES and has_content) or openai_chat.is_response(value)
+
+
+def extended(history: str, message: Any) -> str:
+    """Archives hold keys that are made of this, so the method can never change."""
+    if not is_standard(message):
+        return digest(history.encode())
+    message = openai_chat.unwrapped(message)
+    return _digest([history, message.get("role"), message.get("tool_call_id"), *_gists(message)])
+
+
+def loosely_extended(history: str, message: Any) -> str:
+    """Clients space arguments anew, join or trim texts, and drop the text beside a call."""
+    if not is_standard(message):
+        return digest(history.encode())
+    message = openai_chat.unwrapped(message)
+    gists = _gists(message)
+    calls = [[*gist[:2], openai_chat.parsed(gist[2])] for gist in gists if _is_call(gist)]
+    said = calls or "".join("".join(map(str, gists)).split())
+    return _digest([history, message.get("role"), message.get("tool_call_id"), said])
+
+
+def _gists(message: dict[str, Any]) -> list[Any]:
+    """Not cache marks or usage; nor system prompts, which often hold the time; nor results, often trimmed."""
+    if message.get("role") not in ("user", "assistant"):
+        return []
+    fields = (message.get("content"), message.get("tool_calls"))
+    parts = (part for field in fields for part in (field if isinstance(field, list) else [field]))
+    return list(filter(None, map(_gist, parts)))
+
+
+def _gist(part: Any) -> Any:
+    match part:
+        case {"function": {"name": name, "arguments": arguments}} | {"name": name, "input": arguments}:
+            return [part.get("id"), name, arguments]
+        case dict():
+            return part.get("tool_use_id") or part.get("text")
+    return part
+
+
+def _is_call(gist: Any) -> bool:
+    return isinstance(gist, list) and len(gist) == 3
+
+
+def _digest(outline: list[Any]) -> str:
+    return digest(msgspec.json.encode(outline, order="sorted"))

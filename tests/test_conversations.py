@@ -1,0 +1,131 @@
+"""Logs of API messages: other dialects, fields beside them, and history that comes back changed."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+from builder import Session
+
+import retrykit as rk
+
+ASK = {"role": "user", "content": "Look it up."}
+DONE = {"role": "assistant", "content": "Done."}
+USE = {"role": "assistant", "content": [{"type": "tool_use", "id": "toolu_1", "name": "get", "input": {}}]}
+FAILED = [{"type": "tool_result", "tool_use_id": "toolu_1", "content": "No", "is_error": True}]
+
+
+@pytest.mark.parametrize("role", ["user", "tool", "tool_result"])
+def test_results_under_any_role(role):
+    corpus = rk.from_messages([ASK, USE, {"role": role, "content": FAILED}, DONE])
+    assert corpus.calls.select("format", "error_text").rows() == [("anthropic-messages", "No")]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"role": "assistant", "content": [{"toolUse": {"toolUseId": "t1", "name": "get", "input": {}}}]},
+        {"role": "assistant", "content": [{"type": "tool-call", "toolCallId": "t1", "toolName": "get"}]},
+        {"role": "assistant", "content": "", "toolInvocations": [{"toolName": "get"}]},
+        {"role": "assistant", "parts": [{"type": "tool-get", "toolCallId": "t1"}]},
+        {"role": "assistant", "parts": [{"type": "dynamic-tool", "toolCallId": "t1"}]},
+        {"role": "model", "parts": [{"functionCall": {"name": "get"}}]},
+        USE,  # whose result went back as plain text
+    ],
+)
+def test_calls_that_cannot_be_read_or_paired_are_told_of(message):
+    with pytest.warns(UserWarning, match="rk.from_calls"):
+        corpus = rk.from_messages([ASK, message, {"role": "user", "content": "Result: 4"}, DONE])
+    assert corpus.problems["line"].to_list() == [2]
+
+
+def test_a_last_call_may_lack_its_result():
+    assert rk.from_messages([ASK, USE]).problems.is_empty()
+
+
+def test_conversations_deep_in_a_document_keep_the_fields_around_them():
+    runs = [[ASK, USE, {"role": "user", "content": FAILED}], [ASK, DONE]]
+    results = [{"task": {"id": n}, "trace": {"messages": run}} for n, run in enumerate(runs)]
+    corpus = rk.from_messages({"model": "m", "results": results}).label("task.id")
+    assert corpus.sessions.select("task.id", "calls").sort("task.id").rows() == [(0, 1), (1, 0)]
+    assert corpus.turns["model"].to_list() == ["m", "m"]
+    with pytest.raises(ValueError, match="Expected a list of messages"):
+        rk.from_messages({"prompts": {"greeting": {"messages": [ASK, DONE]}}})
+
+
+def test_only_plain_fields_are_kept():
+    record = {"reward": 1.0, "won": True, "system": "x" * 5000, "tags": ["a"], "messages": [ASK]}
+    assert json.loads(rk.from_messages([record]).logged["fields"].item()) == {"reward": 1.0, "won": True}
+
+
+def test_real_outcomes(corpus_folder):
+    sessions = rk.load(corpus_folder / "openai-chat").label("task_id", "reward").sessions
+    assert (sessions.height, sessions["task_id"].n_unique(), sessions["reward"].sum()) == (200, 50, 84)
+    assert set(sessions["format"]) == {"openai-chat"}
+
+
+def test_a_real_evaluation(corpus_folder):
+    corpus = rk.load(corpus_folder.parent / "corpus-extra/runs/everruns__bashkit")
+    assert (corpus.sessions.height, corpus.calls.height, corpus.calls["is_error"].sum()) == (222, 831, 144)
+
+
+def asked(number, arguments, content="Looking."):
+    call = {"id": f"call_{number}", "function": {"name": "get", "arguments": arguments}}
+    return {"role": "assistant", "content": content, "tool_calls": [call]}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "content", "calls"),
+    [
+        ('{"a": "\\u00e9", "b": 2}', "Looking.", 3),
+        ('{"b":2,"a":"é"}', None, 3),
+        ({"a": "é", "b": 2}, [{"type": "text", "text": "Looking.\n"}], 3),
+        ('{"a":"other","b":2}', "Looking.", 6),
+    ],
+)
+def test_history_sent_back_in_another_form(arguments, content, calls):
+    history, requests = [ASK], []
+    for number in range(3):
+        response = {"choices": [{"message": asked(number, '{"a":"é","b":2}')}]}
+        requests.append({"request": {"messages": history}, "response": response})
+        answer = {"role": "tool", "tool_call_id": f"call_{number}", "content": "ok"}
+        history = [*history, asked(number, arguments, content), answer]
+    assert rk.from_messages(requests).calls.height == calls
+
+
+def test_all_of_an_openai_response():
+    details = {"cached_tokens": 30, "cache_write_tokens": 60}
+    response = {
+        "created": 1_772_323_200,
+        "service_tier": "flex",
+        "choices": [{"message": asked(1, "{}")}],
+        "usage": {"prompt_tokens": 100, "completion_tokens": 5, "prompt_tokens_details": details},
+    }
+    corpus, at = rk.from_messages([ASK, response]), datetime(2026, 3, 1, tzinfo=UTC)
+    columns = ["input_tokens", "cache_read_tokens", "cache_write_tokens", "service_tier", "at"]
+    assert corpus.turns.select(columns).rows() == [(10, 30, 60, "flex", at)]
+    assert corpus.calls["called_at"].to_list() == [at]
+
+
+def test_tokens_that_are_not_logged_are_null():
+    turns = Session().say(usage={"output_tokens": 7}).say(usage={"input_tokens": 3}).load().turns
+    assert turns.select("input_tokens", "output_tokens").rows() == [(None, 7), (3, None)]
+    assert rk.price(turns)["dollars"].to_list() == [None, None]
+
+
+@pytest.mark.parametrize(("lines", "sessions"), [(8, 1), (7, 1), (6, 1), (5, 2), (4, 2)])
+def test_a_transcript_and_an_api_log_of_one_run_count_once(tmp_path, lines, sessions):
+    session = Session().prompt().say().prompt().call(error="No").call().say()
+    messages = [{k: record["message"][k] for k in ("role", "content")} for record in session.records]
+    (tmp_path / "api.json").write_text(json.dumps(messages))
+    del session.records[lines:]
+    session.write(tmp_path / "transcript.jsonl")
+    corpus = rk.load(tmp_path)
+    assert sorted(corpus.calls["is_error"]) == [False, True]
+    assert (corpus.turns["calls"].sum(), corpus.sessions.height) == (2, sessions)
+    assert corpus.turns.height == (3 if lines in (6, 7) else 4), "the talk after a copy is the transcript's"
+
+
+def test_a_stand_in_id_makes_no_copy_of_another_call(tmp_path):
+    (tmp_path / "api.json").write_text(json.dumps([ASK, USE]))
+    Session().use("toolu_1", "get", {"id": 7}).write(tmp_path / "transcript.jsonl")
+    assert rk.load(tmp_path).calls.height == 2
