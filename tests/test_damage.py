@@ -150,10 +150,3 @@ def test_gzip_whole_and_cut(load):
     corpus = load(packed[: -len(LINES[-1])], "s.jsonl.gz")
     assert corpus.calls["answered"].to_list() == [True, False]
     assert "compressed" in corpus.problems["reason"].item()
-
-
-def test_utf16_is_named_as_the_cause(load):
-    assert (
-        load(WHOLE.decode().encode("utf-16")).problems["reason"].item()
-        == "the file is UTF-16: save it as UTF-8"
-    )

@@ -1,18 +1,20 @@
-"""Recognises a log by its content and hands it to the reader of its format."""
+"""Hands each log to the reader of its format, and tells of those that have none."""
 
-import gzip
 from collections.abc import Iterator
-from itertools import chain, islice
-from types import ModuleType
-from typing import IO, Any, NamedTuple, cast
+from itertools import chain, groupby, islice
+from typing import Any, NamedTuple
 
 import msgspec
 
-from retrykit.readers import claude_code, codex, conversations, stream_json
+from retrykit.readers import recognition
+from retrykit.readers.files import DAMAGED, bundles_json, opened
 from retrykit.readers.records import Line, Records
 from retrykit.readers.rows import Thread, digest, encode
 
-READERS = (conversations, claude_code, stream_json, codex)
+UNKNOWN_FORMAT = (
+    "it looks like an agent's log, but its format is not one that is read: "
+    "make a table with a row per call and give it to rk.from_calls"
+)
 
 _LINES_TO_RECOGNISE = 1000
 _BYTES_TO_RECOGNISE = 2**25
@@ -35,12 +37,19 @@ class Contents(NamedTuple):
 
 
 def read_file(file: File) -> Contents:
-    path, is_packed = file.path, file.path.endswith(".gz")
     try:
-        with gzip.open(path) if is_packed else open(path, "rb", 2**18) as stream:
-            return _read(
-                file, Records.from_stream(path, cast(IO[bytes], stream), None if is_packed else file.size)
-            )
+        with opened(file.path) as source:
+            if (has_json := bundles_json(source)) is not None:
+                if has_json:
+                    return Contents(
+                        file, None, [], {None: "a zip or tar file with JSON in it: unpack it first"}
+                    )
+            elif recognition.may_hold_json(file.path, source.start):
+                size = file.size if source.is_plain else None
+                return _read(file, Records.from_stream(file.path, source.stream, size))
+            return Contents(file, False, [], {})
+    except DAMAGED as error:
+        return Contents(file, None, [], {None: f"the compressed file is cut short or damaged: {error}"})
     except OSError as error:
         return Contents(file, None, [], {None: f"could not be read: {error.strerror or error}"})
 
@@ -51,29 +60,39 @@ def read_text(document: bytes) -> Contents:
 
 def _read(file: File | None, records: Records) -> Contents:
     head: list[Line] = []
+    values: list[Any] = []
     trial = Records(records.name, _noting(records.lines, head))
-    has_other_json = False
-    for _, value in trial.decode(_ANY):
-        if reader := _reader_of(value):
-            records.lines = chain(head, records.lines)
-        elif records.is_document and isinstance(value, list) and (reader := _reader_of(*value[:10])):
-            records.lines = enumerate(map(encode, value), 1)  # a log's lines, saved as one array
-        else:
-            has_other_json = True
-            continue
-        return Contents(file, True, reader.read(records), records.problems)
-    if has_other_json or (head and not _looks_like_a_log(records.name, head[0][1])):
-        return Contents(file, False, [], {})
-    return Contents(file, True, [], trial.problems | records.problems)
+    reader = recognition.first_reader(_noted(trial.decode(_ANY), values))
+    lines: Iterator[Line] = chain(head, records.lines)
+    if reader is None and records.is_document and values and isinstance(values[0], list):
+        reader = recognition.first_reader(values[0][:10])  # a log's lines, saved as one array
+        lines = enumerate(map(encode, values[0]), 1)
+    if reader is None:
+        if values and recognition.tells_of_tool_calls(head):
+            return Contents(file, None, [], {None: UNKNOWN_FORMAT})
+        if values or (head and not recognition.may_be_cut_short(records.name, head[0][1])):
+            return Contents(file, False, [], {})
+        return Contents(file, True, [], trial.problems | records.problems)
+    values.clear()
+    threads: list[Thread] = []
+    seen = set()
+    logs = [(reader, lines)] if records.is_document else groupby(lines, recognition.router(reader))
+    for number, (reader, its_lines) in enumerate(logs):
+        # A conversation with no id is named by its file and its place there.
+        name = f"{records.name} {number}" if reader in seen else records.name
+        log = Records(name, its_lines, is_document=records.is_document)
+        threads += reader.read(log)
+        records.problems |= log.problems
+        seen.add(reader)
+    return Contents(file, True, threads, records.problems)
 
 
-def _reader_of(*values: Any) -> ModuleType | None:
-    return next((reader for value in values for reader in READERS if reader.recognises(value)), None)
-
-
-def _looks_like_a_log(name: str, start: bytes) -> bool:
-    """A file with no whole record may yet be a transcript, cut inside its first one."""
-    return name.endswith((".jsonl", ".jsonl.gz")) or b'"role"' in start
+def _noted(records: Iterator[tuple[int, Any]], first: list[Any]) -> Iterator[Any]:
+    """The records, of which the first is also put in `first`."""
+    for _, record in records:
+        if not first:
+            first.append(record)
+        yield record
 
 
 def _noting(lines: Iterator[Line], head: list[Line]) -> Iterator[Line]:

@@ -45,6 +45,8 @@ class _Line(Item, gc=False):
     model: str | None = None
     info: _Tokens | None = None
     invocation: Any = None
+    thread_settings: dict[str, Any] | None = None
+    num_turns: int = 0
     success: bool | None = None
     exit_code: int | None = None
     aggregated_output: str | None = None
@@ -166,6 +168,7 @@ class _Thread(Thread):
         self.children: list[Thread] = []
         self.history = session_id  # a digest of what was said since the last call with a unique id
         self.model: str | None = None
+        self.service_tier: str | None = None
         self.total: Usage | None = None
         self.turn: Turn | None = None
         self.is_responding = False
@@ -173,6 +176,8 @@ class _Thread(Thread):
         self.script: Call | None = None
         self.failed: dict[str, bool] = {}  # what events have said of open calls
         self.running: dict[str, _Work] = {}
+        self.tasks: list[list[Call]] = []  # the calls since each prompt
+        self.rolled_back: list[Call] = []
 
     def go_on_from(self, other: "_Thread") -> None:
         self.history, self.model, self.total = other.history, other.model, other.total
@@ -184,7 +189,7 @@ class _Thread(Thread):
 
     def respond(self, line: int, at: str | None) -> Turn:
         self.turn, self.is_responding = self.start_turn(self.history, line), True
-        self.turn.model, self.turn.at = self.model, at
+        self.turn.model, self.turn.service_tier, self.turn.at = self.model, self.service_tier, at
         return self.turn
 
     def add_item(self, line: int, item: _Line, at: str | None) -> None:
@@ -193,7 +198,9 @@ class _Thread(Thread):
             self.add_output(line, item, at)
         elif item.role == "user":
             first = item.content[:1] if isinstance(item.content, list) else item.content
-            self.hear(at, from_person=not _NOT_THE_PERSON.match(output_text(first)[0]))
+            from_person = not _NOT_THE_PERSON.match(output_text(first)[0])
+            self.hear(at, from_person=from_person)
+            self.tasks += [[]] if from_person else []
             self.extend(item.content)
             self.turn = None
         elif item.is_from_model:
@@ -208,6 +215,10 @@ class _Thread(Thread):
             item.input = {"cmd": commands, "script": item.input}
         self.history = unique_key(item) or self.extend(item.name, item.arguments, item.input, item.action)
         call = add_call(self, self.history, turn, line, item, at)
+        while self.rolled_back:
+            self.rolled_back.pop().rewound_by = call.key
+        if self.tasks:
+            self.tasks[-1].append(call)
         handle, call.is_poll = asked_after(call.tool, call.input)
         if handle in self.running and not call.is_poll and (call.tool == "wait" or _CTRL_C in call.input):
             self.running[handle].was_stopped = True
@@ -263,6 +274,11 @@ class _Thread(Thread):
         call_id = event.call_id or ""
         if event.type == "token_count" and event.info:
             self.add_tokens(line, event.info, at)
+        elif event.thread_settings:
+            self.service_tier = str(event.thread_settings.get("service_tier") or "default")
+        elif event.type == "thread_rolled_back":
+            for _ in range(min(event.num_turns, len(self.tasks))):
+                self.rolled_back += self.tasks.pop()
         elif event.type == "mcp_tool_call_end":
             self.add_mcp_end(line, event, at)
         elif event.type in ("patch_apply_end", "exec_command_end"):
@@ -279,8 +295,8 @@ class _Thread(Thread):
         match event.result:
             case {"Ok": dict(result)}:
                 outcome = Outcome(output_text(result.get("content"))[0], bool(result.get("isError")))
-            case _:
-                outcome = Outcome(output_text(event.result)[0], True)
+            case {"Err": error} | error:
+                outcome = Outcome(output_text(error)[0], True)
         call_id, script = event.call_id or "", self.script
         match event.invocation:
             case {"server": server, "tool": tool, **rest} if call_id.startswith("exec-") and script:

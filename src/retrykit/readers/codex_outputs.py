@@ -1,12 +1,9 @@
 """What the text that Codex gave back to its model says of a call, and what a script's text says it ran."""
 
 import re
-from contextlib import suppress
 from typing import Any, NamedTuple
 
-import msgspec
-
-from retrykit.readers.items import output_text
+from retrykit.readers.items import output_text, parsed
 
 _HEADER = re.compile(
     r"(?:(?:Chunk ID|Wall time|Exit code|Process |Script |Original token count|Total output lines).*\n)+"
@@ -53,7 +50,7 @@ def outcome_of(output: Any) -> Outcome:
             return _of_script(head, text.removeprefix("\n"))._replace(other=other)
         code = _EXIT_CODE.search(head)
         return exited(text, int(code[1])) if code else Outcome(text, other=other)
-    match _decoded(text) if text.startswith('{"output"') else None:
+    match parsed(text) if text.startswith('{"output"') else None:
         case {"output": str(printed), "metadata": {"exit_code": int(exit_code)}}:
             return exited(printed, exit_code)
     if (denial := _denial(text)) or _NEVER_RAN.match(text):
@@ -81,7 +78,7 @@ def _of_script(head: str, text: str) -> Outcome:
 
 
 def _unwrapped(line: str) -> str:
-    match _decoded(line) if _PRINTED.search(line) else None:
+    match parsed(line) if _PRINTED.search(line) else None:
         case {"output": str(printed)}:
             return printed
     return line
@@ -94,12 +91,12 @@ def _denial(text: str) -> str | None:
 def commands_in(script: str) -> str:
     """The shell commands that a script spells out, one a line."""
     literals = _SCRIPT_COMMAND.findall(script) if "tools.exec_command(" in script else []
-    return "\n".join(filter(None, map(_decoded, literals)))
+    return "\n".join(map(parsed, literals))
 
 
 def asked_after(tool: str, input: str) -> tuple[str | None, bool]:
     """The running work that a call is addressed to, if any, and whether it does no more than ask."""
-    match tool, _decoded(input):
+    match tool, parsed(input):
         case "write_stdin", {"session_id": session, **rest}:
             return f"session ID {session}", not rest.get("chars")
         case "wait", {"cell_id": cell, **rest}:
@@ -109,8 +106,3 @@ def asked_after(tool: str, input: str) -> tuple[str | None, bool]:
             handle = f"session ID {sessions.pop()}" if len(sessions) == 1 else None
             return handle, not _SCRIPT_TYPES.search(script)
     return None, tool.endswith("wait_agent")
-
-
-def _decoded(text: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return msgspec.json.decode(text)

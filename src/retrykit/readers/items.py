@@ -143,6 +143,8 @@ def _as_block(part: Any) -> Any:
             return ""
         case {"text": str(text), "type": _} | {"logs": str(text)}:
             return text
+        case {"stdout": str(printed), "stderr": str(errors), "outcome": {"type": ending}}:
+            return printed + errors + ("Command timed out" if ending == "timeout" else "")
         case {"type": kind} if kind in _IMAGES:
             return part | {"type": "document" if kind == "input_file" else "image"}
     return part
@@ -158,11 +160,13 @@ def _tool(call: Item) -> str:
 
 
 def _input(call: Item) -> Any:
-    """Arguments that do not parse stay the text that the model wrote, as a custom tool's input does."""
-    if isinstance(call.arguments, str):
-        try:
-            return msgspec.json.decode(call.arguments or "{}")
-        except (ValueError, RecursionError):
-            return call.arguments
     named = {name: value for name in ("code", "queries") if (value := getattr(call, name))}
-    return call.arguments or call.input or call.action or call.operation or named
+    return parsed(call.arguments) or call.input or call.action or call.operation or named
+
+
+def parsed(value: Any) -> Any:
+    """What a JSON text holds. Text that does not parse stays as it is, and so does any other value."""
+    try:
+        return msgspec.json.decode(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return value

@@ -1,9 +1,7 @@
 """Streams the JSON records of one file, noting each line that cannot be read."""
 
 import codecs
-import gzip
 import json
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice, pairwise
@@ -11,6 +9,7 @@ from typing import IO, Any, Self, TypeVar
 
 import msgspec
 
+from retrykit.readers.files import DAMAGED
 from retrykit.readers.repair import TOO_DEEP, salvage
 
 MAX_LINE_BYTES = 128 * 2**20
@@ -33,9 +32,6 @@ class Records:
         is_small = size is not None and 0 < size <= MAX_LINE_BYTES  # so no line needs checking
         lines = enumerate(stream, 1) if is_small else records._split(stream)
         head = list(islice((line for line in lines if not line[1].isspace()), 2))
-        if head and head[0][1].startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            records.problems[None] = "the file is UTF-16: save it as UTF-8"
-            return records
         is_indented = len(head) == 2 and _opens_document(head[0][1], head[1][1])
         if is_indented:
             head += islice(lines, 5)
@@ -82,7 +78,7 @@ class Records:
                 self.problems[number] = f"a line {TOO_LONG}"
                 while line and not line.endswith(b"\n"):
                     line = stream.readline(2**20)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        except DAMAGED as error:
             self.problems[number + 1] = f"the compressed file is cut short or damaged: {error}"
 
     def _joined(self, lines: Iterable[Line]) -> Iterator[Line]:

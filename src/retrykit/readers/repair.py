@@ -59,7 +59,8 @@ def _cleaned(text: bytes) -> bytes | None:
 
 def _leading_objects(text: bytes, token: re.Pattern[bytes], openers: bytes) -> Iterator[tuple[int, bytes]]:
     """Where each whole object at the start of `text` ends, and the object."""
-    if text[:1] != openers[:1]:
+    starts = (b"{", b"[") if token is _TOKEN else (b"{",)  # a cut record often ends in a list of its own
+    if text[:1] not in (openers[:1], *starts[1:]):
         return
     start = 0
     for depth, end in _depths(text, token, openers):
@@ -68,7 +69,7 @@ def _leading_objects(text: bytes, token: re.Pattern[bytes], openers: bytes) -> I
         if depth <= 0:
             piece = text[start:end].strip(_PADDING)
             record = _cleaned(piece if token is _TOKEN else piece[::-1])
-            if record is None or not record.startswith(b"{"):
+            if record is None or not record.startswith(starts):
                 return
             yield end, record
             start = end

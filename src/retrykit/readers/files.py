@@ -1,0 +1,74 @@
+"""Opens a file as UTF-8 bytes, however it was packed or encoded."""
+
+import gzip
+import io
+import json
+import re
+import sys
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+from typing import IO, Any, NamedTuple
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, zstd.ZstdError, zipfile.BadZipFile, tarfile.TarError)
+
+_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\x28\xb5\x2f\xfd": zstd.open}
+_JSON_NAME = re.compile(r"(?i)\.(?:jsonl?|ndjson)\b[^/]*$")
+_MEMBERS_TO_LOOK_AT = 1000
+
+
+class Source(NamedTuple):
+    stream: IO[bytes]
+    start: bytes
+    is_plain: bool  # so the stream is as long as the file
+
+
+@contextmanager
+def opened(path: str) -> Iterator[Source]:
+    with open(path, "rb", 2**18) as file, ExitStack() as stack:
+        stream: Any = file
+        start = stream.peek()
+        for magic, unpack in _UNPACKERS.items():
+            if start.startswith(magic):
+                stream = stack.enter_context(unpack(stream))
+                start = stream.peek(2**13)
+        encoding = json.detect_encoding(start)
+        # The NUL bytes of a damaged file can pass for UTF-16, but then decode to no ASCII text.
+        if not encoding.startswith("utf-8") and re.match(
+            r"[\t-~]{2}", text := start.decode(encoding, "ignore")
+        ):
+            stream = io.BufferedReader(_Recoded(io.TextIOWrapper(stream, encoding, "replace", newline="")))
+            start = text.encode()
+        yield Source(stream, start, stream is file)
+
+
+def bundles_json(source: Source) -> bool | None:
+    """Whether a zip or tar file has JSON files in it; None for any other file."""
+    if source.start.startswith(b"PK\3\4"):
+        with zipfile.ZipFile(source.stream) as bundle:
+            return any(map(_JSON_NAME.search, bundle.namelist()))
+    if source.start[257:263] in (b"ustar\0", b"ustar "):
+        with tarfile.open(fileobj=source.stream, mode="r|") as members:
+            return any(_JSON_NAME.search(member.name) for member in islice(members, _MEMBERS_TO_LOOK_AT))
+    return None
+
+
+class _Recoded(io.RawIOBase):
+    def __init__(self, text: IO[str]) -> None:
+        self.text = text
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        encoded = self.text.read(len(buffer) // 4).encode()  # a character takes at most four bytes
+        buffer[: len(encoded)] = encoded
+        return len(encoded)

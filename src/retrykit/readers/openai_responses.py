@@ -1,0 +1,289 @@
+"""Logs of OpenAI's Responses API: lists of items, whole responses, and requests with their responses."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from retrykit.readers.items import (
+    Item,
+    Usage,
+    add_call,
+    add_hosted_result,
+    note_usage,
+    output_text,
+    parsed,
+    unique_key,
+)
+from retrykit.readers.records import Records
+from retrykit.readers.repair import TOO_DEEP
+from retrykit.readers.rows import Conversation, Thread, Turn, Unreadable, digest, encode
+
+_REQUESTS = ("request", "responses_create_params")
+_LISTS = ("input", "items", "messages")
+_BY_THE_CLIENT = ("function_call_output", "custom_tool_call_output")
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=2**33)] | None
+_DECODER = msgspec.json.Decoder()
+
+
+class _Response(msgspec.Struct):
+    output: list[Item]
+    id: str | None = None
+    model: str | None = None
+    status: str | None = None
+    service_tier: str | None = None
+    incomplete_details: dict[str, Any] | None = None
+    usage: Usage | None = None
+    created_at: _Seconds = None
+    completed_at: _Seconds = None
+
+
+def recognises(record: Any) -> bool:
+    """Only by what no other API writes: a plain message looks the same in all of them."""
+    entries = [record] if _is_entry(record) else (e for found, _ in _conversations(record) for e in found)
+    return any(_is_response(entry) or _is_item(entry) for entry in entries)
+
+
+def read(records: Records) -> list[Thread]:
+    log = _Log(records)
+    loose = None
+    for number, record in records.decode(_DECODER):
+        if _is_entry(record):
+            loose = log.by_response.get(str(record.get("previous_response_id"))) or loose or log.new_thread()
+            log.add(loose, number, record)
+        elif conversations := list(_conversations(record)):
+            for entries, fields in conversations:
+                log.add_conversation(number, entries, fields)
+        elif record != [] and not (isinstance(record, dict) and "sequence_number" in record):
+            records.problems[number] = "neither an item nor a conversation"
+    for thread in log.threads:
+        thread.end_response()
+    return list(log.threads)
+
+
+def of_agents_sdk(value: Any) -> Any:
+    """An item, response or whole run of OpenAI's Agents SDK as what the API would have written."""
+    if hasattr(value, "to_input_item"):
+        return value.to_input_item()
+    if hasattr(value, "to_input_items"):
+        return {"object": "response", "id": value.response_id, "output": value.output, "usage": value.usage}
+    if not hasattr(value, "to_input_list"):
+        return vars(value)
+    entries, start = value.to_input_list(), 0
+    for response in value.raw_responses:  # only these have the tokens
+        items = response.to_input_items()
+        for place in range(start, len(entries)):
+            if items and entries[place : place + len(items)] == items:
+                entries[place : place + len(items)], start = [response], place + 1
+                break
+    models = {getattr(item.agent.model, "model", item.agent.model) for item in value.new_items}
+    return {"items": entries, "model": models.pop() if len(models) == 1 else None}
+
+
+def _is_item(value: Any) -> bool:
+    match value:
+        case {"type": "function_call" | "custom_tool_call", "call_id": _} | {
+            "type": "reasoning",
+            "summary": _,
+        }:
+            return True
+        case {"type": str(kind), "call_id": _} | {"type": str(kind), "id": _, "status": _} if (
+            kind != "tool_call"
+        ):
+            return kind.endswith(("_call", "_call_output"))
+        case {"type": str(kind), "server_label": _}:
+            return kind.startswith("mcp_")
+        case {"role": _, "content": [{"type": "input_text" | "output_text"}, *_]}:
+            return True
+    return False
+
+
+def _is_response(value: Any) -> bool:
+    match value:
+        case {"output": list(output)} if not value.keys() & {"call_id", "input", "type"}:
+            return value.get("object") == "response" or any(map(_is_item, output))
+    return False
+
+
+def _is_entry(value: Any) -> bool:
+    """Whether this is an item, a plain message or a whole response."""
+    if not isinstance(value, dict):
+        return False
+    is_typed = "type" in value and not value.keys() & {"sequence_number", "response", *_LISTS}
+    return is_typed or "role" in value or _is_item(value) or _is_response(value)
+
+
+def _conversations(value: Any, *, inner: bool = False) -> Iterator[tuple[list[Any], dict[str, Any]]]:
+    """Each list of entries in a value, with the fields beside it."""
+    if isinstance(value, list):
+        if any(map(_is_entry, value)):
+            yield value, {}
+        elif not inner:
+            for item in value:
+                yield from _conversations(item, inner=True)
+    elif isinstance(value, dict):
+        request = next((value[name] for name in _REQUESTS if isinstance(value.get(name), dict)), value)
+        asked: Any = next((request[name] for name in _LISTS if name in request), [])
+        entries = list(asked) if isinstance(asked, list) else [{"role": "user", "content": asked}]
+        response = value.get("response", {name: value[name] for name in value if name != "input"})
+        if isinstance(response, dict) and _is_response(response := response.get("body", response)):
+            entries += [] if response.get("status") in ("queued", "in_progress") else [response]
+            request = {"previous_response_id": response.get("previous_response_id")} | request
+        if any(map(_is_entry, entries)):
+            yield entries, value | request
+
+
+class _Log:
+    def __init__(self, records: Records) -> None:
+        self.records = records
+        self.threads: list[_Thread] = []
+        self.by_history: dict[str, _Thread] = {}
+        self.by_response: dict[str, _Thread] = {}
+
+    def new_thread(self) -> "_Thread":
+        path = self.records.name
+        name = f"{Path(path).name.split('.')[0]}-{digest(path.encode())[:8]}"
+        self.threads.append(_Thread(f"{name}#{len(self.threads) + 1}", self.records.problems))
+        return self.threads[-1]
+
+    def add_conversation(self, line: int, entries: list[Any], fields: dict[str, Any]) -> None:
+        """One that names or repeats an earlier one is its next request, and adds only what is new."""
+        histories = [""]
+        for entry in entries:
+            histories.append(_extended(histories[-1], entry))
+        known = next((n for n in range(len(entries) - 1, 0, -1) if histories[n] in self.by_history), 0)
+        thread = self.by_history.pop(histories[known], None)
+        thread = thread or self.by_response.get(str(fields.get("previous_response_id"))) or self.new_thread()
+        thread.fields |= fields
+        self.by_history[histories[-1]] = thread
+        for number, entry in enumerate(entries[known:], known + 1):
+            self.add(thread, number if self.records.is_document else line, entry)
+
+    def add(self, thread: "_Thread", line: int, entry: Any) -> None:
+        try:
+            thread.add(line, entry)
+        except msgspec.ValidationError as error:
+            self.records.problems[line] = f"an item of an unexpected shape: {error}"
+        except RecursionError:
+            self.records.problems[line] = TOO_DEEP
+        if _is_response(entry) and entry.get("id"):
+            self.by_response[str(entry["id"])] = thread
+
+
+def _extended(history: str, entry: Any) -> str:
+    """A digest of what stays the same when an entry is sent again. Reasoning and prompts may not."""
+    for item in entry["output"] if _is_response(entry) else [entry]:
+        match item:
+            case {"role": "user" | "assistant" as role, "content": content}:
+                history = digest(encode([history, role, output_text(content)[0]]))
+            case {"call_id": str(call_id)}:
+                history = digest(encode([history, call_id, item.get("name"), parsed(item.get("arguments"))]))
+    return history
+
+
+class _Thread(Conversation):
+    def __init__(self, session_id: str, problems: dict[int | None, str]) -> None:
+        super().__init__(session_id, None, "openai-responses")
+        self.problems = problems
+        self.waiting: list[tuple[int, Item]] = []  # the items of a response that may not have ended
+        self.approvals: set[str | None] = set()
+
+    @property
+    def content(self) -> str | None:
+        hashes = [result.result_hash for result in self.results.values()]
+        return None if self.has_own_id else digest(encode([self.history, hashes]))
+
+    def add(self, line: int, entry: Any) -> None:
+        self.records += 1
+        if _is_response(entry):
+            self.end_response()
+            response = msgspec.convert(entry, _Response, strict=False)
+            for item in response.output:
+                # Some frameworks save a whole run as one response, whose usage then goes to its last turn.
+                self.add_item(line, item, response, is_inside=item.type not in _BY_THE_CLIENT)
+            self.end_response(response)
+            if self.turns and response.output:
+                note_usage(self.turns[-1], response.usage or Usage())
+                self.turns[-1].stop_reason = (response.incomplete_details or {}).get(
+                    "reason", response.status
+                )
+        else:
+            self.add_item(line, msgspec.convert(entry, Item, strict=False))
+
+    def add_item(
+        self, line: int, item: Item, response: _Response | None = None, *, is_inside: bool = False
+    ) -> None:
+        if is_inside or item.is_from_model:
+            self.waiting.append((line, item))
+            return
+        self.end_response(response)
+        self.history = _extended(self.history, {"role": item.role, "content": item.content})
+        if item.role == "user":
+            self.hear(None, from_person=True)
+        self.compacted |= item.type == "compaction"
+        self.add_result(line, item)
+
+    def end_response(self, response: _Response | None = None) -> None:
+        items, self.waiting = self.waiting, []
+        if not items:
+            return
+        self.history = digest(encode([self.history, [(item.call_id, item.arguments) for _, item in items]]))
+        first = next((unique_key(item) or "" for _, item in items if item.is_call), None)
+        is_unique = bool(first) and first not in self.calls
+        api_id = response.id if response and unique_key(Item(id=response.id)) else None
+        turn = self.respond(items[0][0], first, is_unique=is_unique, message_id=api_id)
+        model = self.fields.get("model")
+        turn.model = (response and response.model) or (model if isinstance(model, str) else None)
+        turn.service_tier = response.service_tier if response else None
+        if response and (seconds := response.completed_at or response.created_at):
+            turn.at = datetime.fromtimestamp(seconds, UTC).isoformat()
+        for index, (line, item) in enumerate(items):
+            try:
+                self.add_response_item(line, item, turn, f"{turn.key} {index}")
+            except Unreadable as error:
+                self.problems[line] = str(error)
+
+    def add_response_item(self, line: int, item: Item, turn: Turn, place: str) -> None:
+        call_id = item.approval_request_id
+        if item.is_call and call_id not in self.approvals:
+            key = unique_key(item)
+            key = key if key and key not in self.calls else place
+            call_id = add_call(self, key, turn, line, item, turn.at).call_id
+            if item.type == "mcp_approval_request":
+                self.approvals.add(call_id)
+        if item.is_hosted and call_id:
+            add_hosted_result(self, line, call_id, item)
+        else:
+            self.add_result(line, item)
+
+    def add_result(self, line: int, item: Item) -> None:
+        key = len(self.results)
+        if item.approve is False:
+            self.answer(
+                key, line, item.approval_request_id or "", "Not approved", True, denial="user-rejected"
+            )
+        if not item.is_output:
+            return
+        call_id = item.call_id or item.id or ""
+        if item.type == "tool_search_output" and not item.call_id:
+            return
+        failed, code = _outcome(item)
+        text, other = output_text(item.output or item.result or item.tools)
+        self.answer(key, line, call_id, text, failed, other=other, exit_code=code)
+
+
+def _outcome(item: Item) -> tuple[bool | None, int | None]:
+    """Whether a call failed, and its exit code. The status of a function's output tells neither."""
+    if item.type == "apply_patch_call_output":
+        return item.status == "failed", None
+    if item.type != "shell_call_output" or not isinstance(item.output, list):
+        return None, None
+    for command in item.output:
+        match command:
+            case {"outcome": {"type": "timeout"}}:
+                return True, None
+            case {"outcome": {"exit_code": int(code)}} if code:
+                return True, code
+    return False, None

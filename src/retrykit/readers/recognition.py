@@ -1,0 +1,112 @@
+"""Tells a log's format by its content, line by line where logs have been joined."""
+
+import codecs
+import re
+from collections.abc import Callable, Iterable
+from types import ModuleType
+from typing import Any
+
+import msgspec
+
+from retrykit.readers import claude_code, codex, conversations, openai_responses, otel, stream_json
+from retrykit.readers.records import Line
+from retrykit.readers.rows import encode
+
+READERS = (openai_responses, conversations, claude_code, stream_json, codex, otel)
+
+# Bytes that show a line to be of the format in hand, which spares decoding it twice.
+_SIGNS = {
+    claude_code: b'"sessionId"',
+    stream_json: b'"parent_tool_use_id"',
+    codex: b'"payload"',
+    otel: b'"resourceSpans"',
+}
+_CHAT_TOOLS = re.compile(
+    rb'"(?:tool_calls": ?\[\s*\{|function_call": ?\{|tool_(?:call|use)_id": ?"|type": ?"(?:\w+_)?tool_use")'
+)
+_ANY_TOOLS = re.compile(
+    rb"""(?ix) "(?: tool_?(?:calls|uses|invocations)" \s*:\s* \[\s*\{
+                  | (?:tool_?(?:call|use|result)|function_?(?:call|response))" \s*:\s* \{\s*"(?!type|\$|descr)
+                  | tool_?call_?id" \s*:\s* "
+                  | type" \s*:\s* "(?:tool[-_]?(?:call|use|result|invocation))"
+                  | type" \s*:\s* "(?:function_call|custom_tool_call|mcp_call|command_execution)"
+                  | tool(?:_?name)?" \s*:\s* "[^"]*" \s*,\s* "(?:tool_?)?(?:input|args|arguments)" )"""
+)
+_LOG_NAME = re.compile(r"(?i)\.(?:jsonl|ndjson)\b[^/\\]*$")
+_OPENS_A_LOG = re.compile(rb'"(?:role|call_id|resourceSpans|span_id|spanId|responses_create_params)"')
+_OPENS_JSON = re.compile(rb"[\s\0]*(?:\[\s*)*(?:\{|\]|$)")
+
+
+def may_hold_json(name: str, start: bytes) -> bool:
+    """Whether a file that starts so is JSON, or mostly lines of it. Prose that quotes some is not."""
+    start = start.removeprefix(codecs.BOM_UTF8)
+    if _OPENS_JSON.match(start) or _LOG_NAME.search(name):
+        return True
+    lines = (line.rstrip() for line in start.splitlines() if b'{"' in line)
+    return 2 * sum(len(line) for line in lines if line.startswith(b"{") or line.endswith(b"}")) > len(start)
+
+
+def may_be_cut_short(name: str, start: bytes) -> bool:
+    """A file with no whole record may yet be a transcript, cut inside its first one."""
+    return bool(_LOG_NAME.search(name) or _OPENS_A_LOG.search(start))
+
+
+def tells_of_tool_calls(lines: Iterable[Line]) -> bool:
+    """Whether JSON in no known format looks like an agent's log all the same."""
+    return any(_ANY_TOOLS.search(text) for _, text in lines)
+
+
+def first_reader(records: Iterable[Any]) -> ModuleType | None:
+    """Plain talk looks the same in every API, so what follows it decides."""
+    talks = None
+    for record in records:
+        if reader := _reader_of(record):
+            if not _is_plain_talk(reader, record):
+                return reader if reader is openai_responses else talks or reader
+            talks = reader
+    return talks
+
+
+def router(reader: ModuleType) -> Callable[[Line], ModuleType]:
+    """A function that gives the reader of each next line: the same one, until a line is plainly another's."""
+    sign = _SIGNS.get(reader)
+
+    def reader_of(line: Line) -> ModuleType:
+        nonlocal reader, sign
+        text = line[1]
+        if reader is claude_code and text.startswith(b'{"parentUuid"'):
+            return reader
+        if sign is None or sign not in text:
+            reader = _next_reader(reader, text)
+            sign = _SIGNS.get(reader)
+        return reader
+
+    return reader_of
+
+
+def _next_reader(current: ModuleType, text: bytes) -> ModuleType:
+    try:
+        record = msgspec.json.decode(text.removeprefix(codecs.BOM_UTF8))
+        other = current if current in _SIGNS and current.recognises(record) else _reader_of(record) or current
+        if other is current or (other is claude_code and _SIGNS[other] not in text):
+            return current
+        is_item = other is openai_responses or _is_plain_talk(other, record)
+    except (ValueError, RecursionError):
+        return current
+    # Codex's oldest rollouts hold bare items.
+    return (
+        current
+        if is_item and (current is openai_responses or (current is codex and "type" in record))
+        else other
+    )
+
+
+def _reader_of(record: Any) -> ModuleType | None:
+    found = [reader for reader in READERS if reader.recognises(record)]
+    if found[:2] == [openai_responses, conversations] and _CHAT_TOOLS.search(encode(record)):
+        return conversations
+    return found[0] if found else None
+
+
+def _is_plain_talk(reader: ModuleType, record: Any) -> bool:
+    return reader is conversations and not _CHAT_TOOLS.search(encode(record))

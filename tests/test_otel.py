@@ -1,0 +1,144 @@
+"""OpenTelemetry spans: those that `spans/record.py` recorded, and some written here."""
+
+import json
+import random
+from pathlib import Path
+
+import pytest
+from polars.testing import assert_frame_equal
+
+import retrykit as rk
+
+SPANS = Path(__file__).parent / "spans"
+
+
+def span(id, start, end, operation, name="find", parent=None, status="OK", trace="t", **attributes):
+    known = {"gen_ai.operation.name": operation, "gen_ai.tool.name": name, "gen_ai.agent.name": name}
+    return {
+        **{"name": name, "trace_id": trace, "span_id": id, "parent_span_id": parent},
+        **{"start_time": 10**18 + start * 10**9, "end_time": 10**18 + end * 10**9},
+        "status": {"code": status},
+        "attributes": known | {key.replace("__", "."): value for key, value in attributes.items()},
+    }
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(*spans):
+        (tmp_path / "spans.json").write_text(json.dumps(spans))
+        return rk.load(tmp_path)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("name", "tokens", "words"),
+    [
+        ("pydantic-ai", [56, 63, 64], "City not found: Olso"),
+        ("openinference", [60, 160, 260], "An error occ"),
+    ],
+)
+def test_recorded_agents(name, tokens, words):
+    corpus, console = rk.load(SPANS / f"{name}.otlp.jsonl"), rk.load(SPANS / f"{name}.console.json")
+    calls = rk.mark_retries(corpus.calls)
+    assert calls.select("format", "tool", "turn", "input", "is_error", "is_retry").rows() == [
+        ("otel", "weather", 0, '{"city":"Olso"}', True, False),
+        ("otel", "weather", 1, '{"city":"Oslo"}', False, True),
+    ]
+    assert calls["error_text"][0].startswith(words)
+    assert corpus.turns["input_tokens"].to_list() == tokens
+    differ = ("path", "called_at", "returned_at")  # the console rounds its times
+    assert_frame_equal(corpus.calls.drop(differ), console.calls.drop(differ))
+    assert rk.load(SPANS / f"{name}.*").turns.height == 3
+
+
+def test_dollars_leave_cached_tokens_out_of_the_input():
+    turns = rk.price(rk.load(SPANS / "openinference.otlp.jsonl").turns)
+    assert turns["dollars"][0] == pytest.approx((60 * 2 + 40 * 0.5 + 10 * 8) / 1e6)
+
+
+def test_spans_may_repeat_and_come_in_any_order(tmp_path):
+    lines = (SPANS / "openinference.otlp.jsonl").read_bytes().splitlines(keepends=True) * 2
+    random.Random(1).shuffle(lines)
+    (tmp_path / "spans.jsonl").write_bytes(b"".join(lines))
+    assert rk.load(tmp_path).calls.select("turn", "is_error").rows() == [(0, True), (1, False)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "text"),
+    [({"status": code}, "") for code in (2, "error", "STATUS_CODE_ERROR")]
+    + [({"error__type": "Gone"}, "Gone")],
+)
+def test_what_counts_as_a_failure(load, fields, text):
+    calls = load(span("a", 0, 1, "execute_tool", **fields)).calls
+    assert calls.select("is_error", "error_text").rows() == [(True, text)]
+
+
+def test_what_a_span_leaves_out_is_null_and_no_symptom(load):
+    corpus = load(*(span(str(n), 2 * n, 2 * n + 1, "execute_tool") for n in range(8)))
+    assert corpus.calls.select("input", "result_hash", "answered", "is_error").unique().rows() == [
+        (None, None, True, False)
+    ]
+    assert rk.diagnose(corpus).is_empty()
+
+
+def test_with_no_model_spans_calls_that_overlap_share_a_turn(load):
+    spans = [span(str(start), start, end, "execute_tool") for start, end in [(0, 3), (1, 2), (4, 5)]]
+    assert load(*spans).calls["turn"].to_list() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("link", [{"parent": "outer"}, {"gen_ai__tool__call__id": "call_1"}])
+def test_two_spans_of_one_call_are_one_call(load, link):
+    outer = span(
+        "outer", 0, 3, "execute_tool", "wiki_find", input__value="{}", gen_ai__tool__call__id="call_1"
+    )
+    calls = load(outer, span("inner", 1, 2, "execute_tool", status="ERROR", **link)).calls
+    assert calls.select("call_id", "tool", "input", "is_error").rows() == [
+        ("call_1", "wiki_find", "{}", True)
+    ]
+
+
+@pytest.mark.parametrize(("parent", "tokens", "turns"), [("a", 5, 1), (None, 5, 1), (None, 6, 2)])
+def test_two_spans_of_one_response_are_one_turn(load, parent, tokens, turns):
+    outer = span("a", 0, 3, "chat", gen_ai__usage__input_tokens=5)
+    inner = span("b", 1, 2, "chat", parent=parent, gen_ai__usage__input_tokens=tokens)
+    assert load(outer, inner).turns.height == turns
+
+
+@pytest.mark.parametrize("parent", ["ask", None])
+def test_an_agent_called_as_a_tool_is_a_subagent(load, parent):
+    calls = load(
+        span("ask", 0, 9, "execute_tool", "delegate"),
+        span("agent", 1, 8, "invoke_agent", "researcher", parent),
+        span("find", 2, 3, "execute_tool", parent="agent"),
+        span("page", 2, 3, "execute_tool", "page", parent="find"),
+    ).calls
+    assert calls.select("tool", "agent_type", "parent_call_id", "caller").rows() == [
+        ("delegate", None, None, None),
+        ("find", "researcher", "ask", None),
+        ("page", "researcher", "ask", "find"),
+    ]
+
+
+def test_traces_of_one_conversation_are_its_prompts(load):
+    spans = [span("a", n, n, "execute_tool", trace=f"t{n}", session__id=name) for n, name in enumerate("xxy")]
+    assert load(*spans).calls.select("session_id", "prompt").rows() == [("x", 1), ("x", 2), ("y", 1)]
+
+
+def test_a_bad_span_or_a_circle_of_parents_costs_no_other(load):
+    with pytest.warns(UserWarning, match="line 1: a span of an unexpected shape"):
+        corpus = load(
+            span("a", 0, 1, "chat") | {"start_time": "soon"}, span("b", 0, 1, "execute_tool", parent="b")
+        )
+    assert corpus.calls.height == 1
+
+
+def test_spans_of_another_convention_are_told_of(load):
+    with pytest.warns(UserWarning, match="rk.from_calls"):
+        load(span("a", 0, 1, "other") | {"attributes": {"ai.toolCall.name": "find"}})
+
+
+def test_real_spans(corpus_folder):
+    folders = sorted((corpus_folder.parent / "corpus-extra/otel").iterdir())
+    outcomes = [rk.load(folder).calls["is_error"] for folder in folders]
+    assert [(len(failed), failed.sum()) for failed in outcomes] == [(2, 0), (107, 3), (15, 2)]

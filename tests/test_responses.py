@@ -1,0 +1,170 @@
+"""Logs of the Responses API, made of the OpenAI SDK's own objects."""
+
+import json
+
+import pytest
+from openai.types.responses import Response, ResponseFunctionToolCall
+
+import retrykit as rk
+
+ASK = {"role": "user", "content": "Weather in Olso?"}
+SAID = {
+    "type": "message",
+    "id": "msg_1",
+    "role": "assistant",
+    "status": "completed",
+    "content": [{"type": "output_text", "text": "Snow", "annotations": []}],
+}
+THOUGHT = {"type": "reasoning", "id": "rs_1", "summary": []}
+UNIQUE = "call_4fQ9xk27LmZp83TbWc61Yd"
+
+
+def call(call_id, city="Oslo"):
+    arguments = json.dumps({"city": city})
+    return {
+        "type": "function_call",
+        "id": "__fake_id__",
+        "call_id": call_id,
+        "name": "weather",
+        "arguments": arguments,
+    }
+
+
+def output(call_id, text="Snow"):
+    return {"type": "function_call_output", "call_id": call_id, "output": text, "status": "completed"}
+
+
+def response(*items, **fields):
+    usage = {
+        "input_tokens": 1000,
+        "input_tokens_details": {"cached_tokens": 400, "cache_write_tokens": 0},
+        "output_tokens": 10,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": 1010,
+    }
+    settings = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "status": "completed"}
+    whole = {"id": "resp_1", "object": "response", "created_at": 1780000000, "model": "gpt-4.1", **settings}
+    return Response.model_validate(whole | {"output": list(items), "usage": usage} | fields)
+
+
+def shapes(prefix):
+    """One run, in each of the ways that people save it."""
+    a, b = f"{prefix}0", f"{prefix}1"
+    failed, worked = output(a, "Error: no such city"), output(b)
+    items = [ASK, THOUGHT, SAID, call(a, "Olso"), failed, call(b), worked, SAID]
+    first, second, last = (
+        response(*part, id=f"resp_{n}", previous_response_id=f"resp_{n - 1}" if n else None).to_dict()
+        for n, part in enumerate([items[1:4], items[5:6], items[7:]])
+    )
+    return {
+        "a list of items": [items],
+        "an item a line": items,
+        "under input": [{"input": items, "model": "gpt-4.1"}],
+        "one response for the whole run": [{"input": [ASK], "response": last | {"output": items[1:]}}],
+        "responses in a list": [[ASK, first, failed, second, worked, last]],
+        "responses a line": [ASK, first, failed, second, worked, last],
+        "responses with whole histories": [
+            {"request": {"input": items[:size]}, "response": whole | {"previous_response_id": None}}
+            for size, whole in [(1, first), (5, second), (7, last)]
+        ],
+        "responses by previous id": [
+            {"request": {"input": asked}, "response": whole}
+            for asked, whole in [(ASK["content"], first), ([failed], second), ([worked], last)]
+        ],
+    }
+
+
+@pytest.mark.parametrize("prefix", ["call_", UNIQUE])
+@pytest.mark.parametrize("shape", shapes(""))
+def test_every_shape_gives_the_same_calls(tmp_path, shape, prefix):
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, shapes(prefix)[shape])))
+    corpus = rk.load(tmp_path, error_pattern="^Error")
+    calls = rk.mark_retries(corpus.calls)
+    assert calls.select("format", "turn", "prompt", "input", "is_error", "is_retry").rows() == [
+        ("openai-responses", 0, 1, '{"city":"Olso"}', True, False),
+        ("openai-responses", 1, 1, '{"city":"Oslo"}', False, True),
+    ]
+    assert (corpus.sessions.height, corpus.turns.height, corpus.problems.height) == (1, 3, 0)
+    counted = 3 if shape.startswith("responses") else 1 if "response" in shape else 0
+    assert corpus.turns["input_tokens"].drop_nulls().to_list() == [600] * counted
+
+
+def test_the_sdks_objects_with_dollars_and_an_unknown_outcome():
+    cut = response(
+        call("a"), call("b"), status="incomplete", incomplete_details={"reason": "max_output_tokens"}
+    )
+    parts = [{"type": "input_text", "text": "See"}, {"type": "input_image", "image_url": "data:,"}]
+    last = ResponseFunctionToolCall(**call("c") | {"arguments": '{"city'})
+    corpus = rk.from_messages([ASK, cut, output("b", parts), output("a"), last])
+    assert corpus.calls.select("turn", "input", "is_error", "result_preview").rows() == [
+        (0, '{"city":"Oslo"}', None, "Snow"),
+        (0, '{"city":"Oslo"}', None, "See\n[image]"),
+        (1, '"{\\"city"', None, None),
+    ]
+    assert corpus.turns["stop_reason"].to_list() == ["max_output_tokens", None]
+    assert rk.price(corpus.turns)["dollars"][0] == pytest.approx((600 * 2 + 400 * 0.5 + 10 * 8) / 1e6)
+
+
+def test_hosted_and_mcp_tools():
+    def mcp(id, kind="mcp_call", **fields):
+        return {"type": kind, "id": id, "name": "find", "server_label": "wiki", "arguments": "{}", **fields}
+
+    refusal = {"type": "mcp_tool_execution_error", "content": [{"type": "text", "text": "No page"}]}
+    search = {"type": "web_search_call", "action": {"type": "search", "query": "snow"}}
+    ran = {"stdout": "", "stderr": "no file", "outcome": {"type": "exit", "exit_code": 2}}
+    patch = {"type": "delete_file", "path": "a"}
+    first = response(
+        {"type": "mcp_list_tools", "id": "l", "server_label": "wiki", "tools": []},
+        mcp("m1", output="A page"),
+        mcp("m2", error=refusal, status="failed"),
+        search | {"id": "w1", "status": "completed"},
+        search | {"id": "w2", "status": "searching"},
+        {
+            "type": "shell_call",
+            "id": "s",
+            "call_id": "s",
+            "status": "completed",
+            "action": {"commands": ["ls"]},
+        },
+        {"type": "shell_call_output", "id": "o", "call_id": "s", "status": "completed", "output": [ran]},
+        {"type": "apply_patch_call", "id": "p", "call_id": "p", "status": "completed", "operation": patch},
+        mcp("r1", "mcp_approval_request"),
+        mcp("r2", "mcp_approval_request"),
+    )
+    replies = [
+        {"type": "apply_patch_call_output", "call_id": "p", "status": "failed", "output": "No a"},
+        {"type": "mcp_approval_response", "approval_request_id": "r1", "approve": False},
+        {"type": "mcp_approval_response", "approval_request_id": "r2", "approve": True},
+    ]
+    calls = rk.from_messages(
+        [first, *replies, response(mcp("m3", approval_request_id="r2", output="Yes"))]
+    ).calls
+    assert calls.select("tool", "server", "is_error", "exit_code", "denial", "result_preview").rows() == [
+        ("find", "wiki", False, None, None, "A page"),
+        ("find", "wiki", True, None, None, "No page"),
+        ("web_search", None, False, None, None, None),
+        ("web_search", None, None, None, None, None),
+        ("shell", None, True, 2, None, "no file"),
+        ("apply_patch", None, True, None, None, "No a"),
+        ("find", "wiki", True, None, "user-rejected", "Not approved"),
+        ("find", "wiki", False, None, None, "Yes"),
+    ]
+    assert calls["turn"].unique().to_list() == [0]
+
+
+def test_runs_that_reuse_ids_are_separate():
+    runs = [[ASK, call("call_0"), output("call_0", text)] for text in ("Snow", "Snow", "Rain")]
+    assert rk.from_messages(runs).calls["session_id"].n_unique() == 3
+
+
+def test_a_bad_item_costs_only_itself():
+    items = [ASK, {"type": "function_call", "call_id": "x"}, call("a"), {"type": 3}, output("a")]
+    with pytest.warns(UserWarning, match="could not be read"):
+        corpus = rk.from_messages(items)
+    assert corpus.calls.select("call_id", "answered").rows() == [("a", True)]
+    assert corpus.problems["line"].to_list() == [2, 4]
+
+
+def test_real_rollouts_keep_their_reward(corpus_folder):
+    corpus = rk.load(corpus_folder.parent / "corpus-extra/openai-responses").label("reward")
+    assert (corpus.calls["answered"].sum(), corpus.sessions["reward"].count()) == (68, 15)
