@@ -38,7 +38,9 @@ def shares(ranked, earlier, later):
         "causes": ranked.select("cause"),
         "by_failures": commonest(earlier, ["cause"]),
         "by_sessions": commonest(earlier.unique(["cause", "session_id"]), ["cause"]),
-        "by_dollars": ranked.sort("detour_dollars", "cause", descending=True, nulls_last=True).select("cause"),
+        "by_dollars": ranked.sort("detour_dollars", "cause", descending=True, nulls_last=True).select(
+            "cause"
+        ),
         "signatures": commonest(earlier, ["tool", "error_signature"]),
         "programs": commonest(earlier, ["unit", "error_class"]),
         "hindsight": commonest(later, ["cause"]),

@@ -1,5 +1,7 @@
 """What to change first: a row per cause, with its reach, its cost, whether it goes on, and a remedy."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from retrykit.analysis.costs import group_costs, measured
@@ -100,7 +102,9 @@ def _typical(failures: pl.DataFrame) -> pl.DataFrame:
 def _dollars(corpus: Corpus, attempts: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
     """Faults cost what they do in `costs`. Refusals, which that leaves out, are priced in the same way."""
     attempts = attempts.join(failures.select(*_CALL, "group"), on=_CALL, how="left")
-    turns, placed = measured(corpus)
+    # Timing every call is slow, and dollars need only those that start or end a detour.
+    edges = attempts.select("thread_id", seq=pl.concat_list("seq", "retry_seq")).explode("seq")
+    turns, placed = measured(replace(corpus, calls=corpus.calls.join(edges, on=_CALL, how="semi")))
     refusals = attempts.with_columns(is_fault=HAS_CAUSE & ~pl.col("is_fault"))
     spent = pl.concat([group_costs(chosen, turns, placed) for chosen in (attempts, refusals)])
     dollars = pl.col("failed_dollars", "detour_dollars")

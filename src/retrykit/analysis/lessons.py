@@ -20,6 +20,8 @@ _FLAG = re.compile(r"--[a-z][a-z-]*(?==|$)|-[A-Za-z]{1,2}$")
 
 
 class _Call(NamedTuple):
+    turn: int
+    is_error: bool | None
     tool: str
     input: str | None
     error_class: str | None
@@ -31,7 +33,7 @@ def lessons(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
 
     A lesson must hold in two episodes, and in a third of those that ended well.
     """
-    ordered = calls.select("thread_id", "seq", "turn", "is_error", *_Call._fields).sort("thread_id", "seq")
+    ordered = calls.select("thread_id", "seq", *_Call._fields).sort("thread_id", "seq")
     places = ordered.with_row_index("place")
     ran = ~pl.col("is_error") | (pl.col("error_class") == "check_failed")
     retries = places.filter(ran).select("thread_id", retry_seq="seq", end="place")
@@ -42,31 +44,31 @@ def lessons(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
         .sort("start")
         .unique(["group", "thread_id", "episode"], keep="last", maintain_order=True)
     )
-    rows = []
+    rows, found = ordered.select(_Call._fields), []
     for (group,), pairs in ended.group_by("group"):
         if pairs.height < 2:
             continue
         held_in = defaultdict(list)
         for start, end in pairs.select("start", "end").iter_rows():
-            for lesson in dict.fromkeys(_episode_lessons(ordered[start : end + 1])):
+            stretch = map(_Call._make, rows.slice(start, end + 1 - start).iter_rows())
+            for lesson in dict.fromkeys(_episode_lessons(*stretch)):
                 held_in[lesson].append(start)
         most: list[int] = max(held_in.values(), key=len, default=[])
         if len(most) >= max(2, pairs.height / 3):
             together = [lesson for lesson, episodes in held_in.items() if episodes == most]
             telling = [lesson for lesson in together if not lesson.endswith(" changed")]
-            rows.append((group, ", ".join((telling or together)[:3]), len(most)))
+            found.append((group, ", ".join((telling or together)[:3]), len(most)))
     schema = {"group": pl.Int64, "worked": pl.String, "worked_in": pl.Int64}
-    return mask(pl.DataFrame(rows, schema, orient="row"))
+    return mask(pl.DataFrame(found, schema, orient="row"))
 
 
-def _episode_lessons(stretch: pl.DataFrame) -> list[str]:
-    """What differs between a failure, the first of these calls, and its retry, the last."""
-    rows = stretch.select("turn", "is_error", *_Call._fields).rows()
-    failed, retry = _Call(*rows[0][2:]), _Call(*rows[-1][2:])
-    between = [_Call(*row[2:]) for row in rows[1:-1][-_REACH:] if row[0] > rows[0][0] and not row[1]]
-    before, after = _arguments(failed, failed), _arguments(retry, failed)
+def _episode_lessons(failed: _Call, *later: _Call) -> list[str]:
+    """What differs between a failure and its retry, which is the last of the later calls."""
+    *between, retry = later[-_REACH:]
+    between = [call for call in between if call.turn > failed.turn and not call.is_error]
     if failed.error_class in ("stale_read", "edit_mismatch") and (reader := _reader(failed, between)):
         return ["a Read of the file first" if reader.tool == "Read" else "a look at the file first"]
+    before, after = _arguments(failed, failed), _arguments(retry, failed)
     old, new = steps_of(failed.input), steps_of(retry.input)
     changes = list(_field_changes(before, after, is_shell=bool(old and new)))
     if old and new:

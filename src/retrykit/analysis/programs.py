@@ -1,6 +1,7 @@
 """What a shell call is for: `pytest`, `git push`, `ssh`."""
 
 import re
+from functools import lru_cache
 
 import polars as pl
 
@@ -23,6 +24,7 @@ def programs(calls: pl.DataFrame) -> pl.Series:
     return calls["input"].replace_strict(inputs, names, default=None, return_dtype=pl.String).alias("program")
 
 
+@lru_cache(1024)
 def steps_of(input_json: str | None) -> list[Step]:
     """The steps that run a program by its name: not a variable, or a piece of a PowerShell expression."""
     return [step for step in shell_steps(shell_command(input_json) or "") if _NAME.fullmatch(step.program)]

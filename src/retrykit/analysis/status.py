@@ -62,8 +62,10 @@ def _chances(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
     of_programs = kinds.drop_nulls("program").select(*_HAD, "program").unique()
     if "program" not in calls:
         # Parsing is slow, so leave out the commands that cannot be of these programs.
-        words = of_programs["program"].str.extract(r"(\S+)$").drop_nulls().unique().to_list()
-        suspects = pl.when(pl.col("input").str.contains_any(words)).then("input")
+        names = of_programs["program"].unique().str.escape_regex().str.replace_all(" ", ".*")
+        suspects = pl.when(pl.col("input").str.contains(rf"(?:{'|'.join(names) or '$^'})[^a-z]")).then(
+            "input"
+        )
         calls = calls.with_columns(programs(calls.select(suspects)))
     calls = calls.select("who", "tool", "called_at", "ran", program=_FAMILY)
     parts = [calls.join(of_tools, on=["who", "tool"]), calls.join(of_programs, on=["who", "program"])]
