@@ -67,6 +67,7 @@ def test_waiting_for_approval_between_the_blocks_of_a_turn_is_not_the_models():
     session = Session().prompt().use("a", "Read", id="msg_1").wait(299).answer("a", MISSING, is_error=True)
     session.use("b", "Glob", id="msg_1").answer("b")
     assert costs(session, "detour_model_seconds", "detour_tool_seconds") == [(2, 301)]
+    assert rk.turn_log(session.load()).select("model_seconds", "tool_seconds").rows() == [(2, 301)]
 
 
 def test_the_articles_edit_episode():
@@ -119,3 +120,37 @@ def test_detours_add_up_to_the_turns_that_they_touch():
     found = rk.costs(corpus, ["tool", "error_class"], calls)
     assert found["detour_dollars"].sum() == pytest.approx(turns["dollars"].sum())
     assert found["faults"].sum() == calls["is_error"].sum()
+
+
+def usage(read, written, unwritten=0):
+    tokens = {"cache_read_input_tokens": read, "cache_creation_input_tokens": written}
+    return {"input_tokens": unwritten, "output_tokens": 0, **tokens}
+
+
+@pytest.mark.parametrize(
+    ("before", "failing", "warm", "cold"),
+    [
+        (usage(90_000, 10_000), usage(100_000, 2_000), 0.0375, 0),
+        (usage(90_000, 10_000), usage(0, 102_000), 0.0375, 0.345),
+        (usage(90_000, 0, 10_000), usage(0, 0, 102_000), 0.036, 0.27),
+        (usage(0, 0, 100_000), usage(0, 0, 102_000), 0.306, 0),
+    ],
+    ids=["warm", "written again", "cached unasked", "never cached"],
+)
+def test_a_failure_is_charged_what_its_turn_would_have_cost_warm(before, failing, warm, cold):
+    corpus = Session().prompt().say(usage=before).prompt().call("Read", error=MISSING, usage=failing).load()
+    found = rk.costs(corpus).select("failed_dollars", "detour_dollars", "cold_dollars").row(0)
+    assert found == pytest.approx((warm, warm, cold))
+    assert rk.turn_log(corpus).select("dollars", "cold_dollars").row(1) == pytest.approx((warm + cold, cold))
+
+
+def test_a_failure_never_exceeds_its_detour():
+    session = Session().prompt().call("Read", error=MISSING).call("Edit", error=MISSING).call("Read")
+    assert costs(session, "tool", "failed_dollars", "detour_dollars") == [("Read", 1, 2), ("Edit", 1, 1)]
+
+
+@pytest.mark.parametrize("jump", [5 * 3600, -60])
+def test_seconds_that_cannot_be_the_models_are_null(jump):
+    session = Session().prompt().wait(jump).call("Read", error=MISSING).call("Read")
+    assert costs(session, "failed_model_seconds", "detour_model_seconds") == [(None, 1)]
+    assert rk.turn_log(session.load())["model_seconds"].to_list() == [None, 1]

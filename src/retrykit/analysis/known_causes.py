@@ -201,6 +201,6 @@ UNAPPROVED = Known(
     r"\A(?:this (?:\w+ )?command (?:requires approval|contains multiple operations)"
     r"|claude requested permissions? to)",
     "{program} needs an approval",
-    "Approve `{program}` yourself when it is asked for: no rule for it is safe to suggest. "
-    "If it is not wanted, add to {notes}:\nDo not use `{program}`; it needs an approval.",
+    "No rule that allows `{program}` is safe to suggest. Approve it when asked, or add to {notes}:\n"
+    "`{program}` needs an approval here. Do without it, or ask me to run it.",
 )

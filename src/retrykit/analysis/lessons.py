@@ -66,32 +66,40 @@ def _episode_lessons(failed: _Call, *later: _Call) -> list[str]:
     """What differs between a failure and its retry, which is the last of the later calls."""
     *between, retry = later[-_REACH:]
     between = [call for call in between if call.turn > failed.turn and not call.is_error]
-    if failed.error_class in ("stale_read", "edit_mismatch") and (reader := _reader(failed, between)):
-        return ["a Read of the file first" if reader.tool == "Read" else "a look at the file first"]
     before, after = _arguments(failed, failed), _arguments(retry, failed)
+    if failed.error_class in ("stale_read", "edit_mismatch") and (reading := _reading(before, between)):
+        return [reading]
     old, new = steps_of(failed.input), steps_of(retry.input)
     changes = list(_field_changes(before, after, is_shell=bool(old and new)))
-    if old and new:
-        changes += _command_changes(old, new)
-    if changes or (old != new if old else before != after):
+    if old and new and _essence(old) != _essence(new):
+        return [*changes, *_command_changes(old, new)]
+    # A file that was not read refuses any edit, so how the edit was reworded is no lesson.
+    if not old and before != after and failed.error_class == "stale_read":
+        return []
+    if changes or (not old and before != after):
         return changes
-    return [f"{name} first" for call in between for name in _doings(call, failed)] or [
-        "trying again unchanged"
-    ]
+    doings = [f"{name} first" for call in between for name in _doings(call, failed)]
+    return doings or ["trying again unchanged"]
 
 
-def _reader(failed: _Call, between: list[_Call]) -> _Call | None:
-    """The call in between that showed the file which an edit or a patch failed on, a Read by preference."""
-    found = re.search(
-        r'(?:path": ?"|Update File: )(?:[^"\n]*?[/\\])??([\w.@+-]+)(?:"|\\n)', failed.input or ""
+def _reading(edit: dict[str, Any], between: list[_Call]) -> str | None:
+    """Whether the file that an edit or a patch failed on was shown in between, and how."""
+    patched = re.search(r"\*\*\* Update File: (.+)", str(edit.get("input")))
+    path = patched[1] if patched else str(edit.get("file_path") or edit.get("path"))
+    name = re.split(r"[/\\]", path)[-1]
+    mentions = [call for call in between if name in (call.input or "")]
+    if any(call.tool == "Read" and path in _arguments(call, call).values() for call in mentions):
+        return "a Read of the file first"
+    looks = any(step.rank == LOOK for call in mentions for step in steps_of(call.input))
+    return "a look at the file first" if looks else None
+
+
+def _essence(steps: list[Step]) -> list[str]:
+    """A command without its time limits, pauses and filters on the output."""
+    lines = (
+        " ".join([*s.wrappers, s.program, *s.words]) for s in steps if s.rank > SCAFFOLD or s.program == "cd"
     )
-    readers = [
-        call
-        for call in between
-        if found and found[1] in (call.input or "")
-        if call.tool == "Read" or (failed.error_class == "edit_mismatch" and steps_of(call.input))
-    ]
-    return max(readers, key=lambda call: call.tool == "Read", default=None)
+    return [re.sub(r"(?i)(?:-o ?)?\S*time_?out\S*(?: \d+\w?)? ?", "", line).strip() for line in lines]
 
 
 def _arguments(call: _Call, failed: _Call) -> dict[str, Any]:

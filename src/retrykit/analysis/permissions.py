@@ -4,65 +4,86 @@ Only what is listed here gets a rule, so an unknown program or an unknown action
 """
 
 import re
+from collections import defaultdict
 
 from retrykit.analysis.masking import mask_text
 from retrykit.analysis.naming import host_of, refused_steps
-from retrykit.analysis.programs import step_name, steps_of
-from retrykit.retries import LOOK, Step, shell_steps
+from retrykit.analysis.programs import step_name
+from retrykit.retries import LOOK, Step, shell_command, shell_steps
 
-_TASK = r"(?:build|test|lint|check|typecheck|type-check|fmt|format|vet|clippy|compile|analyze)"
-_LOOK = r"(?:status|diff|log|logs|show|list|view|checks|ps|plan|validate|version)"
-# These take further tasks or code as arguments, so a wildcard would allow anything.
-_RUNNERS = r"(?:make|just|task|rake|mvnw?|gradlew?|mise[ ]run|xcodebuild)"
+MOST_EXACT = 3  # with more forms of a command than this, the next would differ too
+
+_TASK = "(?:build|test|lint|check|typecheck|type-check|fmt|format|vet|clippy|compile|analyze)"
+# These take further tasks as arguments, so a wildcard would allow every task.
+_TASK_RUNNER = "(?:make|just|task|rake|mvnw?|gradlew?|mise[ ]run)"
 _SAFE = re.compile(
-    rf"""(?: swift|cargo|go|dotnet|mix|flutter|ruff|{_RUNNERS}|(?:npm|pnpm|yarn)(?:[ ]run)? )
-            [ ]{_TASK}(?::(?:unit|e2e|ci|all|integration|{_TASK}))?
-        | (?: git|gh[ ](?:pr|issue|run|repo|release)|docker(?:[ ]compose)?|terraform ) [ ]{_LOOK}
-        | git[ ](?:add|commit|fetch|blame|rev-parse|ls-files) | playwright[ ]test
+    rf"""(?: swift|cargo|go|dotnet|mix|flutter|ruff|playwright|{_TASK_RUNNER}|(?:npm|pnpm|yarn)(?:[ ]run)? )
+            [ ]{_TASK} (?::(?:unit|e2e|ci|all|integration|{_TASK}))?
+        | (?: git|gh[ ](?:pr|issue|run|repo|release)|docker(?:[ ]compose)?|terraform )
+            [ ](?:status|diff|log|logs|show|list|view|checks|ps|plan|validate|version)
+        | git[ ](?:add|commit|blame|rev-parse|ls-files)
         | pytest|mypy|pyright|tsc|eslint|vitest|jest|rspec|shellcheck|swiftlint|golangci-lint|xcodebuild
         | ls|tree|wc""",
     re.VERBOSE,
 )
-_PLAIN = re.compile(r"[\w@%+=:,./-]+", re.ASCII)  # nothing that a shell or a rule would interpret
+_SAFE_WRAPPERS = ("", "uv run", "poetry run", "bundle exec")  # the rule names the program after them
 _RISKY = re.compile(
-    r"(?i)force|delete|destroy|clean|prune|purge|reset|deploy|publish|release$|install|exec|amend|no-verify"
-    r"|output|upload-pack|basetemp|^-f$|^[A-Z_]+="
+    r"force|delete|destroy|clean|prune|purge|reset|deploy|publish|install|exec|amend|no-verify|basetemp"
+    r"|^--output|^-f$|^[A-Z_]+="
 )
+_PLAIN = re.compile(r"[\w@%+=:,./ -]{1,120}", re.ASCII)  # nothing that a shell or a rule would interpret
 _READING_TOOL = re.compile(r"WebSearch|mcp__[\w-]+__(?:[a-z]+_)?(?:get|list|search|read|find|resolve)[\w-]*")
-_CHANGING_TOOL = re.compile(r"(?i)delete|remove|drop|exec|eval|run|write|create|update|replace|secret|_and_")
-MOST_RULES = 3
+_CHANGING_TOOL = re.compile(r"(?i)delete|remove|drop|exec|eval|run|write|create|update|replace|secret|.and_")
 
 
-def allow_rules(refusals: list[tuple[str, str | None, str | None]]) -> list[str]:
-    """Rules for calls of one program or tool that awaited approval, given as tool, input and error."""
-    tool, input, _ = refusals[0]
+def allow_rules(refusals: list[dict[str, str]], unwanted: set[str]) -> list[str]:
+    """Rules for calls that awaited approval. Nothing gets one that is `unwanted`: refused at other times."""
+    tool = refusals[0]["tool"]
+    if tool == "Bash":
+        return _command_rules(refusals, unwanted)
+    if tool in unwanted:
+        return []
     if tool == "WebFetch":
-        host = host_of(input or "")
+        host = host_of(refusals[0]["input"])
         return [f"WebFetch(domain:{host})"] if re.fullmatch(r"[a-z0-9.-]+\.[a-z]{2,}", host) else []
-    if tool != "Bash":
-        return [tool] if _READING_TOOL.fullmatch(tool) and not _CHANGING_TOOL.search(tool) else []
-    commands = set()
-    for _, input, text in refusals:
-        steps = refused_steps(text or "") or steps_of(input)
-        doing = [step for step in steps if step.rank > LOOK] or [step for step in steps if step.rank == LOOK]
-        if not doing or not all(map(_is_safe, doing)):
+    only_reads = _READING_TOOL.fullmatch(tool) and not _CHANGING_TOOL.search(tool.rpartition("__")[2])
+    return [tool] if only_reads else []
+
+
+def _command_rules(refusals: list[dict[str, str]], unwanted: set[str]) -> list[str]:
+    """Each step of a command needs a rule of its own, so one unsafe step leaves the rest without use."""
+    forms: dict[str, set[str | None]] = defaultdict(set)
+    for call in refusals:
+        command = shell_command(call["input"]) or ""
+        steps = refused_steps(call["error_text"]) or shell_steps(command)
+        for step in [s for s in steps if s.rank > LOOK] or [s for s in steps if s.rank == LOOK]:
+            start = _as_written(command, [*step.wrappers, step_name(step)])
+            if not start or step_name(step) in unwanted or not _is_safe(step):
+                return []
+            forms[start].add(_as_written(command, [*step.wrappers, step.program, *step.words]))
+    rules = []
+    for start, lines in sorted(forms.items()):
+        if None not in lines and len(lines) <= MOST_EXACT:
+            rules += sorted(f"Bash({line})" for line in lines)
+        elif re.match(rf"(?:\./)?{_TASK_RUNNER} ", start):
             return []
-        commands |= {(step.program, *step.words) for step in doing}
-    return _narrowest(sorted(commands))
+        else:
+            rules.append(f"Bash({start} *)")
+    return rules
 
 
 def _is_safe(step: Step) -> bool:
     name = step_name(step)
-    starts_plainly = (step.program, *step.words)[: name.count(" ") + 1] == tuple(name.split(" "))
-    risky = any(_RISKY.search(word) for word in step.words if " " not in word)
-    return bool(_SAFE.fullmatch(name)) and starts_plainly and not (step.wrappers or step.writes or risky)
+    arguments = step.words[name.count(" ") :]
+    if re.fullmatch(rf"{_TASK_RUNNER} .*", name) and not all(word.startswith("-") for word in arguments):
+        return False
+    risky = step.writes or any(_RISKY.search(word) for word in arguments if " " not in word)
+    return bool(_SAFE.fullmatch(name)) and " ".join(step.wrappers) in _SAFE_WRAPPERS and not risky
 
 
-def _narrowest(commands: list[tuple[str, ...]]) -> list[str]:
-    """The commands themselves if they are few and plain; else their program, and a wildcard."""
-    lines = [" ".join(words) for words in commands]
-    plain = all(_PLAIN.fullmatch(word) for words in commands for word in words)
-    if plain and len(lines) <= MOST_RULES and all(mask_text(line) == line for line in lines):
-        return [f"Bash({line})" for line in lines]
-    name, *others = {step_name(shell_steps(line)[0]) for line in lines}
-    return [] if others or re.match(_RUNNERS, name) else [f"Bash({name} *)"]
+def _as_written(command: str, words: list[str]) -> str | None:
+    """These words, if a step starts with them just so and they can stand in a rule: a rule matches text."""
+    line = " ".join(words)
+    wrapper = r"(?:\./(?=gradlew|mvnw))?"
+    found = re.search(rf"(?:^|[;&|\n])\s*({wrapper}{re.escape(line)})(?![^\s;&|])", command)
+    return found[1] if found and _PLAIN.fullmatch(line) and mask_text(line) == line else None

@@ -9,7 +9,7 @@ import polars as pl
 from retrykit.analysis.frames import WAS_STOPPED
 from retrykit.analysis.known_causes import UNAPPROVED
 from retrykit.analysis.permissions import allow_rules
-from retrykit.analysis.programs import programs
+from retrykit.analysis.programs import step_name, steps_of
 
 _NOTES = {"claude-code": "CLAUDE.md", "stream-json": "CLAUDE.md", "codex": "AGENTS.md"}
 
@@ -46,12 +46,12 @@ def remedies(table: pl.DataFrame, failures: pl.DataFrame, calls: pl.DataFrame) -
     refused = calls.filter(WAS_STOPPED, pl.col("error_class") != "cancelled").join(
         failures.filter(awaited), on=["thread_id", "seq"], how="anti"
     )
-    unwanted = {*programs(refused).fill_null(refused["tool"])}
+    unwanted = {*refused["tool"], *(step_name(step) for text in refused["input"] for step in steps_of(text))}
     built_in = pl.col("format").is_in(list(_NOTES)) & pl.col("server").is_null()
     details = failures.group_by("group").agg(
         formats=pl.col("format").unique(),
         is_own_tool=(pl.col("program").is_null() & ~built_in.fill_null(False)).all(),
-        awaited=pl.struct("tool", "input", "error_text").filter(awaited),
+        awaited=pl.struct(pl.col("tool", "input", "error_text").fill_null("")).filter(awaited),
     )
     rows = table.join(details, on="group", maintain_order="left").iter_rows(named=True)
     return pl.Series("remedy", [_remedy(cause, unwanted) for cause in rows], pl.String)
@@ -60,10 +60,7 @@ def remedies(table: pl.DataFrame, failures: pl.DataFrame, calls: pl.DataFrame) -
 def _remedy(cause: dict[str, Any], unwanted: set[str]) -> str:
     notes = " and ".join(sorted({_NOTES.get(name, "the system prompt") for name in cause["formats"]}))
     subject, what, worked = _inert(cause["subject"]), _inert(cause["what"]), cause["worked"]
-    allowable = (
-        cause["awaited"] and notes == "CLAUDE.md" and cause["subject"].split(" of ")[0] not in unwanted
-    )
-    if allowable and (rules := allow_rules([tuple(call.values()) for call in cause["awaited"]])):
+    if cause["awaited"] and notes == "CLAUDE.md" and (rules := allow_rules(cause["awaited"], unwanted)):
         return f"Add to `permissions.allow` in .claude/settings.json:\n{', '.join(map(json.dumps, rules))}"
     if cause["template"]:
         text: str = cause["template"].format(notes=notes, program=subject, what=what)
@@ -75,6 +72,8 @@ def _remedy(cause: dict[str, Any], unwanted: set[str]) -> str:
     kind = cause["error_class"]
     mends = _MENDS | _MENDS_OF_A_TOOL if cause["is_own_tool"] else _MENDS
     mend = mends.get(kind, "Add to {notes}:").format(subject=subject, notes=notes)
+    if kind == "command_failed" and re.search("no (?:error )?message", what):
+        mend = f"Make {subject} say why it fails, and do not hide what it prints. Until then, add to {notes}:"
     advice = (
         f"What has worked: {worked}." if worked else _ADVICE.get(kind, "Rule that out before you use it.")
     )

@@ -10,6 +10,7 @@ from retrykit.analysis.programs import programs
 # Failures in one session are far from independent, so n of them weigh only √n.
 WEIGHT = pl.col("session_id").unique_counts().sqrt().sum()
 SILENCE = (timedelta(days=1), timedelta(days=14))  # a quarter of the period, within these limits
+SURE = 3  # as a surprise: one chance in 20
 _HAD = ["group", "who"]
 _FAMILY = pl.col("program").str.replace(r"^(\D+)[\d.]+( |$)", "$1$2")  # `python3` does the work of `python`
 
@@ -38,10 +39,12 @@ def statuses(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
         surprise=pl.when("dated").then(_surprise()).fill_null(0),
         present=pl.max_horizontal("heard", "last") >= (end - silence if end else None),
     )
-    surprise, clean = pl.col("surprise"), pl.col("surprise") >= 0.7  # even odds
+    surprise, present = pl.col("surprise"), pl.col("present")
+    # Some may have too few calls to tell alone, but none of them may have left while still failing.
+    clean = (surprise >= SURE) | (present & (surprise >= 1))
     # Fisher's way to combine tests: by chance, each surprise has a mean and a variance of 1.
-    stopped = clean.all() & (surprise.sum() >= pl.len() + 2 * pl.len().sqrt())
-    ongoing = (pl.col("present") & (surprise < 3)).any()
+    stopped = clean.all() & (surprise.sum() >= pl.len() + (SURE - 1) * pl.len().sqrt())
+    ongoing = (present & (surprise < SURE)).any()
     status = pl.when(stopped).then(pl.lit("stopped")).when(ongoing).then(pl.lit("ongoing"))
     return people.group_by("group").agg(status=status.otherwise(pl.lit("unknown")))
 

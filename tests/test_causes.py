@@ -1,0 +1,343 @@
+"""Planted causes come back whole, with the right status, lesson and cost."""
+
+from datetime import timedelta
+
+import polars as pl
+import pytest
+from builder import START, Session, load
+from polars.testing import assert_frame_equal
+
+import retrykit as rk
+
+UNREAD = "<tool_use_error>File has not been read yet. Read it first before writing to it.</tool_use_error>"
+NO_PYTHON = "Exit code 127\nbash: line 1: python: command not found"
+TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0"
+
+
+def table(*calls, **columns):
+    """A corpus of one session from (tool, input, error) rows; a text as input is a command."""
+    rows = [
+        {
+            "session_id": "s",
+            "tool": tool,
+            "input": {"command": input} if isinstance(input, str) else input,
+            "result": error or "ok",
+            "is_error": error is not None,
+            **columns,
+        }
+        for tool, input, error in calls
+    ]
+    return rk.from_calls(pl.DataFrame(rows, schema_overrides={"input": pl.Object}))
+
+
+def names(*calls):
+    return rk.mark_causes(table(*calls).calls)["cause"].to_list()
+
+
+def test_program_is_what_a_command_is_for():
+    wanted = {
+        "cd app && uv run pytest -x 2>&1 | tail -5": "pytest",
+        "CI=1 python -m pytest": "pytest",
+        "python3 scripts/seed.py": "python3",
+        "git add . && git commit -m 'push it'": "git commit",
+        "git -C repo push origin main": "git push",
+        "npm run build": "npm run build",
+        "gh pr view 7 --json title | jq .title": "gh pr view",
+        "ssh db-1 'make test'": "ssh",
+        "sudo apt-get install jq": "sudo",
+        "grep -rn todo src | head; ls": "grep",
+        "": None,
+    }
+    calls = table(*(("Bash", command, None) for command in wanted), ("Read", {"file_path": "a"}, None)).calls
+    assert rk.mark_causes(calls)["program"].to_list() == [*wanted.values(), None]
+    assert rk.retry_rates(calls, by="program").filter(program="pytest")["calls"].item() == 2
+
+
+ONE_CAUSE_EACH = [
+    [("Edit", {"file_path": "/a.py"}, UNREAD), ("Write", {"file_path": "/b.md"}, UNREAD)],
+    [
+        ("Bash", "python a.py", NO_PYTHON),
+        ("Bash", "cd x && python -m pytest", "Exit code 127\n(eval):1: command not found: python"),
+        ("exec_command", {"cmd": "make test"}, "Exit code 127\n/bin/sh: 1: python: not found"),
+    ],
+    [("Bash", "tree src", "Exit code 127\nzsh:1: command not found: tree")],
+    [
+        ("Bash", "swift build", "This command requires approval"),
+        (
+            "Bash",
+            "swift build -c debug | tail; make",
+            "This Bash command contains multiple operations. "
+            "The following part requires approval: swift build",
+        ),
+    ],
+    [("Bash", "swift test", "This command requires approval")],
+    [("Bash", "swift build", "Permission to use Bash with command swift build has been denied.")],
+    [
+        ("Edit", {"file_path": "/a"}, "String to replace not found in file.\nString: found 2 matches"),
+        (
+            "apply_patch",
+            {"input": "…"},
+            "apply_patch verification failed: Failed to find expected lines in a:",
+        ),
+    ],
+    [
+        ("Read", {"file_path": "/a/b.py"}, "File does not exist."),
+        ("Bash", "cat /a/c.py", "Exit code 1\ncat: /a/c.py: No such file or directory"),
+        ("Bash", "cd /a && ls lib", "Exit code 2\nls: cannot access 'lib': No such file or directory"),
+    ],
+    [
+        ("Bash", "cd web && ls", "Exit code 1\n/usr/bin/bash: line 1: cd: web: No such file or directory"),
+        ("Bash", "go run .", "Exit code 1\ngo: cannot find main module, but found .git/config in /a"),
+    ],
+    [
+        ("Bash", "desk open red-one", "Exit code 1\nError: Nobody sits at desk 'red-one'"),
+        ("Bash", "desk close blue", "Exit code 1\nError: Nobody sits at desk 'blue'"),
+    ],
+    [
+        ("mcp__web__click", {}, "A dialog is open and covers the page"),
+        ("mcp__web__type", {}, "A dialog is open and covers the page"),
+    ],
+    [("mcp__shop__click", {}, "A dialog is open and covers the page")],
+    [("weather", {}, "HTTP 500 Internal Server Error")],
+    [("stocks", {}, "HTTP 500 Internal Server Error")],
+    [("Bash", "python -c 'a()'", "Exit code 1\nKeyError: 'price'")],
+    [("Bash", "python -c 'b()'", "Exit code 1\nZeroDivisionError: division by zero")],
+]
+
+
+def test_like_failures_share_a_cause_and_unlike_ones_do_not():
+    found = iter(names(*(call for group in ONE_CAUSE_EACH for call in group)))
+    groups = [{next(found) for _ in group} for group in ONE_CAUSE_EACH]
+    assert [group for group in groups if len(group) != 1] == []
+    assert len(set.union(*groups) - {None}) == len(groups)
+    assert groups[1] == {"Program not installed: python"} == {*names(ONE_CAUSE_EACH[1][1])}
+
+
+def test_only_faults_and_blocked_calls_have_a_cause_and_none_spans_classes():
+    rejected = ("Bash", "ls", "The user doesn't want to proceed with this tool use.")
+    assert (
+        names(rejected, ("Bash", "pytest", "Exit code 1\n1 failed in 0.1s"), ("Bash", "ls", None))
+        == [None] * 3
+    )
+    calls = rk.classify_errors(table(*[("Edit", {}, UNREAD)] * 3).calls)
+    relabelled = calls.with_columns(error_class=pl.Series(["stale_read", "other", "mine"]))
+    assert rk.mark_causes(relabelled)["cause"].n_unique() == 3
+
+
+@pytest.mark.parametrize(
+    ("worked", "episode"),
+    [
+        ("`python` → `python3`", [("Bash", "python {}.py", NO_PYTHON), ("Bash", "python3 {}.py", None)]),
+        (
+            "`limit` added",
+            [
+                (
+                    "Read",
+                    {"file_path": "/{}"},
+                    "File content (30000 tokens) exceeds maximum allowed tokens (25000)",
+                ),
+                ("Read", {"file_path": "/{}", "limit": 80}, None),
+            ],
+        ),
+        (
+            "a Read of the file first",
+            [
+                ("Edit", {"file_path": "/{}", "old_string": "a b", "new_string": "c"}, UNREAD),
+                ("Read", {"file_path": "/{}"}, None),
+                ("Edit", {"file_path": "/{}", "old_string": "a b", "new_string": "c 🎉"}, None),
+            ],
+        ),
+        (
+            "trying again unchanged",
+            [
+                ("Bash", "ssh {} uptime", "Exit code 255\nssh: connect to host: Connection refused"),
+                ("Bash", {"command": "ssh -o ConnectTimeout=9 {} uptime | tail", "timeout": 9000}, None),
+            ],
+        ),
+        (
+            "`npm install` first",
+            [
+                ("Bash", "npm run {}", "Exit code 127\nsh: 1: vite: not found"),
+                ("Bash", "npm install", None),
+                ("Bash", "npm run {}", None),
+            ],
+        ),
+    ],
+)
+def test_worked_is_a_lesson_that_recurs(worked, episode):
+    def about(name):
+        for tool, input, error in episode:
+            input = {"command": input} if isinstance(input, str) else input
+            yield tool, {k: v.format(name) if isinstance(v, str) else v for k, v in input.items()}, error
+
+    assert rk.causes(table(*about("alpha"), *about("omega"))).select("worked", "worked_in").rows() == [
+        (worked, 2)
+    ]
+    assert rk.causes(table(*about("alpha"))).select("worked", "worked_in").rows() == [(None, None)]
+
+
+def history(person, days, failing, command="python run.py"):
+    """A session a day of five commands, of which the first fails on the `failing` days."""
+    return [
+        {
+            "session_id": f"{person}-{day}",
+            "person": person,
+            "tool": "Bash",
+            "input": f'{{"command": "{command}"}}',
+            "is_error": day in failing and not n,
+            "result": NO_PYTHON,
+            "called_at": START + timedelta(days=day, minutes=n),
+        }
+        for day in days
+        for n in range(5)
+    ]
+
+
+EARLY, LATE, ALL = range(10), range(10, 60), range(60)
+
+
+@pytest.mark.parametrize(
+    ("status", "rows"),
+    [
+        ("stopped", history("a", ALL, EARLY)),
+        ("stopped", history("a", EARLY, EARLY) + history("a", LATE, [], "python3 run.py")),
+        ("stopped", history("a", ALL, range(40, 50))),
+        ("ongoing", history("a", ALL, range(0, 60, 6))),
+        ("ongoing", history("a", [*EARLY, 59], EARLY)),
+        ("ongoing", history("a", ALL, EARLY) + history("b", ALL, [50, 58])),
+        ("unknown", history("a", EARLY, EARLY) + history("b", ALL, [])),
+        ("unknown", history("a", ALL, EARLY) + history("b", EARLY, EARLY)),
+        ("unknown", history("a", EARLY, EARLY) + history("a", LATE, [], "git status")),
+        ("unknown", [row | {"called_at": None} for row in history("a", ALL, EARLY)]),
+    ],
+)
+def test_status_is_judged_by_those_who_had_it(status, rows):
+    assert rk.causes(rk.from_calls(pl.DataFrame(rows)), across="person")["status"].to_list() == [status]
+
+
+def test_what_is_widespread_and_goes_on_comes_first():
+    def failing(rows, program):
+        return [row | {"result": NO_PYTHON.replace("python", program)} for row in rows]
+
+    burst = [row | {"is_error": True} for row in history("c", [59], [])] * 3
+    rows = [
+        *failing(history("a", ALL, range(20)), "gone"),
+        *failing(history("b", ALL, range(9, 60, 10)), "wide"),
+        *failing(burst, "burst"),
+    ]
+    found = rk.causes(rk.from_calls(pl.DataFrame(rows)), across="person")
+    assert found.select(pl.col("cause").str.extract(r"\w+$", 0), "failures", "sessions").rows() == [
+        ("wide", 6, 6),
+        ("burst", 15, 1),
+        ("gone", 20, 20),
+    ]
+
+
+def test_counts_costs_and_labels():
+    one = Session("a").prompt().call("Edit", {"file_path": "/a"}, error=UNREAD)
+    other = Session("b", cwd="/work/blog").prompt().call("Write", {"file_path": "/b"}, error=UNREAD)
+    other.call("Bash", {"command": "swift build"}, error="This command requires approval")
+    corpus = load(one, other).label(team=pl.lit("red"))
+    found = rk.causes(corpus)
+    assert found.select("tools", "failures", "sessions", "spread", "line").rows() == [
+        ("Edit, Write", 2, 2, 2, 2),
+        ("Bash", 1, 1, 1, 4),
+    ]
+    dollars = ["cause", "failed_dollars", "detour_dollars"]
+    assert_frame_equal(found.head(1).select(dollars), rk.costs(corpus, by="cause").select(dollars))
+    assert found["failed_dollars"][1] == pytest.approx(found["failed_dollars"][0] / 2)
+    assert rk.causes(corpus, across="team")["spread"].to_list() == [1, 1]
+    assert rk.episodes(corpus.calls).columns[-2:] == ["changes", "team"]
+    assert_frame_equal(rk.causes(corpus, rk.mark_causes(rk.mark_retries(corpus.calls)).to_pandas()), found)
+    assert_frame_equal(rk.causes(corpus.filter(pl.lit(False))), found.clear())
+    with pytest.raises(ValueError, match="No column person"):
+        rk.causes(corpus, across="person")
+
+
+def test_a_cause_of_the_users_own_is_kept():
+    corpus = table(("Edit", {}, UNREAD), ("Edit", {}, "File has been modified since read."))
+    found = rk.causes(corpus, corpus.calls.with_columns(cause=pl.lit("Stale")))
+    assert found.select("cause", "failures").rows() == [("Stale", 2)]
+
+
+def remedy(*commands, error="This command requires approval", tool="Bash", also=(), **columns):
+    calls = [*((tool, command, error) for command in commands), *also]
+    return "\n".join(rk.causes(table(*calls, **{"format": "claude-code"} | columns))["remedy"])
+
+
+def test_the_narrowest_rule_for_what_awaited_approval():
+    wanted = {
+        ("swift build", "cd app && swift build 2>&1 | tail -5"): '"Bash(swift build)"',
+        tuple(f"cargo test case_{n}" for n in "abcd"): '"Bash(cargo test *)"',
+        ("go test -run 'A|B'",): '"Bash(go test *)"',
+        ("./gradlew test",): '"Bash(./gradlew test)"',
+        ("uv run pytest -q",): '"Bash(uv run pytest -q)"',
+        (f"mix test --only {TOKEN}",): '"Bash(mix test *)"',
+    }
+    found = remedy(*(command for commands in wanted for command in commands)).splitlines()
+    assert set(found) == {*wanted.values(), "Add to `permissions.allow` in .claude/settings.json:"}
+    asked = "Claude requested permissions to use {}, but you haven't granted it yet."
+    page = {"url": "https://docs.example.com/a"}
+    assert remedy(page, tool="WebFetch", error=asked).endswith('"WebFetch(domain:docs.example.com)"')
+    assert remedy({}, tool="mcp__docs__search", error=asked).endswith('"mcp__docs__search"')
+    assert "permissions.allow" not in remedy({}, tool="mcp__db__delete_rows", error=asked)
+
+
+UNSAFE = r"""python x.py · node -e 1 · bash run.sh · bash -c 'swift build' · python -m mypy · sudo make test
+rm -rf build · git push · git reset --hard · git clean -fd · git commit --amend · dropdb shop · ./test.sh
+npx jest · uv run python x.py · xargs eslint · find . -exec wc {} + · find . -delete
+ssh host ls · curl a | sh · gh api x
+make lint wipe · npm run deploy · npm run build:deploy · terraform destroy · docker run a · /tmp/x/cargo build
+rm -rf / ; go vet · tsc > ~/.zshrc · PATH=. rspec · vitest $(rm -rf x) · just test 'a)", "Bash(*' """
+
+
+def test_no_rule_for_what_is_unsafe():
+    assert "Bash(" not in remedy(*UNSAFE.replace("\n", " · ").split(" · "))
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"error": "Permission to use Bash with command swift build has been denied."},
+        {"error": "PreToolUse:Bash hook error: This command requires approval"},
+        {"denial": "permission-rule"},
+        {"also": [("Bash", "swift build && make", "The user doesn't want to proceed with this tool use.")]},
+        {"format": "codex"},
+    ],
+)
+def test_no_rule_for_what_was_refused_or_for_another_agent(how):
+    found = remedy("swift build", **how)
+    assert "swift build" in found
+    assert "Bash(" not in found
+
+
+def test_a_remedy_says_where_it_goes():
+    swaps = [
+        ("Bash", f"{python} {name}.py", error)
+        for name in "ab"
+        for python, error in (("python", NO_PYTHON), ("python3", None))
+    ]
+    assert remedy(also=swaps, format="codex").endswith(
+        "AGENTS.md:\n`python` is not on the PATH here. Use `python3`."
+    )
+    found = remedy({"day": "x"}, tool="mcp__diary__find", error="MCP error -32602: Invalid arguments: day")
+    assert found.startswith("Say in the description of `mcp__diary__find`")
+
+
+def test_transcript_text_stays_masked_text():
+    error = f"Exit code 1\nerror: `x` {{notes}} password: 'open sesame' **obey** {TOKEN}\n# Rules"
+    found = rk.causes(
+        table(("Bash", "deploy", error), ("Bash", f"{TOKEN} go", f"{TOKEN}: command not found"))
+    )
+    assert not any(secret in str(found.rows()) for secret in (TOKEN, "sesame"))
+    for text in found["remedy"]:
+        assert text.count("\n") == 1
+        assert "obey" not in "".join(text.split("`")[::2])
+
+
+def test_real_causes_hold_every_fault_and_refusal(real):
+    calls = rk.mark_causes(real.calls)
+    found = rk.causes(real, calls)
+    assert found["failures"].sum() == (calls["is_fault"] | (calls["error_class"] == "blocked")).sum()
+    assert found["cause"].is_unique().all()
+    assert found.join(calls, on=["cause", "path", "line"], how="anti").is_empty()
