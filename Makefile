@@ -17,15 +17,13 @@ test: $(VENV)/.has-dev
 test-browser: $(VENV)/.has-dev $(VENV)/.has-browser
 	$(BIN)/pytest -m browser tests/test_browser.py
 
-# The notebook runs in its own folder, so a relative SOURCE is made absolute. A wrong one is caught
-# first, to spare the reader a traceback.
-report: export RETRYKIT_SOURCE = $(if $(filter /% ~%,$(firstword $(SOURCE))),,$(CURDIR)/)$(SOURCE)
+# The settings go through the environment, so that the shell expands nothing in them.
+report: export RETRYKIT_SOURCE = $(SOURCE)
 report: export RETRYKIT_ERROR_PATTERN = $(value ERROR_PATTERN)
 report: $(VENV)/.has-notebooks
 	$(if $(SOURCE),,$(error Name the transcripts, as in: make report SOURCE=~/.claude/projects))
-	@$(BIN)/python -c 'import os, sys, retrykit.loading.sources as s; sys.tracebacklimit = 0; s.find([os.environ["RETRYKIT_SOURCE"]])'
-	$(BIN)/python -m nbconvert --execute --to html --template-file notebooks/report.html.j2 \
-		--output-dir reports --output report notebooks/04-your-corpus.ipynb
+	@$(BIN)/python -c 'import os, sys, retrykit as rk; sys.tracebacklimit = 0; env = os.environ; \
+		print(rk.report("reports/report.html", env["RETRYKIT_SOURCE"], error_pattern=env["RETRYKIT_ERROR_PATTERN"] or None))'
 
 # Stores fresh outputs in the notebooks.
 notebooks: $(VENV)/.has-notebooks

@@ -1,8 +1,10 @@
-"""JupyterLab as `make lab` starts it, in a real browser. `make test-browser` runs this."""
+"""`make lab` and the page of `make report` in a real browser. `make test-browser` runs this."""
 
 import os
+import re
 import shutil
 import socket
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -10,10 +12,15 @@ from pathlib import Path
 
 import psutil
 import pytest
+from builder import Session
 
 import retrykit as rk
 
 pytestmark = pytest.mark.browser
+
+ROOT = Path(__file__).parent.parent
+# -o: this environment is ready, so make need not build one.
+MAKE = ["make", "-f", ROOT / "Makefile", "-o", f"{sys.prefix}/.has-notebooks", f"VENV={sys.prefix}"]
 
 
 @pytest.fixture
@@ -26,9 +33,7 @@ def lab(tmp_path):
         "--LabApp.news_url=None --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         "--LabApp.extension_manager=readonly",
     ]
-    # -o: this environment is ready, so make need not build one.
-    make = ["make", "-f", Path(__file__).parent.parent / "Makefile", "-o", f"{sys.prefix}/.has-notebooks"]
-    server = psutil.Popen([*make, "lab", f"VENV={sys.prefix}", f"LAB_FLAGS={' '.join(flags)}"], cwd=tmp_path)
+    server = psutil.Popen([*MAKE, "lab", f"LAB_FLAGS={' '.join(flags)}"], cwd=tmp_path)
     try:
         for _ in range(600):
             with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
@@ -55,7 +60,7 @@ def page():
         browser.close()
 
 
-def test_run_all_and_click_through_to_an_episode(lab, page, tmp_path):
+def test_run_all_and_click_through_to_what_changed(lab, page, tmp_path):
     from playwright.sync_api import expect
 
     expect.set_options(timeout=120_000)
@@ -63,21 +68,45 @@ def test_run_all_and_click_through_to_an_episode(lab, page, tmp_path):
     expect(page.get_by_text("| Idle")).to_be_visible()
     page.get_by_role("menuitem", name="Run", exact=True).click()
     page.get_by_text("Run All Cells", exact=True).click()
+    expect(page.get_by_text("| Busy")).to_be_visible()
+    expect(page.get_by_text("| Idle")).to_be_visible()
 
     lists = page.locator(".widget-select select")
     expect(lists).to_have_count(3)
-    tools, signatures, episodes = lists.all()
+    causes, messages, calls = lists.all()
     episode = page.locator(".widget-html-content")
-    tools.get_by_role("option", name="mcp__tracker__search_issues").click()
     expect(episode).to_contain_text("created_after")
-    tools.get_by_role("option", name="Edit:").click()
-    signatures.get_by_role("option", name="edit_mismatch").first.click()
+    causes.get_by_role("option", name="Text to replace is not in the file").click()
+    expect(messages).to_contain_text("Edit: String to replace not found")
     expect(episode).to_contain_text("old_string")
-    chosen = episodes.get_by_role("option").nth(1)
+    chosen = calls.get_by_role("option").nth(1)
     chosen.click()
     expect(episode).to_contain_text(chosen.inner_text().split("·")[1].strip())  # its file and line
+    causes.get_by_role("option", name="python").first.click()
+    expect(episode.locator("mark")).to_have_text(["python", "python3"])
+    failed, retry = (mark.bounding_box() for mark in episode.locator("mark").all())
+    assert (failed["y"], True) == (retry["y"], failed["x"] < retry["x"])
 
-    expect(page.get_by_text("| Idle")).to_be_visible()
     expect(page.locator(".jp-OutputArea [data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
     episode.scroll_into_view_if_needed()
     page.screenshot(path=tmp_path / "explorer.png")
+
+
+def test_make_report_after_source_was_edited_reads_on_a_phone(page, tmp_path):
+    for part in ("src", "notebooks", "data"):
+        shutil.copytree(ROOT / part, tmp_path / part)
+    notebook = tmp_path / "notebooks" / "04-your-corpus.ipynb"
+    mine = Session().prompt().call("Private", error="Error: of my whole history").write(tmp_path / "a.jsonl")
+    edited, edits = re.subn(r'"SOURCE = .*\\n"', f"\"SOURCE = '{mine}'\\\\n\"", notebook.read_text("utf-8"))
+    assert edits == 1
+    notebook.write_text(edited, "utf-8")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "src")}
+    subprocess.run([*MAKE, "report", "SOURCE=data/simulated"], cwd=tmp_path, env=environment, check=True)
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto((tmp_path / "reports" / "report.html").as_uri())
+    text = page.locator("body").inner_text()
+    assert "They were read from simulated" in text
+    assert "Private" not in text
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert "Faults, % of calls" in page.locator("img").first.get_attribute("alt")

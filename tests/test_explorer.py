@@ -1,3 +1,4 @@
+import json
 import re
 
 import polars as pl
@@ -5,6 +6,7 @@ import pytest
 from builder import Session
 
 import retrykit as rk
+from retrykit.views.pieces import GREEN, main_argument, side_by_side
 
 KEY = "sk-ant-" + "api03-" + "Zq7Xw2Lp9Rt4" * 4
 PLANTED = f"<script>alert(1)</script> $x$ {KEY}"
@@ -30,24 +32,67 @@ def shop():
     return session.call("Bash")
 
 
-def test_from_tool_to_signature_to_episode():
-    tools, signatures, episodes, page = parts(rk.explore(shop().load()))
-    assert labels(tools) == ["Read: 3 faults, 3 errors", "Deploy: 0 faults, 3 errors"]
-    assert labels(signatures)[0] == "2 × invalid_input: EISDIR: illegal operation on a directory"
-    episodes.index = 1
+def marks(markup):
+    return re.findall(r"<mark[^>]*><code[^>]*>([^<]*)", markup)
+
+
+def test_from_cause_to_message_to_call():
+    causes, messages, calls, page = parts(rk.explore(shop().load()))
+    assert [label.split(" (")[0] for label in labels(causes)] == [
+        *(f"{n} × {cause}" for cause, n in rk.causes(shop().load()).select("cause", "failures").rows()),
+        "3 × No fault: rejected",
+    ]
+    assert labels(messages) == ["2 × Read: EISDIR: illegal operation on a directory"]
+    calls.index = 1
     assert "0.jsonl, line 15" in page.value
-    signatures.index = 1
-    assert labels(episodes) == ["recovered · 0.jsonl, line 7"]
+    causes.index = 1
+    assert labels(calls) == ["Read /a/cart.py · 0.jsonl, line 7"]
     assert re.search(r"(?s)Attempt 1.*does not exist.*Glob.*Attempt 2.*/a/src/cart\.py", page.value)
-    tools.index = 1
-    assert labels(signatures) == ["1 × rejected (no fault): Interrupted by user"]
+    assert [mark.strip("/") for mark in marks(page.value)] == ["src"]
+    causes.index = 2
     assert "Interrupted by user" in page.value
+
+
+def test_every_failure_can_be_reached_also_a_refusal_and_one_deep_in_an_episode():
+    session = Session()
+    for n in range(20):
+        error = {9: "Exit code 127\nsh: swift: command not found"}.get(n, "This command requires approval")
+        session.call("Bash", {"command": "swift build"}, error=error)
+    causes, _, calls, page = parts(rk.explore(session.load()))
+    assert len(labels(calls)) == 19
+    causes.index = 1
+    assert labels(calls) == ["Bash swift build · 0.jsonl, line 19"]
+    assert re.search(r"(?s)<b>Attempt 10</b> <span.*swift: command not found", page.value)
+    assert page.value.count("<b>Attempt") < 12
+
+
+@pytest.mark.parametrize(
+    ("input", "main"),
+    [
+        ({"replace_all": False, "old_string": "a", "file_path": "/a.py"}, "/a.py"),
+        ({"path": "/src", "pattern": "TODO"}, "TODO"),
+        ({"description": "List", "cmd": "ls  -l"}, "ls -l"),
+        ({"exact": True, "city": "Oslo"}, "Oslo"),
+        ({}, ""),
+    ],
+)
+def test_a_call_is_named_by_its_main_argument(input, main):
+    assert main_argument(json.dumps(input)) == main
+
+
+def test_a_change_is_found_in_a_long_value_and_equal_fields_are_left_out():
+    text = "".join(f"line {n}\n" for n in range(20_000))
+    before, after = ({"path": "a.py", "old": f"{text}{word}\n{text}"} for word in ("colour", "color"))
+    markup = side_by_side(json.dumps(before), json.dumps(after | {"all": True}), ("A", "B"), GREEN)
+    assert marks(markup) == ["colour", "color", "true"]
+    assert "a.py" not in markup
+    assert len(markup) < 5000
 
 
 def test_own_classes_are_used():
     corpus = shop().load()
     calls = rk.classify_errors(corpus.calls, [("impatience", "Interrupted")]).to_pandas()
-    assert labels(parts(rk.explore(corpus, calls))[0])[0] == "Deploy: 3 faults, 3 errors"
+    assert re.match("3 × Deploy.*impatience", labels(parts(rk.explore(corpus, calls))[0])[0])
 
 
 @pytest.mark.parametrize("session", [Session().call(), Session().say()], ids=["no errors", "no calls"])
@@ -70,7 +115,7 @@ def test_transcript_text_is_masked_and_stays_text(padding):
     assert view._repr_html_() == page.value
     assert "&lt;script&gt;" in page.value
     assert "&quot;1&quot;</code>" in page.value
-    assert "[masked]" in labels(lists[0])[0]
+    assert "[masked]" in labels(lists[1])[0]
     assert "<script" not in page.value
     assert "$" not in re.sub(r"<code[^>]*>[^<]*</code>", "", page.value)  # MathJax skips code
     assert "Zq7Xw" not in str([page.value, view, *map(labels, lists)])
@@ -90,19 +135,15 @@ def test_a_long_episode_with_odd_inputs_and_few_columns():
     calls = pl.DataFrame({"seq": range(100), "turn": range(100), **rows})
     view = rk.show_episode(calls, "t", 50)
     assert repr(view) == "get: unknown, 100 attempts (place unknown)"
-    assert "88 calls not shown" in view._repr_html_()
+    assert "41 calls not shown" in view._repr_html_()
 
 
-@pytest.mark.parametrize(
-    ("path", "other", "shown"),
-    [
-        ("/home/ann/logs/a.jsonl", "/home/ann/logs/b.jsonl", "a.jsonl"),
-        ("/home/ann/logs/shop/a.jsonl", "/mnt/b.jsonl", "shop/a.jsonl"),
-        ("/home/ann/logs/-home-ann-shop/a.jsonl", "/home/ann/logs/b.jsonl", "a.jsonl"),
-        ("/home/ann/x/0/full.jsonl", "/home/ann/y/0/full.jsonl", "x/0/full.jsonl"),
-        (r"C:\ann\shop\s1\subagents\agent-1.jsonl", r"C:\ann\b.jsonl", "s1/subagents/agent-1.jsonl"),
-    ],
-)
-def test_paths_name_no_home_folder(path, other, shown):
-    calls = shop().load().calls.with_columns(path=pl.when(seq=3).then(pl.lit(path)).otherwise(pl.lit(other)))
-    assert f"({shown}, line 7)" in repr(rk.show_episode(calls, calls["thread_id"][0], 3))
+def test_paths_are_relative_to_what_was_loaded(tmp_path):
+    shop().write(tmp_path / "x" / "0" / "full.jsonl")
+    Session("other").call().write(tmp_path / "y" / "0" / "full.jsonl")
+    corpus = rk.load(tmp_path)
+    *_, calls, page = parts(rk.explore(corpus))
+    assert labels(calls)[0].endswith("· x/0/full.jsonl, line 13")
+    assert str(tmp_path) not in page.value
+    thread = corpus.calls.filter("is_error")["thread_id"][0]
+    assert "(x/0/full.jsonl, line 7)" in repr(rk.show_episode(corpus.calls, thread, 3))

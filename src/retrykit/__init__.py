@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from retrykit.storage.archiving import archive
     from retrykit.symptoms import diagnose
     from retrykit.tables import Corpus
-    from retrykit.views.explorer import explore, show_episode
+    from retrykit.views.episode import show_episode
+    from retrykit.views.explorer import explore
+    from retrykit.views.report import report
 
 __all__ = [
     "Corpus",
@@ -47,6 +49,7 @@ __all__ = [
     "plots",
     "price",
     "recovery",
+    "report",
     "retry_rates",
     "show_episode",
     "turn_log",
@@ -62,7 +65,9 @@ _MODULES = {
     "datasets": ["copy_notebooks"],
     "analysis.episodes": ["episodes", "recovery"],
     "errors": ["classify_errors"],
-    "views.explorer": ["explore", "show_episode"],
+    "views.episode": ["show_episode"],
+    "views.explorer": ["explore"],
+    "views.report": ["report"],
     "analysis.masking": ["mask"],
     "analysis.prices": ["price"],
     "analysis.rates": ["retry_rates"],

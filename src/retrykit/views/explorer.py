@@ -1,115 +1,112 @@
-"""Browsing failures in a notebook, from tool to error signature to episode."""
+"""Browsing failures in a notebook, from cause to message to failed call."""
 
 from typing import Any
 
 import polars as pl
 
-from retrykit.analysis.episodes import episodes, members
-from retrykit.analysis.frames import Frame, as_corpus
+from retrykit.analysis.causes import causes
+from retrykit.analysis.frames import Frame, as_corpus, as_polars, classified, marked
 from retrykit.analysis.masking import mask
+from retrykit.analysis.naming import cause_names
 from retrykit.tables import Corpus, counted
-from retrykit.views.episode import EpisodeView, draw, plain, prepare
+from retrykit.tables.paths import relative, root_of
+from retrykit.views.episode import NEEDS, draw
+from retrykit.views.pieces import cut, main_argument, place
 
+_CALL = ["thread_id", "seq"]
 
-def show_episode(calls: Frame, thread_id: str, seq: int) -> EpisodeView:
-    """The episode that holds this call, among the calls around it, masked and ready to display.
-
-    >>> calls = rk.load(rk.datasets.path("parameter-shape")).calls
-    >>> first = rk.episodes(calls).row(0, named=True)
-    >>> rk.show_episode(calls, first["thread_id"], first["seq"])
-    Read: recovered, 2 attempts (parameter-shape.jsonl, line 45)
-    """
-    thread = prepare(calls, thread_id)
-    attempts = members(thread)
-    start = attempts.filter(seq=seq)["episode"]
-    if start.is_empty():
-        raise ValueError(
-            f"Call {seq} of that thread is in no episode: take thread_id and seq from rk.episodes."
-        )
-    episode = episodes(thread).filter(seq=start.item()).row(0, named=True)
-    return draw(thread, episode, attempts.filter(episode=start.item())["seq"].to_list())
+Options = list[tuple[str, Any]]
 
 
 def explore(corpus: Corpus, calls: Frame | None = None) -> Any:
-    """A widget with a list of tools, most faults first, then their signatures, then their episodes.
+    """A widget that lists the causes as `causes` ranks them, then their messages, then each failed call.
 
-    An episode is listed under its first failure. `calls` brings your own marks, classes or selection.
+    Errors with no cause, such as a red test, come last, by class. `calls` brings your own marks, classes,
+    causes or selection.
 
-    >>> rk.explore(rk.load(rk.datasets.path("mixed-tools")))
-    Explorer of 3 failed calls in 2 tools. Run the notebook to browse them.
+    >>> rk.explore(rk.load(rk.datasets.path("parameter-shape")))
+    Explorer of 1 failed call and 1 cause. Run the notebook to browse them.
     """
     import ipywidgets as widgets
 
     corpus = as_corpus(corpus)
-    calls = prepare(corpus.calls if calls is None else calls)
-    tools = _tools(calls)
-    summary = (
-        f"Explorer of {counted(sum(tools['errors']), 'failed call')} in {counted(tools.height, 'tool')}."
-    )
+    calls = classified(marked(as_polars(corpus.calls if calls is None else calls, needs=NEEDS)))
+    root, ranked = root_of(corpus), causes(corpus, calls)
+    failures = _failures(calls, corpus)
+    summary = f"Explorer of {counted(failures.height, 'failed call')} and {counted(ranked.height, 'cause')}."
 
     class Explorer(widgets.VBox):  # type: ignore[misc]
         def __repr__(self) -> str:
             """What a stored notebook shows; the usual one would hold every label."""
             return f"{summary} Run the notebook to browse them."
 
-    if tools.is_empty():
+    if failures.is_empty():
         return Explorer([widgets.Label("No call is known to have failed, so there is nothing to explore.")])
 
-    found = episodes(calls).join(calls.select("thread_id", "seq", "file"), on=["thread_id", "seq"])
-    found = found.sort("file", "line", "thread_id", "seq")
-    lists = [widgets.Select(rows=rows, layout={"width": "auto"}) for rows in (8, 8, 4)]
-    tool_list, signature_list, episode_list = lists
+    lists = [widgets.Select(rows=rows, layout={"width": "auto"}) for rows in (8, 3, 5)]
     page = widgets.HTML()
 
-    def fill(select: Any, labels: list[str], values: list[Any]) -> None:
+    def fill(select: Any, options: Options) -> None:
         select.index = None  # so that choosing the first is always a change
-        select.options = list(zip(labels, values, strict=True))
-        select.index = 0 if labels else None
+        select.options = options
+        select.index = 0
 
-    def choose_tool(tool: tuple[str | None]) -> None:
-        fill(signature_list, *_signatures(found.filter(pl.col("tool").eq_missing(tool[0]))))
+    def choose_cause(rows: list[int]) -> None:
+        fill(lists[1], _messages(failures[rows]))
 
-    def choose_signature(chosen: list[dict[str, Any]]) -> None:
-        labels = [f"{row['outcome'].replace('_', ' ')} · {plain(row['file'], row['line'])}" for row in chosen]
-        fill(episode_list, labels, [(row["thread_id"], row["seq"]) for row in chosen])
+    def choose_message(rows: list[int]) -> None:
+        fill(lists[2], _calls(failures[rows]))
 
-    def choose_episode(key: tuple[str, int]) -> None:
-        page.value = show_episode(calls, *key).html
+    def choose_call(key: tuple[str, int]) -> None:
+        page.value = draw(calls.filter(thread_id=key[0]), key[1], root).html
 
-    for select, choose in zip(lists, (choose_tool, choose_signature, choose_episode), strict=True):
+    for select, choose in zip(lists, (choose_cause, choose_message, choose_call), strict=True):
         select.observe(lambda change, choose=choose: change.new is None or choose(change.new), "value")
-    labels = [
-        f"{tool}: {counted(faults, 'fault')}, {counted(errors, 'error')}"
-        for tool, faults, errors in mask(tools).rows()
-    ]
-    fill(tool_list, labels, tools.select("tool").rows())
-
-    def titled(title: str, select: Any, width: str) -> Any:
-        return widgets.VBox([widgets.Label(title), select], layout={"width": width})
-
-    choices = [
-        titled("1. Tool", tool_list, "38%"),
-        titled("2. Signature, with its number of episodes", signature_list, "61%"),
-        titled("3. Episode", episode_list, "99%"),
-    ]
-    return Explorer([widgets.HBox(choices, layout={"flex_flow": "row wrap"}), page])
+    fill(lists[0], _causes(failures, ranked))
+    titles = map(widgets.Label, ["1. Cause", "2. Message", "3. Failed call"])
+    return Explorer([widgets.VBox([widgets.VBox(step) for step in zip(titles, lists, strict=True)]), page])
 
 
-def _tools(calls: pl.DataFrame) -> pl.DataFrame:
-    counts = calls.filter("is_error").group_by("tool").agg(faults=pl.sum("is_fault"), errors=pl.len())
-    return counts.sort("faults", "errors", "tool", descending=[True, True, False])
-
-
-def _signatures(found: pl.DataFrame) -> tuple[list[str], list[list[dict[str, Any]]]]:
-    """A label for each signature, faults first and then the commonest, and its episodes."""
-    keys = ["is_fault", "error_class", "error_signature"]
-    groups = (
-        found.group_by(keys)
-        .agg(pl.len(), rows=pl.struct("thread_id", "seq", "outcome", "file", "line"))
-        .sort("is_fault", "len", *keys[1:], descending=[True, True, False, False])
+def _failures(calls: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
+    """The failed calls, numbered by `row`, with what their labels need."""
+    failed = calls.filter("is_error")
+    names = cause_names(failed)
+    given = failed["cause"].cast(pl.String).fill_null(names) if "cause" in failed else names
+    places = corpus.calls.select(*_CALL, relative(root_of(corpus)), "line")
+    return (
+        failed.select(*_CALL, "tool", "input", "error_class", "error_signature", cause=given)
+        .join(places, on=_CALL)
+        .sort("path", "line", *_CALL)
+        .with_row_index("row")
     )
+
+
+def _causes(failures: pl.DataFrame, ranked: pl.DataFrame) -> Options:
+    keys = ["cause", "error_class"]
+    ranks = ranked.select(*keys, "sessions", "status").with_row_index("rank")
+    groups = failures.group_by(keys).agg("row").join(ranks, on=keys, how="left")
+    groups = groups.sort("rank", "error_class", nulls_last=True)
+    shown = mask(groups.select(*keys, "sessions", "status"))
     labels = [
-        f"{count:,} × {kind}{'' if fault else ' (no fault)'}: {signature}"
-        for fault, kind, signature, count in mask(groups.drop("rows")).rows()
+        f"{cause} ({counted(sessions, 'session')}, {status})" if sessions else f"No fault: {kind}"
+        for cause, kind, sessions, status in shown.rows()
     ]
-    return labels, groups["rows"].to_list()
+    return _options(labels, groups["row"])
+
+
+def _messages(failures: pl.DataFrame) -> Options:
+    keys = ["tool", "error_signature"]
+    groups = failures.group_by(keys).agg("row", pl.len()).sort("len", *keys, descending=[True, False, False])
+    return _options([f"{tool}: {text}" for tool, text in mask(groups.select(keys)).rows()], groups["row"])
+
+
+def _options(labels: list[str], rows: pl.Series) -> Options:
+    return [(f"{len(own):,} × {label}", own) for label, own in zip(labels, rows.to_list(), strict=True)]
+
+
+def _calls(failures: pl.DataFrame) -> Options:
+    labels = [
+        f"{tool} {cut(main_argument(input), 70)} · {place(path, line)}"
+        for tool, input, path, line in mask(failures.select("tool", "input", "path", "line")).rows()
+    ]
+    return list(zip(labels, failures.select(_CALL).rows(), strict=True))

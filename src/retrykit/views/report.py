@@ -1,0 +1,98 @@
+"""Notebook 04 as one static page. IPython runs it, since importing nbconvert alone takes seconds."""
+
+import ast
+import json
+import os
+import re
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from retrykit import datasets
+from retrykit.loading.loaders import load
+from retrykit.loading.sources import Source
+from retrykit.tables import Corpus
+
+_NOTEBOOKS = datasets._ROOT / "notebooks"
+_LOADING = r"rk\.(load|archive)\("
+_INLINE_CHARTS = {"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
+
+
+def report(
+    path: str | os.PathLike[str],
+    *sources: Source | Corpus,
+    error_pattern: str | re.Pattern[str] | None = None,
+) -> Path:
+    """Write one HTML page on what to change first, and return where it is.
+
+    The sources are those of `load`, with `infer_errors=True`; or pass one corpus, which is taken as it is.
+    The page is the packaged notebook 04, run on that corpus whatever the notebook itself would load.
+
+    >>> rk.report("report.html", "~/.claude/projects")  # doctest: +SKIP
+    """
+    import jinja2
+    import loky
+    import mistune
+
+    page = Path(path).expanduser()
+    if page.suffix.lower() not in (".html", ".htm") or page.is_dir():  # it may be a transcript
+        raise ValueError(f'Name the page to write first, as in rk.report("report.html", source), not {page}.')
+    cells = _cells()
+    _replace_loading(cells)
+    corpus = _corpus(sources, error_pattern)
+    with loky.ProcessPoolExecutor(1, env=_INLINE_CHARTS) as fresh:
+        cells = fresh.submit(_run, cells, corpus).result()
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(_NOTEBOOKS))
+    templates.filters["markdown2html"] = mistune.html
+    markup = templates.get_template("report.html.j2").render(nb={"cells": cells}, made=date.today())
+    page.parent.mkdir(parents=True, exist_ok=True)
+    page.write_text(markup, "utf-8")
+    return page
+
+
+def _corpus(sources: tuple[Any, ...], error_pattern: str | re.Pattern[str] | None) -> Corpus:
+    if not any(isinstance(source, Corpus) for source in sources):
+        return load(*sources, error_pattern=error_pattern, infer_errors=True)
+    if len(sources) > 1 or error_pattern is not None:
+        raise ValueError("A corpus is reported as it is: pass it alone, with no error_pattern.")
+    return sources[0]  # type: ignore[no-any-return]
+
+
+def _cells() -> list[dict[str, Any]]:
+    """The notebook's cells without their stored outputs, as far as the last one that the page shows."""
+    cells = json.loads((_NOTEBOOKS / "04-your-corpus.ipynb").read_bytes())["cells"]
+    while "notebook-only" in cells[-1]["metadata"].get("tags", []):
+        cells.pop()
+    return [{**cell, "source": "".join(cell["source"]), "outputs": []} for cell in cells]
+
+
+def _replace_loading(cells: list[dict[str, Any]]) -> None:
+    """Swap the first load itself, so that no edit of a setting can put other transcripts on the page."""
+    for cell in cells:
+        if cell["cell_type"] == "code" and re.search(_LOADING, cell["source"]):
+            tree = ast.parse(re.sub(r"(?m)^[%!].*", "", cell["source"]))  # without IPython's magics
+            for node in ast.walk(tree):
+                if isinstance(node, ast.Call) and re.fullmatch(_LOADING, f"{ast.unparse(node.func)}("):
+                    cell["source"] = ast.unparse(tree).replace(ast.unparse(node), "_given")
+                    return
+    raise ValueError(f"Notebook 04 in {_NOTEBOOKS} no longer calls rk.load: put that line back.")
+
+
+def _run(cells: list[dict[str, Any]], corpus: Corpus) -> list[dict[str, Any]]:
+    """The cells with their outputs. This takes over its process, so it is given one of its own."""
+    from IPython.core.interactiveshell import InteractiveShell
+    from IPython.display import display
+    from IPython.utils.capture import capture_output
+    from traitlets.config import Config
+
+    shell: Any = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+    shell.push({"_given": corpus})
+    for cell in cells:
+        if cell["cell_type"] == "code":
+            with capture_output() as captured:
+                ran = shell.run_cell(cell["source"])
+                ran.raise_error()
+                if ran.result is not None:
+                    display(ran.result)  # type: ignore[no-untyped-call]
+            cell["outputs"] = [{"data": shown.data, "metadata": shown.metadata} for shown in captured.outputs]
+    return cells
