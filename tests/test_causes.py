@@ -124,56 +124,61 @@ def test_only_faults_and_blocked_calls_have_a_cause_and_none_spans_classes():
     assert rk.mark_causes(relabelled)["cause"].n_unique() == 3
 
 
-@pytest.mark.parametrize(
-    ("worked", "episode"),
-    [
-        ("`python` → `python3`", [("Bash", "python {}.py", NO_PYTHON), ("Bash", "python3 {}.py", None)]),
-        (
-            "`limit` added",
-            [
-                (
-                    "Read",
-                    {"file_path": "/{}"},
-                    "File content (30000 tokens) exceeds maximum allowed tokens (25000)",
-                ),
-                ("Read", {"file_path": "/{}", "limit": 80}, None),
-            ],
-        ),
-        (
-            "a Read of the file first",
-            [
-                ("Edit", {"file_path": "/{}", "old_string": "a b", "new_string": "c"}, UNREAD),
-                ("Read", {"file_path": "/{}"}, None),
-                ("Edit", {"file_path": "/{}", "old_string": "a b", "new_string": "c 🎉"}, None),
-            ],
-        ),
-        (
-            "trying again unchanged",
-            [
-                ("Bash", "ssh {} uptime", "Exit code 255\nssh: connect to host: Connection refused"),
-                ("Bash", {"command": "ssh -o ConnectTimeout=9 {} uptime | tail", "timeout": 9000}, None),
-            ],
-        ),
-        (
-            "`npm install` first",
-            [
-                ("Bash", "npm run {}", "Exit code 127\nsh: 1: vite: not found"),
-                ("Bash", "npm install", None),
-                ("Bash", "npm run {}", None),
-            ],
-        ),
-    ],
-)
-def test_worked_is_a_lesson_that_recurs(worked, episode):
-    def about(name):
-        for tool, input, error in episode:
+LESSONS = [
+    ("`python` → `python3`", [("Bash", "python {}.py", NO_PYTHON), ("Bash", "python3 {}.py", None)]),
+    (
+        "`limit` added",
+        [
+            (
+                "Read",
+                {"file_path": "/{}"},
+                "File content (30000 tokens) exceeds maximum allowed tokens (25000)",
+            ),
+            ("Read", {"file_path": "/{}", "limit": 80}, None),
+        ],
+    ),
+    (
+        "a Read of the file first",
+        [
+            ("Edit", {"file_path": "/{}", "old_string": "a b", "new_string": "c"}, UNREAD),
+            ("Read", {"file_path": "/{}"}, None),
+            ("Edit", {"file_path": "/{}", "old_string": "a b", "new_string": "c 🎉"}, None),
+        ],
+    ),
+    (
+        "trying again unchanged",
+        [
+            ("Bash", "ssh {} uptime", "Exit code 255\nssh: connect to host: Connection refused"),
+            ("Bash", {"command": "ssh -o ConnectTimeout=9 {} uptime | tail", "timeout": 9000}, None),
+        ],
+    ),
+    (
+        '`day` in the form `"NNNN-NN-NN"`',
+        [
+            ("mcp__diary__find", {"who": "{}", "day": "3/1/2026"}, "MCP error -32602: `day` is no date"),
+            ("mcp__diary__find", {"who": "{}", "day": "2026-03-01"}, None),
+        ],
+    ),
+    (
+        "`npm install` first",
+        [
+            ("Bash", "npm run {}", "Exit code 127\nsh: 1: vite: not found"),
+            ("Bash", "npm install", None),
+            ("Bash", "npm run {}", None),
+        ],
+    ),
+]
+
+
+def test_worked_is_a_lesson_that_recurs():
+    def episodes(name):
+        for tool, input, error in (call for _, episode in LESSONS for call in episode):
             input = {"command": input} if isinstance(input, str) else input
             yield tool, {k: v.format(name) if isinstance(v, str) else v for k, v in input.items()}, error
 
-    assert rk.causes(table(*about("alpha"), *about("omega"))).select("worked", "worked_in").rows() == [
-        (worked, 2)
-    ]
-    assert rk.causes(table(*about("alpha"))).select("worked", "worked_in").rows() == [(None, None)]
+    twice = rk.causes(table(*episodes("alpha"), *episodes("omega")))
+    assert set(twice.select("worked", "worked_in").rows()) == {(worked, 2) for worked, _ in LESSONS}
+    assert set(rk.causes(table(*episodes("alpha"))).select("worked", "worked_in").rows()) == {(None, None)}
 
 
 def history(person, days, failing, command="python run.py"):
@@ -196,23 +201,29 @@ def history(person, days, failing, command="python run.py"):
 EARLY, LATE, ALL = range(10), range(10, 60), range(60)
 
 
-@pytest.mark.parametrize(
-    ("status", "rows"),
-    [
-        ("stopped", history("a", ALL, EARLY)),
-        ("stopped", history("a", EARLY, EARLY) + history("a", LATE, [], "python3 run.py")),
-        ("stopped", history("a", ALL, range(40, 50))),
-        ("ongoing", history("a", ALL, range(0, 60, 6))),
-        ("ongoing", history("a", [*EARLY, 59], EARLY)),
-        ("ongoing", history("a", ALL, EARLY) + history("b", ALL, [50, 58])),
-        ("unknown", history("a", EARLY, EARLY) + history("b", ALL, [])),
-        ("unknown", history("a", ALL, EARLY) + history("b", EARLY, EARLY)),
-        ("unknown", history("a", EARLY, EARLY) + history("a", LATE, [], "git status")),
-        ("unknown", [row | {"called_at": None} for row in history("a", ALL, EARLY)]),
-    ],
-)
-def test_status_is_judged_by_those_who_had_it(status, rows):
-    assert rk.causes(rk.from_calls(pl.DataFrame(rows)), across="person")["status"].to_list() == [status]
+STATUSES = [
+    ("stopped", history("a", ALL, EARLY)),
+    ("stopped", history("a", EARLY, EARLY) + history("a", LATE, [], "python3 run.py")),
+    ("stopped", history("a", ALL, range(40, 50))),
+    ("ongoing", history("a", ALL, range(0, 60, 6))),
+    ("ongoing", history("a", [*EARLY, 59], EARLY)),
+    ("ongoing", history("a", ALL, EARLY) + history("b", ALL, [50, 58])),
+    ("unknown", history("a", EARLY, EARLY) + history("b", ALL, [])),
+    ("unknown", history("a", ALL, EARLY) + history("b", EARLY, EARLY)),
+    ("unknown", history("a", EARLY, EARLY) + history("a", LATE, [], "git status")),
+    ("unknown", [row | {"called_at": None} for row in history("a", ALL, EARLY)]),
+]
+
+
+def test_status_is_judged_by_those_who_had_it():
+    def apart(case, row):
+        """Each case has its own people, and lacks its own program."""
+        own = {name: f"{case} {row[name]}" for name in ("person", "session_id")}
+        return row | own | {"result": NO_PYTHON.replace("python", f"tool{case:02}")}
+
+    rows = [apart(case, row) for case, (_, rows) in enumerate(STATUSES) for row in rows]
+    found = rk.causes(rk.from_calls(pl.DataFrame(rows)), across="person").sort("cause")
+    assert found["status"].to_list() == [status for status, _ in STATUSES]
 
 
 def test_what_is_widespread_and_goes_on_comes_first():

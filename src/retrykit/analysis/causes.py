@@ -68,8 +68,8 @@ def causes(corpus: Corpus, calls: Frame | None = None, across: str = "project") 
     ):
         table = table.join(part, on="group", how="left")
     table = table.with_columns(remedies(table, failures, calls))
-    order = [pl.col("status") == "stopped", _SCORE.round(6), "last_seen", "cause", "error_class"]
-    return table.sort(order, descending=[False, True, True, False, False], nulls_last=True).select(COLUMNS)
+    order = [pl.col("status") != "stopped", pl.col("failures") > 1, _SCORE.round(6), pl.col("last_seen")]
+    return table.sort(*order, -pl.col("group"), descending=True, nulls_last=True).select(COLUMNS)
 
 
 def _prepared(frame: Frame, across: str) -> pl.DataFrame:

@@ -7,7 +7,7 @@ from retrykit.analysis.episodes import members
 from retrykit.analysis.frames import Frame, as_corpus, as_polars, classified, marked
 from retrykit.analysis.groups import By, name_groups, number_groups
 from retrykit.analysis.prices import Prices
-from retrykit.analysis.timing import context_tokens, timed_calls, timed_turns
+from retrykit.analysis.timing import SPENT_TOKENS, timed_calls, timed_turns
 from retrykit.tables import Corpus
 
 _MEASURES = ("tokens", "dollars", "model_seconds", "tool_seconds")
@@ -52,7 +52,7 @@ def measured(corpus: Corpus, prices: Prices | None = None) -> tuple[pl.DataFrame
         "tool_seconds",
         "cold_dollars",
         dollars=pl.col("dollars") - pl.col("cold_dollars"),
-        tokens=context_tokens() + pl.col("output_tokens"),
+        tokens=SPENT_TOKENS,
         place=place,
         next_prompt=pl.struct("thread_id", "prompt").rle_id(),
     )
@@ -107,18 +107,17 @@ def _detours(faults: pl.DataFrame, turns: pl.DataFrame) -> pl.DataFrame:
     )
     sharers = (begun - ended).clip(lower_bound=1)
 
-    def total(values: pl.Series) -> pl.Series:
-        running = pl.concat([pl.Series([0.0]), values.cast(pl.Float64).fill_null(0).cum_sum()])
-        return running.gather(faults["stop"]) - running.gather(faults["place"])
+    def totals(values: pl.DataFrame) -> pl.DataFrame:
+        running = values.clear(1).vstack(values).select(pl.all().cast(pl.Float64).fill_null(0).cum_sum())
+        return running[faults["stop"]] - running[faults["place"]]
 
     measures = turns.select(
         pl.repeat(1, pl.len()).alias("turns"), *_MEASURES, unpriced=pl.col("dollars").is_null().cast(pl.Int64)
     )
-    return faults.select(
-        pl.when(total(values.is_not_null()) > 0)
-        .then(total(values / sharers) / faults["ties"])
-        .alias(f"detour_{values.name}")
-        for values in measures
+    sums, known = totals(measures.select(pl.all() / sharers)), totals(measures.select(pl.all().is_not_null()))
+    return sums.select(
+        pl.when(known[name] > 0).then(pl.col(name) / faults["ties"]).alias(f"detour_{name}")
+        for name in sums.columns
     )
 
 

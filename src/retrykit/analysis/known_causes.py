@@ -64,20 +64,20 @@ KNOWN = (
         r"|^(?:\S*env|xargs): \W?([\w.-]+)\W?: no such file"
         r"""|'(\S+)' is not recognized as|\bcommand "(\S+)" not found""",
         "Program not installed: {what}",
-        "Install `{what}` where the agent runs, or add to {notes}:\n`{what}` is not on the PATH here.",
+        "Install {what} where the agent runs, or add to {notes}:\n{what} is not on the PATH here.",
     ),
     Known(
         "not_found",
         r"no module named '?(\w+)|cannot find (?:module|package) '([\w@][\w@/-]+)'",
         "Module not installed: {what}",
-        "Install the package that provides `{what}` in the environment that `{program}` uses, "
+        "Install the package that provides {what} in the environment that {program} uses, "
         "or name the right environment in {notes}.",
     ),
     Known(
         "not_found",
         r'missing script: "?([\w:-]+)|packages has a "(\S+)" script',
         "Package script does not exist: {what}",
-        "Add a `{what}` script to package.json, or add to {notes}:\nThere is no `{what}` script.",
+        "Add a {what} script to package.json, or add to {notes}:\nThere is no {what} script.",
     ),
     Known(
         "not_found",
@@ -127,9 +127,7 @@ KNOWN = (
         "transient",
         r"^command timed out",
         "{program} runs past the shell's time limit",
-        _note(
-            "`{program}` can outlast the shell's time limit: run it in the background, or allow it longer."
-        ),
+        _note("{program} can outlast the shell's time limit: run it in the background, or allow it longer."),
     ),
     Known(
         "blocked",
@@ -150,13 +148,26 @@ KNOWN = (
         r"\A.*was blocked\. for security.*working director",
         "{program} refused outside the working folders",
         "If the agent should work in that folder, add it to `permissions.additionalDirectories` in "
-        ".claude/settings.local.json. Otherwise add to {notes}:\nKeep `{program}` inside the project.",
+        ".claude/settings.local.json. Otherwise add to {notes}:\nKeep {program} inside the project.",
+    ),
+    Known(
+        "blocked",
+        r"\Apermission to (?:use|read|edit) (?s:.*)\bdenied",
+        "{program} is denied by the permission settings",
+        "If that is intended, spare the agent the attempt. Add to {notes}:\n"
+        "The permissions here deny some uses of {program}. Do not retry or work around that: ask me.",
+    ),
+    Known(
+        "blocked",
+        r"\A.*denied by the .*auto mode classifier",
+        "{program} refused by auto mode",
+        _note("Use {program} only for what I have asked for in so many words. Otherwise ask me first."),
     ),
     Known(
         "invalid_input",
         r"no such tool available: (\S+)",
         "Tool not available: {what}",
-        "Enable `{what}` for this agent, or take its name out of {notes} and of the skills that mention it.",
+        "Enable {what} for this agent, or take its name out of {notes} and of the skills that mention it.",
     ),
     Known(
         "command_failed",
@@ -201,6 +212,6 @@ UNAPPROVED = Known(
     r"\A(?:this (?:\w+ )?command (?:requires approval|contains multiple operations)"
     r"|claude requested permissions? to)",
     "{program} needs an approval",
-    "No rule that allows `{program}` is safe to suggest. Approve it when asked, or add to {notes}:\n"
-    "`{program}` needs an approval here. Do without it, or ask me to run it.",
+    "No rule that allows {program} is safe to suggest. Approve it when asked, or add to {notes}:\n"
+    "{program} needs an approval here. Do without it, or ask me to run it.",
 )

@@ -10,11 +10,12 @@ import polars as pl
 from retrykit.analysis.changes import changed_fields, is_quotable
 from retrykit.analysis.inputs import parse
 from retrykit.analysis.masking import mask
+from retrykit.analysis.naming import code
 from retrykit.analysis.programs import main_step, step_name, steps_of
 from retrykit.retries import LOOK, SCAFFOLD, Step
 
 _REACH = 20  # calls before the retry that are looked at
-_REMARKS = ("description", "justification", "explanation")
+_REMARKS = ("description", "justification", "explanation", "max_output_tokens")
 _WAITS = re.compile("time_?out|yield_time", re.IGNORECASE)
 _FLAG = re.compile(r"--[a-z][a-z-]*(?==|$)|-[A-Za-z]{1,2}$")
 
@@ -67,10 +68,12 @@ def _episode_lessons(failed: _Call, *later: _Call) -> list[str]:
     *between, retry = later[-_REACH:]
     between = [call for call in between if call.turn > failed.turn and not call.is_error]
     before, after = _arguments(failed, failed), _arguments(retry, failed)
-    if failed.error_class in ("stale_read", "edit_mismatch") and (reading := _reading(before, between)):
+    ambiguous = re.search(r"\A.*\d+ (?:matches|occurrences)", failed.error_text or "")
+    unseen = failed.error_class in ("stale_read", "edit_mismatch") and not ambiguous
+    if unseen and (reading := _reading(before, between)):
         return [reading]
     old, new = steps_of(failed.input), steps_of(retry.input)
-    changes = list(_field_changes(before, after, is_shell=bool(old and new)))
+    changes = list(_field_changes(before, after, failed))
     if old and new and _essence(old) != _essence(new):
         return [*changes, *_command_changes(old, new)]
     # A file that was not read refuses any edit, so how the edit was reworded is no lesson.
@@ -116,22 +119,29 @@ def _arguments(call: _Call, failed: _Call) -> dict[str, Any]:
     }
 
 
-def _field_changes(before: dict[str, Any], after: dict[str, Any], is_shell: bool) -> Iterator[str]:
+def _field_changes(before: dict[str, Any], after: dict[str, Any], failed: _Call) -> Iterator[str]:
     for name, old, new in changed_fields(before, after):
-        if name == "input" or (is_shell and name in ("command", "cmd", "script")):
+        if name == "input" or (name in ("command", "cmd", "script") and steps_of(failed.input)):
             continue
+        field = code(name)
         if old is None or new is None:
-            yield f"`{name}` {'added' if old is None else 'removed'}"
+            yield f"{field} {'added' if old is None else 'removed'}"
         elif new in ("true", "false"):
-            yield f"`{name}` set to {new}"
-        elif (shape := _shape(new)) != _shape(old):
-            yield f"`{name}` as {shape}"
+            yield f"{field} set to {new}"
+        elif _shape(new) != _shape(old):
+            yield f"{field} as {_shape(new)}"
         elif name.startswith("old") and old[1:-1] in new:
-            yield f"`{name}` made longer"
+            yield f"{field} made longer"
         else:
-            yield f"`{name}` changed"
-        if old and new and new not in ("true", "false") and is_quotable(name, old, new, longest=30):
-            yield f"`{name}`: `{old}` → `{new}`"
+            yield f"{field} changed"
+            # Only a refused value has a right form to learn. Any other is somebody's data.
+            was, form = (re.sub(r"\d", "N", value) for value in (old, new))
+            if (
+                failed.error_class == "invalid_input"
+                and form != was
+                and is_quotable(name, "", new, longest=24)
+            ):
+                yield f"{field} {'set to' if form == new else 'in the form'} {code(form)}"
 
 
 def _shape(json_text: str) -> str:
@@ -145,7 +155,7 @@ def _command_changes(old: list[Step], new: list[Step]) -> Iterator[str]:
         a, b = gone[0].split(), come[0].split()
         while len(a) > 1 < len(b) and a[-1] == b[-1]:  # `python -m pytest` and `python3 -m pytest`
             del a[-1], b[-1]
-        yield f"`{' '.join(a)}` → `{' '.join(b)}`"
+        yield f"`{' '.join(a)}` → `{' '.join(b)}`".replace(" -m`", "`")
     goal = main_step(old)
     again = next((step for step in new if step_name(step) == step_name(goal)), None)
     if again is None:
@@ -174,4 +184,4 @@ def _doings(call: _Call, failed: _Call) -> list[str]:
     if call.tool in ("Edit", "MultiEdit", "Write", "apply_patch"):
         return ["an edit"]
     looks = call.tool in ("Read", "Grep", "Glob", "LS", "TodoWrite", "TaskUpdate", "update_plan")
-    return [] if looks or call.tool == failed.tool else [f"`{call.tool}`"]
+    return [] if looks or call.tool == failed.tool else [code(call.tool)]

@@ -15,6 +15,7 @@ HAS_CAUSE = (pl.col("is_fault") | (WAS_STOPPED & (pl.col("error_class") == "bloc
 
 _FACTS = ["tool", "server", "input", "error_text", "denial", "error_class", "error_signature"]
 _MARKUP = r"\x1b\[[0-9;?]*[A-Za-z]|</?tool_use_error>|\r"
+SILENT = re.compile(r"(?:exit code \S+|no (?:error )?message)$")  # a signature that tells nothing
 _VERBS = {"blocked": "refused", "command_failed": "failed"}
 _QUOTED = re.compile(r"""(?<!\w)(['"])([^'"-][^'"]*)\1""")
 
@@ -77,12 +78,21 @@ def _cause(tool: str, server: str, input: str, text: str, denial: str, kind: str
     else:
         subject = _speaker(steps, signature) if steps else _owner(tool, server, kind, signature)
     words = _gist(signature, subject, input)
-    # The class is part of the name, so that no name spans two.
+    return Cause(_name(subject, words, kind), subject, True, words)
+
+
+def _name(subject: str, words: str, kind: str) -> str:
+    """It says its class unless the words imply it, so that no name spans two classes."""
     if subject and kind in _VERBS:
-        name = f"{subject} {_VERBS[kind]}: {words}"
-    else:
-        name = f"{subject}: {words} ({kind.replace('_', ' ')})".removeprefix(": ")
-    return Cause(name, subject, True, words)
+        return f"{subject} {_VERBS[kind]}: {words}"
+    implied = "not_found" if re.search("(?i)not found|does not exist|no such", words) else "other"
+    name = f"{subject}: {words}" if subject else words
+    return name if kind == implied else f"{name} ({kind.replace('_', ' ')})"
+
+
+def code(text: str) -> str:
+    """Transcript text as a code span, on one line and unable to end the span."""
+    return "`" + " ".join(text.replace("`", "'").split()) + "`"
 
 
 def _search(known: Known, text: str) -> re.Match[str] | None:
@@ -122,7 +132,7 @@ def _missing_path(text: str, input: str, steps: list[Step]) -> Known | None:
 def _speaker(steps: list[Step], signature: str) -> str:
     """The program whose error it is. Its subcommands share a message, so they count only without one."""
     signed = [step for step in steps if signature.startswith(f"{step.program}: ")]
-    if re.search("no (?:error )?message|no output", signature):
+    if SILENT.search(signature):
         return step_name(main_step(steps))
     return step_name(main_step(signed or steps)).split(" ")[0]
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from retrykit.analysis.frames import WAS_STOPPED
 from retrykit.analysis.known_causes import UNAPPROVED
+from retrykit.analysis.naming import SILENT, code
 from retrykit.analysis.permissions import allow_rules
 from retrykit.analysis.programs import step_name, steps_of
 
@@ -59,27 +60,27 @@ def remedies(table: pl.DataFrame, failures: pl.DataFrame, calls: pl.DataFrame) -
 
 def _remedy(cause: dict[str, Any], unwanted: set[str]) -> str:
     notes = " and ".join(sorted({_NOTES.get(name, "the system prompt") for name in cause["formats"]}))
-    subject, what, worked = _inert(cause["subject"]), _inert(cause["what"]), cause["worked"]
     if cause["awaited"] and notes == "CLAUDE.md" and (rules := allow_rules(cause["awaited"], unwanted)):
         return f"Add to `permissions.allow` in .claude/settings.json:\n{', '.join(map(json.dumps, rules))}"
-    if cause["template"]:
-        text: str = cause["template"].format(notes=notes, program=subject, what=what)
-        swap = re.fullmatch(rf"`{re.escape(what)}\b[^`]*` → (`[^`]*`)", worked or "")
-        return f"{text} Use {swap[1]}." if swap and what and "\n" in text else text
-    subject = ", ".join(
-        f"`{name}`" for name in ([subject] if subject else _inert(cause["tools"]).split(", "))
+    if not cause["template"]:
+        return _by_class(cause, notes)
+    text: str = cause["template"].format(
+        notes=notes, program=code(cause["subject"]), what=code(cause["what"])
     )
-    kind = cause["error_class"]
+    swap = re.fullmatch(rf"`{re.escape(cause['what'])}\b[^`]*` → (`[^`]*`)", cause["worked"] or "")
+    return f"{text} Use {swap[1]}." if swap and cause["what"] and "\n" in text else text
+
+
+def _by_class(cause: dict[str, Any], notes: str) -> str:
+    kind, worked = cause["error_class"], cause["worked"]
+    by_tools = not cause["subject"] or (cause["is_own_tool"] and kind not in ("auth", "harness"))
+    subject = ", ".join(map(code, cause["tools"].split(", ")[:3] if by_tools else [cause["subject"]]))
+    is_lesson = worked and not worked.endswith(" changed")
+    if kind == "command_failed" and SILENT.search(cause["what"]) and not is_lesson:
+        return f"The log does not say why {subject} failed. Open a case, and make the command print why."
     mends = _MENDS | _MENDS_OF_A_TOOL if cause["is_own_tool"] else _MENDS
     mend = mends.get(kind, "Add to {notes}:").format(subject=subject, notes=notes)
-    if kind == "command_failed" and re.search("no (?:error )?message", what):
-        mend = f"Make {subject} say why it fails, and do not hide what it prints. Until then, add to {notes}:"
-    advice = (
-        f"What has worked: {worked}." if worked else _ADVICE.get(kind, "Rule that out before you use it.")
-    )
-    return f"{mend}\n{subject} {'is refused' if kind == 'blocked' else 'can fail'} with `{what}`. {advice}"
-
-
-def _inert(text: str) -> str:
-    """Transcript text on one line, unable to end the code span that it is put in."""
-    return " ".join(text.replace("`", "'").split())
+    ends = "is refused" if kind == "blocked" else "can fail"
+    advice = _ADVICE.get(kind, "Rule that out before you use it.")
+    lesson = f"What has worked: {worked}."
+    return f"{mend}\n{subject} {ends} with {code(cause['what'])}. {lesson if is_lesson else advice}"

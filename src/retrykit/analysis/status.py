@@ -32,12 +32,11 @@ def statuses(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
             heard=at.max(),
         )
     )
-    end = calls.select(at.max()).item()
-    silence = calls.select(((at.max() - at.min()) / 4).clip(*SILENCE)).item()
+    lately = calls.select(at.max() - ((at.max() - at.min()) / 4).clip(*SILENCE)).to_series()
     people = had.join(counts, on=_HAD, how="left").select(
         "group",
         surprise=pl.when("dated").then(_surprise()).fill_null(0),
-        present=pl.max_horizontal("heard", "last") >= (end - silence if end else None),
+        present=pl.max_horizontal("heard", "last") >= pl.lit(lately).first(),
     )
     surprise, present = pl.col("surprise"), pl.col("present")
     # Some may have too few calls to tell alone, but none of them may have left while still failing.

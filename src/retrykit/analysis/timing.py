@@ -8,17 +8,19 @@ from retrykit.analysis.caches import with_cold_dollars
 from retrykit.analysis.frames import as_corpus
 from retrykit.analysis.inputs import canonical, parse
 from retrykit.tables import Corpus
+from retrykit.tables.schema import TURNS
 
 # A response that took longer than these allow met a broken clock or a sleeping machine.
 LONGEST_WAIT = 1800  # seconds
 SLOWEST_WRITING = 10  # tokens a second
 _TURN = ["thread_id", "turn"]
+_INPUT = pl.col("input_tokens") + pl.sum_horizontal("cache_read_tokens", "cache_write_tokens")
+SPENT_TOKENS = _INPUT + pl.col("output_tokens")
 
 
 def context_tokens() -> pl.Expr:
-    """All the input of a turn, cached or not; null where the log has no usage."""
-    cached = pl.sum_horizontal("cache_read_tokens", "cache_write_tokens")
-    return pl.col("input_tokens") + cached
+    """All the input of a turn's last request, cached or not; null where the log has no usage."""
+    return pl.coalesce("^last_input_tokens$", _INPUT).alias("context_tokens")
 
 
 def turn_log(corpus: Corpus) -> pl.DataFrame:
@@ -49,7 +51,6 @@ def turn_log(corpus: Corpus) -> pl.DataFrame:
         )
     )
     errors, unknown = (pl.col(name).fill_null(0).cast(pl.Int64) for name in ("errors", "unknown"))
-    tokens = context_tokens() + pl.col("output_tokens")
     turns = with_cold_dollars(timed_turns(corpus.turns, timed_calls(corpus.calls)))
     return turns.join(calls, on=_TURN, how="left", maintain_order="left").select(
         "thread_id",
@@ -63,7 +64,7 @@ def turn_log(corpus: Corpus) -> pl.DataFrame:
         tool_seconds="tool_seconds",
         context_tokens=context_tokens(),
         output_tokens="output_tokens",
-        running_tokens=tokens.cum_sum().forward_fill().over("thread_id"),
+        running_tokens=SPENT_TOKENS.cum_sum().forward_fill().over("thread_id"),
         path="path",
         line="line",
         dollars="dollars",
@@ -89,7 +90,7 @@ def timed_calls(calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def timed_turns(turns: pl.DataFrame, timed: pl.DataFrame) -> pl.DataFrame:
-    """`turns` plus `model_seconds` and `tool_seconds`, given their `timed_calls`. No second is in both."""
+    """`turns`, without labels, plus `model_seconds` and `tool_seconds`. No second is in both."""
     end, own = pl.col("returned_at"), pl.col("own_seconds")
     # A tool may run, or wait for approval, before its turn's last block is written: that is not the model.
     overlap = pl.when(end.is_not_null()).then(_seconds(pl.col("since"), pl.min_horizontal(end, "at")))
@@ -103,7 +104,7 @@ def timed_turns(turns: pl.DataFrame, timed: pl.DataFrame) -> pl.DataFrame:
     model = (_seconds(asked, answered) - pl.col("overlap").fill_null(0)).clip(lower_bound=0)
     longest = LONGEST_WAIT + pl.col("output_tokens").fill_null(0) / SLOWEST_WRITING
     return (
-        turns.drop("tool_seconds", strict=False)
+        turns.select(name for name in TURNS if name in turns)
         .join(tools, on=_TURN, how="left", maintain_order="left")
         .with_columns(model_seconds=pl.when(answered >= asked, model <= longest).then(model))
     )
