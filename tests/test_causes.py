@@ -352,3 +352,9 @@ def test_real_causes_hold_every_fault_and_refusal(real):
     assert found["failures"].sum() == (calls["is_fault"] | (calls["error_class"] == "blocked")).sum()
     assert found["cause"].is_unique().all()
     assert found.join(calls, on=["cause", "path", "line"], how="anti").is_empty()
+
+
+def test_a_huge_command_or_error_is_named_like_any_other():
+    command, error = "ls x; " * 3000 + "a/" * 20_000, "Exit code 127\n" + "y" * 50_000 + NO_PYTHON[13:]
+    calls = table(("Bash", command, error)).calls.with_columns(error_text=pl.lit(error))
+    assert rk.mark_causes(calls)["cause"].item() == "Program not installed: python"

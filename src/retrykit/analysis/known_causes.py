@@ -60,9 +60,9 @@ KNOWN = (
     ),
     Known(
         "not_found",
-        rf"command not found: (\S+)|(\S+): command not found$|{_SHELL_SAYS}(\S+): not found$"
+        rf"command not found: (\S+)|(?<!\S)(\S+): command not found$|{_SHELL_SAYS}(\S+): not found$"
         r"|^(?:\S*env|xargs): \W?([\w.-]+)\W?: no such file"
-        r"""|'(\S+)' is not recognized as|\bcommand "(\S+)" not found""",
+        r"""|'([^\s']+)' is not recognized as|\bcommand "(\S+)" not found""",
         "Program not installed: {what}",
         "Install {what} where the agent runs, or add to {notes}:\n{what} is not on the PATH here.",
     ),

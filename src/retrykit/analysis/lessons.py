@@ -102,7 +102,7 @@ def _essence(steps: list[Step]) -> list[str]:
     lines = (
         " ".join([*s.wrappers, s.program, *s.words]) for s in steps if s.rank > SCAFFOLD or s.program == "cd"
     )
-    return [re.sub(r"(?i)(?:-o ?)?\S*time_?out\S*(?: \d+\w?)? ?", "", line).strip() for line in lines]
+    return [re.sub(r"(?i)(?<!\S)(?:-o )?\S*time_?out\S*(?: \d+\w?)? ?", "", line).strip() for line in lines]
 
 
 def _arguments(call: _Call, failed: _Call) -> dict[str, Any]:
@@ -149,8 +149,9 @@ def _shape(json_text: str) -> str:
 
 
 def _command_changes(old: list[Step], new: list[Step]) -> Iterator[str]:
-    was, now = ([_start(step) for step in steps if step.rank > SCAFFOLD] for steps in (old, new))
-    gone, come = [start for start in was if start not in now], [start for start in now if start not in was]
+    was, now = _main_starts(old), _main_starts(new)
+    common = {*was} & {*now}
+    gone, come = ([start for start in starts if start not in common] for starts in (was, now))
     if gone and come:
         a, b = gone[0].split(), come[0].split()
         while len(a) > 1 < len(b) and a[-1] == b[-1]:  # `python -m pytest` and `python3 -m pytest`
@@ -160,13 +161,19 @@ def _command_changes(old: list[Step], new: list[Step]) -> Iterator[str]:
     again = next((step for step in new if step_name(step) == step_name(goal)), None)
     if again is None:
         return
+    earlier = set(map(step_name, old))
     for step in new[: new.index(again)]:
-        if step_name(step) not in map(step_name, old) and (step.rank > LOOK or step.program == "cd"):
+        if step_name(step) not in earlier and (step.rank > LOOK or step.program == "cd"):
             yield f"`{step_name(step)}` first"
     had, has = ({flag[0] for flag in map(_FLAG.match, step.words) if flag} for step in (goal, again))
     for flag in sorted(had ^ has):
         if not _WAITS.search(flag):
             yield f"`{flag}` {'added' if flag in has else 'removed'}"
+
+
+def _main_starts(steps: list[Step]) -> list[str]:
+    rank = main_step(steps).rank
+    return [_start(step) for step in steps if step.rank == rank]
 
 
 def _start(step: Step) -> str:

@@ -32,9 +32,14 @@ def steps_of(input_json: str | None) -> list[Step]:
 
 def main_step(steps: list[Step]) -> Step:
     """The last step that does work, since those before it prepare for it; else the first of most weight."""
-    weights = [(step.rank, not step.after.startswith("|")) for step in steps]
-    weightiest = [step for step, weight in zip(steps, weights, strict=True) if weight == max(weights)]
+    most = max(map(_weight, steps))
+    weightiest = [step for step in steps if _weight(step) == most]
     return weightiest[-1 if weightiest[0].rank == WORK else 0]
+
+
+def _weight(step: Step) -> tuple[int, bool]:
+    """A filter or a fallback only serves the step before it."""
+    return step.rank, step.after not in ("|", "||")
 
 
 def program_of(steps: list[Step]) -> str | None:

@@ -76,8 +76,8 @@ def _by_class(cause: dict[str, Any], notes: str) -> str:
     by_tools = not cause["subject"] or (cause["is_own_tool"] and kind not in ("auth", "harness"))
     subject = ", ".join(map(code, cause["tools"].split(", ")[:3] if by_tools else [cause["subject"]]))
     is_lesson = worked and not worked.endswith(" changed")
-    if kind == "command_failed" and SILENT.search(cause["what"]) and not is_lesson:
-        return f"The log does not say why {subject} failed. Open a case, and make the command print why."
+    if kind in ("command_failed", "other") and SILENT.search(cause["what"]) and not is_lesson:
+        return f"The log does not say why {subject} failed. Open a case, and make it say why."
     mends = _MENDS | _MENDS_OF_A_TOOL if cause["is_own_tool"] else _MENDS
     mend = mends.get(kind, "Add to {notes}:").format(subject=subject, notes=notes)
     ends = "is refused" if kind == "blocked" else "can fail"
