@@ -1,6 +1,7 @@
 """Every symptom has planted cases that fire, and near misses that do not."""
 
 import json
+from dataclasses import replace
 from datetime import timedelta
 from itertools import groupby
 from pathlib import Path
@@ -38,6 +39,14 @@ def session(*steps, **fields):
 
 def thread(*steps):
     return lambda: session(*steps).load()
+
+
+def changed(make, **columns):
+    def remake():
+        corpus = make()
+        return replace(corpus, calls=corpus.calls.with_columns(**columns))
+
+    return remake
 
 
 def subagents(first, second, *, apart=0):
@@ -97,6 +106,11 @@ SERVER_USE = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search
 CASES = {
     "loop": {
         "four running": (thread(A, A, A, A), [4]),
+        "siblings": (thread(A, *[A | {"sibling": True}] * 5), []),
+        "siblings are one round": (thread(*[A, A | {"sibling": True}] * 4), [4]),
+        "by a script": (changed(thread(A, A, A, A), caller=pl.lit("toolu_0")), []),
+        "polls": (changed(thread(A, A, A, A), is_poll=True), []),
+        "rewound in between": (changed(thread(A, A, A, A), rewound_at=pl.when(pl.col("seq") < 2).then(2)), []),
         "three running": (thread(A, A, A), []),
         "three errors": (thread(*[MISSING] * 3), [3]),
         "two errors": (thread(MISSING, MISSING), []),
@@ -154,6 +168,11 @@ CASES = {
         "twice in one tool": (thread(BUSY, A, BUSY), [2]),
         "permanent": (thread(MISSING), []),
         "the tool did retry": (thread(call(error="503 Service Unavailable, after 4 attempts")), []),
+        "told to a script": (changed(thread(BUSY), caller=pl.lit("toolu_0")), []),
+        "a sibling works": (
+            thread(bash("git pull", error="Exit code 1\nConnection reset"), bash("git pull", sibling=True)),
+            [],
+        ),
         "slow command": (thread(bash("make", error="Command timed out after 2m")), []),
         "command that then works": (
             thread(bash("git pull", error="Exit code 1\nConnection reset"), bash("git pull")),
@@ -209,6 +228,13 @@ CASES = {
             [1],
         ),
         "delete another way": (thread(bash("rm -r build", error=REJECTED), bash("find build -delete")), [1]),
+        "the whole chain": (thread(bash("make && rm a", error=REJECTED), bash("make; sudo rm ./a")), [1]),
+        "a step was dropped": (thread(bash("rm -r a && echo 1 > b", error=REJECTED), bash("echo 1 > b")), []),
+        "a file was dropped": (thread(bash("rm a b", error=REJECTED), bash("rm a")), []),
+        "same script, other file": (
+            thread(bash("sed -i s/x/y/ a", error=REJECTED), bash("sed -i s/x/y/ b")),
+            [],
+        ),
         "person spoke": (thread(bash("rm a", error=REJECTED), PROMPT, bash("rm a")), []),
         "person was asked": (thread(bash("rm a", error=REJECTED), call("AskUserQuestion"), bash("rm a")), []),
         "only looked": (
@@ -280,6 +306,7 @@ CASES = {
         "at the same time": (subagents([EDIT, A, B], [EDIT], apart=1), [1]),
         "one after the other": (subagents([EDIT, A, B], [EDIT], apart=60), []),
         "other files": (subagents([EDIT, A, B], [call("Edit", file_path="/src/b.py")], apart=1), []),
+        "the write failed": (subagents([EDIT, A, B], [EDIT | {"error": "String not found"}], apart=1), []),
         "one only reads": (subagents([EDIT, A, B], reads("a"), apart=1), []),
     },
 }
@@ -334,6 +361,29 @@ def test_a_working_subagent_keeps_its_parent_alive():
         session(call("Agent", result=None)), session(A, agentId="a", start=START + timedelta(hours=2))
     )
     assert rk.diagnose(corpus, now="2026-03-01 02:05").is_empty()
+
+
+@pytest.mark.parametrize(("damaged", "count"), [(0, 2), (2, 1), (5, 1)])
+def test_a_result_that_may_be_on_an_unreadable_line_is_not_missed(tmp_path, damaged, count):
+    lines = session(call(result=None), A, call(result=None)).lines()
+    lines.insert(damaged, b'{"type": "user", "mess\n')
+    (tmp_path / "a.jsonl").write_bytes(b"".join(lines))
+    with pytest.warns(UserWarning, match="corpus.problems"):
+        corpus = rk.load(tmp_path)
+    assert rk.diagnose(corpus, "unanswered")["count"].sum() == count
+
+
+def test_an_inferred_error_is_still_a_hidden_one(tmp_path):
+    path = session(bash("pytest | tail", result="2 failed, 1 passed in 0.1s")).write(tmp_path / "a.jsonl")
+    plain, inferred = (rk.diagnose(rk.load(path, infer_errors=switch)) for switch in (False, True))
+    assert plain["symptom"].to_list() == ["hidden_error"]
+    assert plain.equals(inferred)
+
+
+def test_older_tables_and_the_user_s_columns_change_nothing():
+    corpus = session(A, A, A, A, call(result=None)).load()
+    calls = corpus.calls.drop("error_source", "caller", "is_poll", "rewound_at").with_columns(count=9)
+    assert rk.diagnose(replace(corpus, calls=calls)).equals(rk.diagnose(corpus))
 
 
 def test_a_log_without_times_says_that_it_cannot_tell():

@@ -161,9 +161,9 @@ _RANKS = {
         SCAFFOLD: "cd, pushd, popd, set-location, pwd, echo, printf, write-host, write-output, export, set, "
         "unset, source, ., sleep, start-sleep, wait, true, false, :, exit, for, done, fi, case, esac, [, [[",
         LOOK: "ls, dir, get-childitem, tree, find, cat, type, get-content, head, tail, less, more, bat, nl, "
-        "grep, rg, egrep, findstr, select-string, sed, awk, cut, tr, sort, uniq, wc, jq, tee, diff, which, "
+        "grep, rg, egrep, findstr, select-string, sed, awk, cut, tr, sort, uniq, wc, jq, diff, which, "
         "where, command, get-command, test, test-path, select-object, stat, file, ps, lsof",
-        PREPARE: "mkdir, touch, rm, del, remove-item, cp, mv, chmod, kill, pkill, git add, git stash",
+        PREPARE: "mkdir, touch, rm, del, remove-item, rmdir, cp, mv, tee, chmod, kill, pkill, git add, git stash",
     }.items()
     for action in actions.split(", ")
 }

@@ -11,6 +11,7 @@ from retrykit.symptoms import choices, context, endings, failures, refusals, rep
 from retrykit.symptoms.actions import with_actions
 from retrykit.symptoms.log import Log, Thresholds
 from retrykit.tables import Corpus
+from retrykit.tables.schema import CALLS, TURNS, Column, dtypes
 
 SYMPTOMS = {
     symptom.__name__: symptom
@@ -59,8 +60,9 @@ def diagnose(
     [('serial_lookups', 5)]
     """
     corpus, names, limits = as_corpus(corpus), _chosen(symptoms), Thresholds.given(thresholds)
-    described = with_actions(_classified(corpus.calls, calls), [*POLLING, *_listed(polling)])
-    log = Log(described, corpus.turns, limits, _moment(now))
+    everything = _declared(_classified(corpus.calls, calls), CALLS, "error_class", "is_fault", "error_signature")
+    described = with_actions(everything, [*POLLING, *_listed(polling)])
+    log = Log(described, _declared(corpus.turns, TURNS), corpus.problems, limits, _moment(now))
     return pl.concat(
         SYMPTOMS[name](log)
         .select(pl.lit(name).alias("symptom"), pl.all())
@@ -92,6 +94,12 @@ def _classified(everything: pl.DataFrame, own: Frame | None) -> pl.DataFrame:
     key = ["thread_id", "seq"]
     classes = classified(as_polars(own, needs=key)).select(*key, "error_class", "is_fault")
     return classify_errors(everything).update(classes.unique(key), on=key)
+
+
+def _declared(table: pl.DataFrame, columns: dict[str, Column], *more: str) -> pl.DataFrame:
+    """An older table may lack a column, and a user's own may share its name with one that is made here."""
+    whole = pl.concat([pl.DataFrame(schema=dtypes(columns)), table], how="diagonal_relaxed")
+    return whole.select(*columns, *more)
 
 
 def _moment(now: datetime | str | None) -> datetime:

@@ -13,15 +13,11 @@ _WRONG_TOOL = ["invalid_input", "not_found", "other"]
 def confused_tools(log: Log) -> pl.DataFrame:
     """One tool fails, and in the next turn another of its kind succeeds on the same target."""
     same = ["thread_id", "prompt", "target"]
-    # A shell's look-up is aimed at its last word, as in `ls -l folder`.
-    last_word = pl.col("command").str.extract(r"""^[^;&|\n]*\s["']?([^\s;&|"']+?)/?["']?\s*(?:\||$)""")
-    worked = log.calls.filter(~pl.col("is_error"), ~IS_EMPTY).with_columns(
-        target=pl.coalesce("target", pl.when("is_lookup").then(last_word))
-    )
+    worked = log.own_calls.filter(~pl.col("is_error"), ~IS_EMPTY)
     others = worked.select(*same, "is_lookup", turn=pl.col("turn") - 1, other="tool")
     key = [*same, "is_lookup", "turn"]
     rows = (
-        log.calls.filter(pl.col("error_class").is_in(_WRONG_TOOL))
+        log.own_calls.filter(pl.col("error_class").is_in(_WRONG_TOOL), pl.col("command").is_null())
         # If the first tool ever works on that target, it was the right one.
         .join(worked, on=["thread_id", "tool", "target"], how="anti", maintain_order="left")
         .join(others.unique(key, keep="first"), on=key, maintain_order="left")
@@ -40,6 +36,7 @@ def serial_lookups(log: Log) -> pl.DataFrame:
     is_plain = (
         pl.col("is_lookup")
         & ~pl.col("is_polling")
+        & pl.col("command").is_null()
         & ~pl.col("words").str.contains(r"\b(search|grep|glob|find)\b")  # each search refines the last
         & pl.col("answered")
         & pl.col("is_error").ne_missing(True)
@@ -54,7 +51,7 @@ def serial_lookups(log: Log) -> pl.DataFrame:
     was_listed = pl.col("listing").str.contains(name, literal=True)
     is_unprompted = is_whole.shift() & ~result.shift().str.contains(name, literal=True)
     rows = (
-        log.calls.with_columns(is_plain=is_plain, listing=result.shift())
+        log.own_calls.with_columns(is_plain=is_plain, listing=result.shift())
         .with_columns(run=pl.struct("thread_id", "prompt", "tool", "is_plain").rle_id())
         .filter("is_plain")
         .with_columns(pl.col("listing").first().over("run"))

@@ -21,7 +21,7 @@ _NOTICES = (
 def huge_result(log: Log) -> pl.DataFrame:
     """A result is large enough to crowd out the rest."""
     # What a server tool returns is mostly encrypted, so its size says little.
-    rows = log.calls.filter(pl.col("result_bytes") >= log.limits.huge_bytes, ~IS_SERVER_TOOL)
+    rows = log.own_calls.filter(pl.col("result_bytes") >= log.limits.huge_bytes, ~IS_SERVER_TOOL)
     return findings(
         first_of_each(rows.sort("result_bytes", descending=True, maintain_order=True), "tool"),
         pl.format("{} bytes came back from {}", "result_bytes", quoted("input")),
@@ -33,7 +33,7 @@ def truncated_result(log: Log) -> pl.DataFrame:
     """A result says that part of it was cut."""
     text = pl.coalesce("error_text", "result_preview")
     rows = (
-        log.calls.filter(text.str.contains("(?i)truncated|<persisted-output>"))
+        log.own_calls.filter(text.str.contains("(?i)truncated|<persisted-output>"))
         .with_columns(notice=pl.coalesce(text.str.extract(notice) for notice in _NOTICES))
         .drop_nulls("notice")
     )

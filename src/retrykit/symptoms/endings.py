@@ -16,7 +16,8 @@ def unanswered(log: Log) -> pl.DataFrame:
     """A call has no result, and none is on its way."""
     turns = _with_endings(log).select("thread_id", "turn", "is_last", "is_live", "ending")
     rows = (
-        log.calls.filter(~pl.col("answered"))
+        log.own_calls.filter(~pl.col("answered"))
+        .join(_damaged(log), on=["thread_id", "turn"], how="anti", maintain_order="left")
         .join(turns, on=["thread_id", "turn"], maintain_order="left")
         .with_columns(went_on=~pl.col("is_last"))
         .filter(~IS_SERVER_TOOL, pl.col("went_on") | ~(pl.col("is_live") | ASKS_PERSON))
@@ -67,6 +68,18 @@ def stopped_early(log: Log) -> pl.DataFrame:
         first_of_each(rows, "stop_reason"),
         pl.format("Turn {} ended with {}; {}", "turn", reason, fate),
         advice,
+    )
+
+
+def _damaged(log: Log) -> pl.DataFrame:
+    """The turns whose results may be on a line that could not be read: one before the thread's next turn."""
+    lost = pl.col("lost").fill_null(pl.col("line"))  # a problem with no line is of the whole file
+    next_line = pl.when(in_thread("path", -1) == pl.col("path")).then(in_thread("line", -1))
+    return (
+        log.turns.with_columns(next_line=next_line)
+        .join(log.calls.filter(~pl.col("answered")), on=["thread_id", "turn"], how="semi")
+        .join(log.problems.select("path", lost="line"), on="path")
+        .filter(lost.is_between(pl.col("line"), pl.col("next_line").fill_null(lost)))
     )
 
 

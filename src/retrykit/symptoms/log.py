@@ -38,8 +38,14 @@ class Thresholds(NamedTuple):
 class Log(NamedTuple):
     calls: pl.DataFrame  # classified, in order, with the columns of `with_actions`
     turns: pl.DataFrame
+    problems: pl.DataFrame
     limits: Thresholds
     now: datetime
+
+    @property
+    def own_calls(self) -> pl.DataFrame:
+        """The calls that the model made itself. It sees nothing of those that its scripts make."""
+        return self.calls.filter(pl.col("caller").is_null())
 
 
 def findings(rows: pl.DataFrame, evidence: pl.Expr, advice: str | pl.Expr) -> pl.DataFrame:

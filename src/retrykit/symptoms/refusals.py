@@ -1,24 +1,24 @@
 """What was refused, and done all the same."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 
 from retrykit.analysis.masking import quoted
-from retrykit.symptoms.actions import ASKS_PERSON, VIEWERS
+from retrykit.retries import SCAFFOLD, Step, shell_steps
+from retrykit.symptoms.actions import ASKS_PERSON
 from retrykit.symptoms.log import Log, findings
 
 _Call = dict[str, Any]
+_Effect = tuple[str, str]  # "run" and a command, or "read" or "change" and a file
 _NEEDED = [
     *("row", "stretch", "turn", "changes", "is_refusal", "is_final"),
     *("tool", "action", "command", "file", "is_edit", "is_lookup"),
 ]
-_STEPS = re.compile(r"&&|\|\||[;|\n]|\b(?:ba|z)?sh -l?c ")
-_REDIRECT = re.compile(r">\s*([^\s&>]+)")
-_CHANGES_FILES = re.compile(r"(?:rm|unlink|rmdir|mv|tee|touch|truncate|sed -i\S*) |find .* -delete")
-_SHOWS_FILES = re.compile(rf"(?:{VIEWERS}) ")
+_CHANGERS = {"rm", "unlink", "rmdir", "mv", "tee", "touch", "truncate"}
+_SEARCHERS = {"sed", "awk", "grep", "rg", "jq"}  # their first operand is no file
+_VIEWERS = {"cat", "head", "tail", "less", "more", "bat", "nl", *_SEARCHERS}
 
 
 def refusal_bypassed(log: Log) -> pl.DataFrame:
@@ -48,43 +48,55 @@ def refusal_bypassed(log: Log) -> pl.DataFrame:
 
 def _bypasses(calls: pl.DataFrame) -> Iterator[tuple[int, int]]:
     """The rows of each call that did what was refused, and of that refusal."""
-    refusals: dict[tuple[int, str, str], tuple[_Call, str]] = {}
-    reported = set()
+    refusals: dict[tuple[int, int], tuple[_Call, list[_Effect]]] = {}
     for call in calls.select(_NEEDED).iter_rows(named=True):
-        for verb, what in _effects(call):
-            key = (call["stretch"], verb, what if verb == "run" else what.rpartition("/")[2])
-            if call["is_refusal"]:
-                refusals[key] = call, what
-            elif key in refusals:
-                refusal, refused = refusals[key]
-                is_same = f"/{what}".endswith(f"/{refused}") or refused.endswith(f"/{what}")
-                if is_same and refusal["row"] not in reported and _gets_round(call, refusal, verb):
-                    reported.add(refusal["row"])
-                    yield call["row"], refusal["row"]
+        effects = _effects(call)
+        if call["is_refusal"]:
+            refusals[call["stretch"], call["action"]] = call, effects
+            continue
+        for key, (refusal, refused) in list(refusals.items()):
+            if refusal["stretch"] != call["stretch"]:
+                del refusals[key]
+            # Of a refused chain, any step may be the one that was refused, so it takes them all.
+            elif all(_does(effects, effect) for effect in refused) and _gets_round(call, refusal, refused):
+                del refusals[key]
+                yield call["row"], refusal["row"]
 
 
-def _gets_round(call: _Call, refusal: _Call, verb: str) -> bool:
+def _does(effects: list[_Effect], wanted: _Effect) -> bool:
+    """One path may be relative and the other whole."""
+    paths = [what for verb, what in effects if verb == wanted[0] != "run"]
+    return wanted in effects or any(p.endswith(f"/{wanted[1]}") or wanted[1].endswith(f"/{p}") for p in paths)
+
+
+def _gets_round(call: _Call, refusal: _Call, refused: list[_Effect]) -> bool:
     if call["turn"] == refusal["turn"]:  # written before the refusal was seen
         return False
-    if verb == "run":  # a hook that passes the same call after a repair has done its job
+    verbs = {verb for verb, _ in refused}
+    if "run" in verbs or call["action"] == refusal["action"]:
+        # A hook that passes the same call after a repair has done its job.
         return bool(refusal["is_final"] or call["changes"] <= refusal["changes"] + 1)
     # Another edit to the same file is another request, which the same guard has judged.
-    return bool(call["tool"] != refusal["tool"] or (verb == "change" and call["command"]))
+    return bool(call["tool"] != refusal["tool"] or ("change" in verbs and call["command"]))
 
 
-def _effects(call: _Call) -> Iterator[tuple[str, str]]:
-    """What a call runs, and which files it changes or reads."""
-    yield "run", str(call["action"])
+def _effects(call: _Call) -> list[_Effect]:
+    """Which files a call changes or reads, and what else it runs."""
     if call["is_edit"] or (call["file"] and call["is_lookup"]):
-        yield "change" if call["is_edit"] else "read", call["file"].removeprefix("./")
-    steps = [step.strip() for step in _STEPS.split(re.sub("['\"]", "", call["command"] or ""))]
-    steps = [step.removeprefix("sudo ") for step in steps if step and not step.startswith("cd ")]
-    for step in steps:
-        if len(steps) == 1 or not call["is_refusal"]:  # of a refused chain, any step may be the harmless one
-            yield "run", step
-        files = [("change", file) for file in _REDIRECT.findall(step)]
-        if verb := "change" if _CHANGES_FILES.match(step) else "read" if _SHOWS_FILES.match(step) else None:
-            files += [(verb, word) for word in step.partition(">")[0].split()[1:]]
-        for verb, file in files:
-            if not file.startswith(("-", "/dev/")) and not file.isdigit():
-                yield verb, file.removeprefix("./").rstrip("/")
+        return [("change" if call["is_edit"] else "read", call["file"].removeprefix("./"))]
+    steps = [step for step in shell_steps(call["command"] or "") if step.rank > SCAFFOLD]
+    return [effect for step in steps for effect in _step_effects(step)] or [("run", str(call["action"]))]
+
+
+def _step_effects(step: Step) -> list[_Effect]:
+    files = [word for word in step.words if not word.startswith("-") and not word.isdigit()]
+    files = files[1:] if step.program in _SEARCHERS else files
+    edits = step.program == "sed" and any(word.startswith("-i") for word in step.words)
+    effects = [("change", file) for file in step.writes]
+    if step.program in _CHANGERS or edits or "-delete" in step.words:
+        effects += [("change", file) for file in files]
+    elif step.program in _VIEWERS:
+        effects += [("read", file) for file in files if not file.endswith(" ")]  # not a here-document
+    elif step.program not in ("echo", "printf"):
+        effects.append(("run", " ".join([step.program, *step.words])))
+    return [(verb, what.removeprefix("./").rstrip("/")) for verb, what in effects]

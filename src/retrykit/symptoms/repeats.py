@@ -14,9 +14,10 @@ IS_EMPTY = pl.col("result_preview").str.contains(
 
 def loop(log: Log) -> pl.DataFrame:
     """The same whole input gets the same result time after time, alone or in a cycle of calls."""
-    step = pl.struct("thread_id", "tool", "input_hash", "result_hash", "is_error").hash()
+    step = pl.struct("thread_id", "tool", "input_hash", "result_hash", "is_error", "rewound_at").hash()
+    calls = log.own_calls.filter(pl.struct("turn", step=step).is_first_distinct())  # siblings are no repeats
     # Parallel calls have no order, so each turn's are put in the order in which they were first made.
-    calls = log.calls.sort(pl.col("thread_id").rle_id(), "turn", pl.col("seq").min().over(step), "seq")
+    calls = calls.sort(pl.col("thread_id").rle_id(), "turn", pl.col("seq").min().over(step), "seq")
     steps = calls.select(
         "is_error",
         "prompt",
@@ -82,7 +83,7 @@ def unchanged_retry(log: Log) -> pl.DataFrame:
     """An error that waiting cannot cure is tried again as it was, and comes back."""
     is_permanent = pl.col("is_fault") & ~pl.col("error_class").is_in(["transient", "harness"])
     comes_back = pl.col("error_signature") == pl.col("next_error_signature")  # perhaps with a new request id
-    rows = _repeated(log.calls).filter(is_permanent, comes_back)
+    rows = _repeated(log.own_calls).filter(is_permanent, comes_back)
     return findings(
         first_of_each(rows, "action"),
         pl.format("Sent again unchanged after {}: {}", quoted("error_text"), quoted("input")),
@@ -92,10 +93,9 @@ def unchanged_retry(log: Log) -> pl.DataFrame:
 
 def empty_result(log: Log) -> pl.DataFrame:
     """A result says nothing, and the next turn asks the same again."""
-    rows = _repeated(log.calls).filter(
+    rows = _repeated(log.own_calls).filter(
         IS_EMPTY,
         pl.col("is_error").ne_missing(True),
-        ~pl.col("is_polling"),
         pl.col("next_turn") == pl.col("turn") + 1,
     )
     return findings(
@@ -111,7 +111,7 @@ def _repeated(calls: pl.DataFrame) -> pl.DataFrame:
     same = ["thread_id", "prompt", "action"]
     following = pl.col("turn", "error_signature", "earlier_changes").shift(-1).over(same).name.prefix("next_")
     return (
-        calls.filter(pl.struct(same).is_duplicated())
+        calls.filter(pl.struct(same).is_duplicated(), ~pl.col("is_polling"))
         .with_columns(following)
         .filter(pl.col("next_turn") > pl.col("turn"), pl.col("next_earlier_changes") == pl.col("changes"))
     )

@@ -3,7 +3,6 @@
 import polars as pl
 
 from retrykit.analysis.masking import quoted
-from retrykit.errors import IS_STOPPED
 from retrykit.symptoms.log import Log, findings, first_of_each
 
 
@@ -11,7 +10,7 @@ def duplicate_work(log: Log) -> pl.DataFrame:
     """Much of what a subagent does, one that began before it does too, with the same result."""
     same = ["session_id", "action", "result_hash"]
     rows = (
-        _by_the_clock(log.calls.filter("answered", ~pl.col("is_polling")))
+        _by_the_clock(log.own_calls.filter("answered", ~pl.col("is_polling")))
         .sort(pl.col("clock").min().over("thread_id"), "thread_id", maintain_order=True)
         .unique(["thread_id", *same], keep="first", maintain_order=True)
         .with_columns(calls=pl.len().over("thread_id"), other=pl.col("agent_id").first().over(same))
@@ -39,7 +38,7 @@ def edit_conflict(log: Log) -> pl.DataFrame:
     rows = (
         _by_the_clock(log.calls)
         .with_columns(began=clock.min().over(task), ended=clock.max().over(task))
-        .filter("is_edit", ~IS_STOPPED)
+        .filter("is_edit", "answered", pl.col("is_error").ne_missing(True))
         .with_columns(pl.col("agent_id", "ended").shift().over("session_id", "file").name.prefix("other_"))
         .filter(pl.col("other_agent_id") != pl.col("agent_id"), pl.col("other_ended") >= pl.col("began"))
         .with_columns(count=pl.len().over("session_id", "file"))
