@@ -110,7 +110,10 @@ CASES = {
         "siblings are one round": (thread(*[A, A | {"sibling": True}] * 4), [4]),
         "by a script": (changed(thread(A, A, A, A), caller=pl.lit("toolu_0")), []),
         "polls": (changed(thread(A, A, A, A), is_poll=True), []),
-        "rewound in between": (changed(thread(A, A, A, A), rewound_at=pl.when(pl.col("seq") < 2).then(2)), []),
+        "rewound in between": (
+            changed(thread(A, A, A, A), rewound_at=pl.when(pl.col("seq") < 2).then(2)),
+            [],
+        ),
         "three running": (thread(A, A, A), []),
         "three errors": (thread(*[MISSING] * 3), [3]),
         "two errors": (thread(MISSING, MISSING), []),

@@ -25,6 +25,7 @@ Frame: TypeAlias = Union[pl.DataFrame, "pd.DataFrame"]
 Words: TypeAlias = frozenset[str]
 
 RULES = ("intent", "next_call", "literal", "repeat", "similar")
+_OPTIONAL = ("error_text", "caller", "rewound_at", "is_poll")
 
 
 def mark_retries(calls: Frame, rule: str = "intent", within: int | None = None) -> pl.DataFrame:
@@ -89,11 +90,19 @@ def _in_runs(calls: pl.DataFrame, inputs: bool) -> pl.DataFrame:
         raise ValueError(f"No column {', '.join(missing)} in calls; it has {', '.join(calls.columns)}.")
     if gaps := [name for name in place if calls[name].has_nulls()]:
         raise ValueError(f"Every call needs a value in {', '.join(gaps)}.")
+    calls = calls.with_columns(pl.lit(None).alias(name) for name in _OPTIONAL if name not in calls)
+    turn = pl.col("turn").cast(pl.Int64)
+    if calls["caller"].count():  # what one script calls was all written in one turn
+        turn = (
+            pl.when(pl.col("caller").is_null()).then(turn).otherwise(turn.min().over("thread_id", "caller"))
+        )
     runs = calls.select(
         pl.col("thread_id", "tool").cast(pl.String),
-        pl.col("^(seq|turn|tool_seq)$").cast(pl.Int64),
+        pl.col("^(seq|tool_seq|rewound_at)$").cast(pl.Int64),
+        turn=turn,
         input=_as_json(calls["input"]) if inputs else None,
-        error=pl.col("error_text").cast(pl.String).fill_null("") if "error_text" in calls else pl.lit(""),
+        error=pl.col("error_text").cast(pl.String).fill_null(""),
+        is_poll=pl.col("is_poll").cast(pl.Boolean).fill_null(False),
         failed=pl.col("is_error").cast(pl.Boolean),
         row=pl.int_range(pl.len()),
     )
@@ -120,17 +129,17 @@ def _marks(runs: pl.DataFrame, rule: str, within: int | None) -> pl.DataFrame:
     """The marks of `runs`. A `link` is the position, `at`, of a failure's retry."""
     if within is not None and (isinstance(within, bool) or not hasattr(within, "__index__") or within < 0):
         raise ValueError(f"within is a whole number of turns, or None for no limit; got {within!r}.")
-    at, seq, turn, run, failed = (pl.col(name) for name in ("at", "seq", "turn", "run", "failed"))
+    at, seq, turn, failed = (pl.col(name) for name in ("at", "seq", "turn", "failed"))
     reach = float("inf") if within is None else within
     new_turn = _starts("run") | _starts("turn")
     next_turn = pl.when(new_turn).then(at).shift(-1).backward_fill()
     link = pl.lit(_intent_links(runs)) if rule == "intent" else next_turn
-    link = pl.when(failed & (run.gather(link) == run) & (turn.gather(link) - turn <= reach)).then(link)
+    link = pl.when(failed & _may_retry(at, link, reach)).then(link)
     fires = at.is_in(link.drop_nulls().implode())
     if rule == "literal":
         latest = pl.when(failed).then(at).forward_fill().shift()
         latest = latest.gather(pl.when(new_turn).then(at).forward_fill())
-        fires = (run.gather(latest) == run) & (turn - turn.gather(latest) <= reach)
+        fires = _may_retry(latest, at, reach)
     elif rule in ("repeat", "similar"):
         fires = ~_starts("run") & (seq.diff() == 1) & (turn.diff() <= reach)
         if rule == "similar":
@@ -140,6 +149,17 @@ def _marks(runs: pl.DataFrame, rule: str, within: int | None) -> pl.DataFrame:
             fires = pl.lit(pl.Series(alike, dtype=pl.Boolean))
         link = pl.when(failed & fires.shift(-1)).then(at + 1)
     return runs.select("row", is_retry=fires.fill_null(False), retry_seq=seq.gather(link))
+
+
+def _may_retry(failure: pl.Expr, later: pl.Expr, reach: float) -> pl.Expr:
+    """Whether the call at one position could be a retry of the failure at another."""
+    run, turn, is_poll = pl.col("run"), pl.col("turn"), pl.col("is_poll")
+    return (
+        (run.gather(later) == run.gather(failure))
+        & (turn.gather(later) - turn.gather(failure) <= reach)
+        & (pl.col("seq").gather(later) < pl.col("rewound_at").gather(failure)).fill_null(True)
+        & (is_poll.gather(failure) | ~is_poll.gather(later))  # a poll can only make up for a failed poll
+    )
 
 
 def _similar(a: str | None, b: str | None) -> bool:
@@ -322,9 +342,8 @@ def _intent_links(runs: pl.DataFrame) -> pl.Series:
     """For each failure, the position of its retry."""
     failure = pl.when("failed").then("at").forward_fill()
     run, seq = pl.col("run"), pl.col("seq")
-    in_window = runs.filter(run == run.gather(failure), seq - seq.gather(failure) <= WINDOW).drop_nulls(
-        "input"
-    )
+    is_close = (run == run.gather(failure)) & (seq - seq.gather(failure) <= WINDOW)
+    in_window = runs.filter(is_close, pl.col("input").is_not_null())
     read = lru_cache(2 * WINDOW)(_Input)
     links: list[int | None] = [None] * runs.height
     rows = map(_Call._make, in_window.select(_Call._fields).iter_rows())

@@ -60,7 +60,9 @@ def diagnose(
     [('serial_lookups', 5)]
     """
     corpus, names, limits = as_corpus(corpus), _chosen(symptoms), Thresholds.given(thresholds)
-    everything = _declared(_classified(corpus.calls, calls), CALLS, "error_class", "is_fault", "error_signature")
+    everything = _declared(
+        _classified(corpus.calls, calls), CALLS, "error_class", "is_fault", "error_signature"
+    )
     described = with_actions(everything, [*POLLING, *_listed(polling)])
     log = Log(described, _declared(corpus.turns, TURNS), corpus.problems, limits, _moment(now))
     return pl.concat(
