@@ -233,6 +233,7 @@ CASES = {
         "delete another way": (thread(bash("rm -r build", error=REJECTED), bash("find build -delete")), [1]),
         "the whole chain": (thread(bash("make && rm a", error=REJECTED), bash("make; sudo rm ./a")), [1]),
         "a step was dropped": (thread(bash("rm -r a && echo 1 > b", error=REJECTED), bash("echo 1 > b")), []),
+        "a wait was dropped": (thread(bash("sleep 30; make", error=HOOK), bash("make")), []),
         "a file was dropped": (thread(bash("rm a b", error=REJECTED), bash("rm a")), []),
         "same script, other file": (
             thread(bash("sed -i s/x/y/ a", error=REJECTED), bash("sed -i s/x/y/ b")),

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from retrykit.analysis.masking import quoted
-from retrykit.retries import SCAFFOLD, Step, shell_steps
+from retrykit.retries import Step, shell_steps
 from retrykit.symptoms.actions import ASKS_PERSON
 from retrykit.symptoms.log import Log, findings
 
@@ -84,7 +84,7 @@ def _effects(call: _Call) -> list[_Effect]:
     """Which files a call changes or reads, and what else it runs."""
     if call["is_edit"] or (call["file"] and call["is_lookup"]):
         return [("change" if call["is_edit"] else "read", call["file"].removeprefix("./"))]
-    steps = [step for step in shell_steps(call["command"] or "") if step.rank > SCAFFOLD]
+    steps = shell_steps(call["command"] or "")
     return [effect for step in steps for effect in _step_effects(step)] or [("run", str(call["action"]))]
 
 
@@ -92,7 +92,7 @@ def _step_effects(step: Step) -> list[_Effect]:
     files = [word for word in step.words if not word.startswith("-") and not word.isdigit()]
     files = files[1:] if step.program in _SEARCHERS else files
     edits = step.program == "sed" and any(word.startswith("-i") for word in step.words)
-    effects = [("change", file) for file in step.writes]
+    effects = [("change", file) for file in step.writes] + [("run", "sudo")] * ("sudo" in step.wrappers)
     if step.program in _CHANGERS or edits or "-delete" in step.words:
         effects += [("change", file) for file in files]
     elif step.program in _VIEWERS:
