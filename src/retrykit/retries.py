@@ -217,8 +217,9 @@ _TOKEN = re.compile(
 _WRAPPERS = re.compile(
     r"""(?:(?: (?:\$env:)?\w+=\S* | \$\w+[ ]= | g?timeout(?:[ ]-\S+)*[ ]\S+ | uv(?=[ ]pip)
           | time | nohup | exec | do | then | else | elif | if | while | until | [!{}]
+          | mise[ ](?:exec|x)(?:[ ]\S+)*?[ ]--
           | (?: sudo | env | xargs | npx | bunx | uvx | (?:uv|poetry|pipenv|pdm|hatch|pipx)[ ]run
-              | (?:bundle|npm|pnpm|yarn|mise)[ ](?:exec|dlx|x) )
+              | (?:bundle|npm|pnpm|yarn)[ ](?:exec|dlx) )
             (?: [ ](?:--(?:with|extra|group|python|project|directory)|-[unIP])[ ]\S+ | [ ]-\S+ )*
           | (?:\S*[/\\])? (?:python[\d.]*|py|node|tsx|ts-node|bash|sh|zsh|ruby) (?:\.exe)?
             (?: (?:[ ]-[uxB])?[ ]-m | (?:[ ]-[uxB])?(?=[ ][^-\s][^\s\0]*\.\w+(?:[ ]|$)) )
@@ -323,7 +324,8 @@ def _step(words: tuple[str, ...], writes: tuple[str, ...], after: str) -> tuple[
 
 NO, MAYBE, LIKELY, SURE, SAME = range(5)
 WINDOW = 20  # a retry comes within this many calls
-NEAR = 5  # and one that is less than sure, within this many
+NEAR, NEAR_TURNS = 5, 2  # and one that is less than sure, within this many calls or turns
+_NOT_RUN = r"unknown|unrecogni|usage:|not support|not found|no such|no matches|denied|block|reject|approval"
 ERROR_HEAD = 300  # an error names what it blames within this many characters
 
 
@@ -349,19 +351,21 @@ def _intent_links(runs: pl.DataFrame) -> pl.Series:
     rows = map(_Call._make, in_window.select(_Call._fields).iter_rows())
     for _, one_run in groupby(rows, attrgetter("run")):
         calls = list(one_run)
-        written = {(call.turn, call.input) for call in calls}
+        written = defaultdict(set)
+        for call in calls:
+            written[call.turn].add(call.input)
         for n, call in enumerate(calls):
             if call.failed:
-                links[call.at] = _retry(call, calls[n + 1 : n + 1 + WINDOW], written, read)
+                links[call.at] = _retry(call, calls[n + 1 : n + 1 + WINDOW], written[call.turn], read)
     return pl.Series(links, dtype=pl.Int64)
 
 
 def _retry(
-    call: _Call, following: list[_Call], written: set[tuple[int, str]], read: Callable[[str, str], "_Input"]
+    call: _Call, following: list[_Call], siblings: set[str], read: Callable[[str, str], "_Input"]
 ) -> int | None:
     """The position of the first call that matches, though a mere maybe gives way to a better one."""
     best, retry = NO, call
-    for later in following:
+    for n, later in enumerate(following):
         distance = later.seq - call.seq
         # The rest of a match's turn is still read, as a batch of calls is often issued again as a whole.
         if distance > WINDOW or (best > MAYBE and later.turn > retry.turn):
@@ -370,12 +374,17 @@ def _retry(
             continue
         if later.input == call.input:
             return later.at
-        if (call.turn, later.input) in written:
+        if later.input in siblings:
             continue  # it repeats a sibling, which was written to do something else
         failed = read(call.tool, call.input)
-        if distance <= NEAR or any(clue in later.input for clue in failed.clues):
+        is_near = distance <= NEAR or later.turn - call.turn <= NEAR_TURNS
+        if is_near or n < 2 or any(clue in later.input for clue in failed.clues):
             match = _match(failed, read(call.tool, later.input), call.error)
-            if match > best and (distance <= NEAR or match >= SURE):
+            # The next call of the tool needs less proof, unless the failure was one of a batch.
+            if not match and n == 0 and is_near and len(siblings) == 1:
+                paused = later.turn > call.turn + 1
+                match = MAYBE * _follows_up(failed, read(call.tool, later.input), call.error, paused)
+            if match > best and (is_near or match >= (LIKELY if n < 2 else SURE)):
                 best, retry = match, later
     return retry.at if best else None
 
@@ -385,38 +394,68 @@ def _match(failed: "_Input", later: "_Input", error: str) -> int:
     both = failed.roles.keys() & later.roles.keys()
     if "command" in both and "place" not in both:
         return _match_commands(failed, later, error)
-    if any(failed.roles[role] != later.roles[role] for role in both & {"action", "command"}):
-        return NO
     have_subjects = bool(failed.subjects and later.subjects)
-    if have_subjects and not _covered(failed.subjects, later.subjects):
-        return NO
-    pages = {call.texts.get("page", "") for call in (failed, later)}
-    if len(pages) == 2 and all(map(str.isdigit, pages)) and "page" not in _words(error[:ERROR_HEAD]):
+    if _differs_in_kind(failed, later, error) or not _covered(failed.subjects, later.subjects):
         return NO
     if "query" in both:
-        return _match_queries(failed.roles["query"], later.roles["query"], error)
+        a, b = failed.roles["query"], later.roles["query"]
+        return SURE if a == b else LIKELY if _reworded(_words(a), _words(b)) else NO
     if "place" in both:
-        match = _match_places(failed, later, error)
+        match = max(_match_places(failed, later, a, b, error) for a in failed.places for b in later.places)
         return min(match, _match_changes(failed, later)) if match and both & {"old", "new"} else match
     # For a tool that makes something new, an id only says where: in which project or channel.
     same_subject = have_subjects and failed.tool_words.isdisjoint(_MAKING_VERBS)
     return max(_match_fields(failed, later, error), LIKELY if same_subject else NO)
 
 
-def _match_queries(a: str, b: str, error: str) -> int:
-    """The same search, reworded. SQL must keep its tables, unless the error names one."""
-    if a == b:
-        return SURE
-    if a.lstrip().lower().startswith(("select ", "select\n", "with ")):
-        old, new = (frozenset(re.findall(r"\bfrom\s+(?:\S+\.)?\W?(\w+)", sql.lower())) for sql in (a, b))
-        if not _covered(old, new) and not any(table in error[:ERROR_HEAD].lower() for table in old):
-            return NO
-    return LIKELY if _reworded(_words(a), _words(b)) else NO
+def _differs_in_kind(failed: "_Input", later: "_Input", error: str) -> bool:
+    """Another action, or else another page or table, which the error does not name."""
+    calls, said = (failed, later), error[:ERROR_HEAD].lower()
+    verbs = failed.roles.keys() & later.roles.keys() & {"action", "command"}
+    if any(failed.roles[role] != later.roles[role] for role in verbs):
+        return True
+    if "command" in later.roles and "place" in failed.roles and "place" not in later.roles:
+        return True
+    pages = {call.texts.get("page", "") for call in calls}
+    if len(pages) == 2 and all(map(str.isdigit, pages)) and "page" not in _words(said):
+        return True
+    return not _covered(failed.tables, later.tables) and not any(table in said for table in failed.tables)
 
 
-def _match_places(failed: "_Input", later: "_Input", error: str) -> int:
+def _follows_up(failed: "_Input", later: "_Input", error: str, paused: bool) -> bool:
+    """Whether a call revises an argument, or replaces just those that the error blames.
+
+    Another value may as well be the next item of a list. It is a correction when the old one was refused as
+    invalid, when the model `paused` for a turn to find it, or when a long text goes with it as before.
+    """
+    if "command" in failed.roles or _differs_in_kind(failed, later, error):
+        return False
+    a, b = failed.texts, later.texts
+    roles = {name: role for name, role, _ in failed.fields if name in a and name in b}
+    changed = {name: role for name, role in roles.items() if a[name] != b[name]}
+    has_payload = any(
+        role in ("", "nested") and a[n].count(" ") > 8 and _same_text(a[n], b[n]) for n, role in roles.items()
+    )
+    if "place" in changed.values() and "://" not in failed.roles["place"]:
+        names = (_stem(call.places[0].rpartition("/")[2]) for call in (failed, later))
+        return has_payload and (_blames_place(error) or _respelt(*names))
+    if "id" not in changed.values() and (paused or "old" not in failed.roles):
+        if any(_revised(a[name], b[name]) for name, role in changed.items() if role != "purpose"):
+            return True
+    is_missing = bool(error) and _blames_place(error)
+    are_blamed = all(
+        _blames(error, name, a[name]) or (is_missing and role == "id") for name, role in changed.items()
+    )
+    return (
+        bool(changed)
+        and "old" not in failed.roles
+        and are_blamed
+        and (paused or has_payload or _refuses(error))
+    )
+
+
+def _match_places(failed: "_Input", later: "_Input", a: str, b: str, error: str) -> int:
     """The same file or address; or, if the error blames the place, one that could be its correction."""
-    a, b = _path(failed.roles["place"]), _path(later.roles["place"])
     if f"/{a}".endswith(f"/{b}") or f"/{b}".endswith(f"/{a}"):
         return SURE
     (folder_a, _, name_a), (folder_b, _, name_b) = a.rpartition("/"), b.rpartition("/")
@@ -442,7 +481,9 @@ def _match_changes(failed: "_Input", later: "_Input") -> int:
     if change >= 0.5 or passage >= 0.8:
         return SURE
     inside = len(old_a & old_b) > 0.7 * min(len(old_a), len(old_b))
-    return LIKELY if change >= 0.3 or passage >= 0.5 else MAYBE if inside else NO
+    added_a, added_b = new_a - old_a, new_b - old_b
+    is_part = len(added_a & added_b) > max(2, 0.7 * min(len(added_a), len(added_b)))  # it was split up
+    return LIKELY if change >= 0.3 or passage >= 0.5 or is_part else MAYBE if inside else NO
 
 
 def _match_fields(failed: "_Input", later: "_Input", error: str) -> int:
@@ -465,27 +506,42 @@ def _match_commands(failed: "_Input", later: "_Input", error: str) -> int:
     moved = not _covered(failed.folders, later.folders) and not _blames_place(error)
     if not moved and any(_same_step(*pair) for pair in pairs):
         return SURE
-    same_action = any(goal.action == step.action for goal, step in pairs)
-    same_work = same_action and goals[0].program not in _RANKS
+    same_action = any(goal.action == step.action for goal in goals for step in later.steps)
     described = _overlap(failed.purpose, later.purpose)
-    if not same_action and (described < 0.6 or _only_helps(failed, goals, later)):
+    if not same_action and _only_helps(failed, goals, later):
         return NO
-    a, b = failed.command_words, later.command_words
-    if _other_item(failed, later, a, b):
+    if _other_item(failed, later, failed.command_words, later.command_words):
         return NO
     if described >= 0.6:
-        return LIKELY
-    if failed.purpose and later.purpose:
-        return MAYBE if described >= (0.3 if same_work else 0.5) else NO
-    alike = any(_overlap(goal.operands, step.operands) >= 0.75 for goal, step in pairs)
-    return MAYBE if same_work and alike and not moved else NO
+        return SURE if same_action and pairs and not moved else LIKELY
+    # What never ran may be rewritten freely. What ran and failed is retried only by the same action.
+    steps = [step for step in later.steps if step.rank > SCAFFOLD and not moved]
+    is_rewritten = _refuses(error) or bool(re.search(_NOT_RUN, error[:ERROR_HEAD].lower()))
+    written = max(
+        (
+            _likeness(goal, step)
+            for goal in goals
+            for step in steps
+            if is_rewritten or goal.action == step.action
+        ),
+        default=0,
+    )
+    if not (failed.purpose and later.purpose):
+        return MAYBE if written >= 0.55 else NO
+    enough = 0.3 if same_action and goals[0].program not in _RANKS else 0.5
+    return MAYBE if (same_action and described >= enough) or written + described >= 1 else NO
+
+
+def _refuses(error: str) -> bool:
+    """Whether the error faults the form of the input."""
+    signs = {"invalid", "unsupported", "unexpected", "expected", "must", "format", "parse", "syntax"}
+    return bool(_words(error[:ERROR_HEAD]) & signs)
 
 
 def _blames(error: str, name: str, value: str) -> bool:
     """Whether the error names this argument, or quotes its value as an invalid one."""
     said = _words(error[:ERROR_HEAD])
-    refuses = bool(said & {"invalid", "unsupported", "expected", "format", "parse"})
-    return bool(_words(name) & said) or (refuses and frozenset() < _words(value) <= said)
+    return bool(_words(name) & said) or (_refuses(error) and frozenset() < _words(value) <= said)
 
 
 def _blames_place(error: str) -> bool:
@@ -502,6 +558,7 @@ _ROLES = {
         "command": "command commands cmd",
         "query": "pattern query regex q sql",
         "place": "path paths file files filename filepath url urls uri",
+        "folder": "workdir cwd",
         "id": "id ids number key uuid sha",
         "action": "action method operation",
         "purpose": "description prompt explanation reason justification",
@@ -510,13 +567,16 @@ _ROLES = {
     }.items()
     for word in words.split()
 }
+_PATCHED = re.compile(r"(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(.+?)(?=\n|\\n)")
 _NAMING = {"id", "number", "key", "name", "or"}
 _MAKING_VERBS = {"create", "add", "new", "send", "post", "insert", "append"}
 _CHECKING = {"check", "verify", "confirm"}
 _LOOKING_VERBS = _CHECKING | {"get", "fetch", "find", "search", "show", "view", "read", "list", "inspect"}
-_RUNNING_VERBS = _CHECKING | {"run", "test", "try", "retry", "rerun", "re-run", "execute"}
+_RUNNING_VERBS = _CHECKING | {"run", "test", "rerun", "re-run", "execute"}
+_TRYING = {"try", "retry", "use", "using", "instead"}
 _FILLER = {"a", "an", "the", "to", "of", "in", "on", "for", "with", "and", "or", "from", "if", "is", "it"}
-_FILLER |= {"all", "again", "after", "via", "run"} | _LOOKING_VERBS
+_FILLER |= {"all", "again", "after", "via", "re", "run"} | _LOOKING_VERBS | _TRYING
+_BOILERPLATE = {"http", "https", "www", "com", "org", "html", "select", "where", "test", "py", "ts", "js"}
 
 
 class _Input:
@@ -527,23 +587,34 @@ class _Input:
         try:
             self.fields = list(_fields("", json.loads(text), depth=0))
         except (ValueError, RecursionError):
-            self.fields = [("", "", text)]
+            self.fields = list(_fields("", text, depth=0))
         self.roles = _joined((role, text) for _, role, text in self.fields)
 
     @cached_property
     def clues(self) -> set[str]:
         """A sure match holds one of these words, so that most distant calls need not be parsed."""
         if "place" in self.roles and "query" not in self.roles:
-            names = [_stem(re.split(r"[/\\]", self.roles["place"].rstrip("/"))[-1])]
+            places = (text.rstrip("/") for _, role, text in self.fields if role == "place")
+            names = [_stem(re.split(r"[/\\]", place)[-1]) for place in places]
         elif "command" in self.roles:
-            names = [step.clue for step in self.steps if step.rank > SCAFFOLD]
+            names = [clue for step in self.steps if step.rank > SCAFFOLD for clue in step.clues]
         else:
             names = []
         return {name if re.fullmatch(r"[\w.-]+", name, re.ASCII) else "" for name in names} or {""}
 
     @cached_property
     def texts(self) -> dict[str, str]:
-        return _joined((name, text) for name, role, text in self.fields if role != "setting")
+        return _joined((name, text) for name, role, text in self.fields if role not in ("setting", "folder"))
+
+    @cached_property
+    def places(self) -> list[str]:
+        return [_path(text) for _, role, text in self.fields if role == "place"][:WINDOW]
+
+    @cached_property
+    def tables(self) -> Words:
+        sql = self.roles.get("query", "").lstrip().lower()
+        is_sql = sql.startswith(("select ", "select\n", "with "))
+        return frozenset(re.findall(r"\bfrom\s+(?:\S+\.)?\W?(\w+)", sql) if is_sql else ())
 
     @cached_property
     def purpose(self) -> Words:
@@ -572,13 +643,14 @@ class _Input:
 
     @cached_property
     def folders(self) -> Words:
-        return frozenset(folder for step in self.steps if step.program == "cd" for folder in step.operands)
+        entered = [folder for step in self.steps if step.program == "cd" for folder in step.operands]
+        return frozenset(entered or _path(self.roles.get("folder", "")).split())
 
     @cached_property
     def command_words(self) -> Words:
-        parts = (
-            part for step in self.steps if step.rank > SCAFFOLD for part in (step.program, *step.operands)
-        )
+        steps = [step for step in self.steps if step.rank > SCAFFOLD]
+        scripts = [step.program for step in steps if "." in step.program]
+        parts = [*scripts, *(name for step in steps for name in step.operands)]
         return _words(" ".join([*parts, *(folder.rpartition("/")[2] for folder in self.folders)]))
 
 
@@ -597,6 +669,12 @@ def _fields(name: str, value: object, depth: int) -> Iterator[tuple[str, str, st
     elif isinstance(value, list):
         for item in value:
             yield from _fields(name, item, depth)
+    elif name in ("", "input", "patch", "diff") and (files := _PATCHED.findall(str(value))):
+        # A patch is an edit. Within a script, its line ends are escaped.
+        lines = str(value).replace("\\n", "\n").splitlines()
+        yield from (("path", "place", file) for file in files)
+        for role, signs in {"old": (" ", "-"), "new": (" ", "+")}.items():
+            yield role, role, "\n".join(line[1:] for line in lines if line.startswith(signs))
     elif value is not None and not isinstance(value, bool):
         yield name, _role(name, nested=depth > 1), str(value)
 
@@ -637,7 +715,7 @@ _MODE = re.compile(rf"[ :](?:--)?({_LOOKING_MODES}|check|fix|write|clean|abort)(
 
 
 class _Job(NamedTuple):
-    clue: str  # its subcommand or else its name, as it was written
+    clues: Words  # its subcommand, or else its name as it was written
     program: str  # the same for synonyms
     subcommand: str
     modes: Words
@@ -645,8 +723,9 @@ class _Job(NamedTuple):
     rank: int
 
     @property
-    def action(self) -> tuple[str, str, Words]:
-        return self.program, self.subcommand, self.modes
+    def action(self) -> tuple[str, Words]:
+        """The same for `make test` and `go test`."""
+        return self.subcommand or self.program, self.modes
 
 
 @lru_cache(256)
@@ -661,14 +740,16 @@ def _job(step: Step) -> _Job:
             operands.append(_path(word))
             first = first or ("" if after_flag else word.partition(":")[0])
         after_flag = is_flag and "=" not in word
+    if program == "sed" and step.rank == LOOK:  # its first operand only says which lines
+        operands = operands[1:]
     if program in _RANKS:
-        return _Job(name, program, "", frozenset(), frozenset(filter(None, operands)), step.rank)
+        return _Job(frozenset([name]), program, "", frozenset(), frozenset(filter(None, operands)), step.rank)
     subcommand = first if first.replace("-", "").isalpha() else ""
     if (program, subcommand) == ("git", "commit"):  # the same commit under any message
         operands = [subcommand]
     modes = frozenset(_MODE.findall(" ".join(["", *(word for word in step.words if " " not in word)])))
-    clue = subcommand if subcommand in step.words else name
-    return _Job(clue, program, subcommand, modes, frozenset(filter(None, operands)), step.rank)
+    clues = frozenset([subcommand] if subcommand in step.words else [name, subcommand or name])
+    return _Job(clues, program, subcommand, modes, frozenset(filter(None, operands)), step.rank)
 
 
 def _main_steps(steps: list[_Job], error: str) -> list[_Job]:
@@ -693,13 +774,36 @@ def _same_step(goal: _Job, step: _Job) -> bool:
     return (goal.subcommand == step.subcommand == "test" and len(by_file) == 2) or _covered(a, b)
 
 
+def _likeness(goal: _Job, step: _Job) -> float:
+    """From 0 to 1, by their words. One operand in the place of another makes it a different job."""
+    a, b = goal.operands, step.operands
+    is_swap = len(a - b) == len(b - a) == 1 and not _revised(
+        *(" ".join(x).rpartition("/")[2] for x in (a - b, b - a))
+    )
+    if (
+        is_swap
+        or goal.modes != step.modes
+        or goal.program == "ls"
+        or (goal.rank != step.rank and goal.program != step.program)
+    ):
+        return 0
+    # The folders of a long path say little about the job.
+    tails = (
+        [job.program, *(name if " " in name else name.rpartition("/")[2] for name in job.operands)]
+        for job in (goal, step)
+    )
+    return _overlap(*(_words(" ".join(tail)) for tail in tails))
+
+
 def _only_helps(failed: _Input, goals: list[_Job], later: _Input) -> bool:
     """Whether a command looks into a failure or repairs its cause, by what it runs or says that it does."""
     steps = [step for step in later.steps if step.rank > SCAFFOLD and step.program not in ("ls", "which")]
     if any(map(_does_work, goals)) and not any(map(_does_work, steps)):
         return True
-    verbs = {call.roles["purpose"].split()[0].lower() for call in (failed, later)}
-    return not steps or not (len(verbs) == 1 or verbs <= _LOOKING_VERBS or verbs <= _RUNNING_VERBS)
+    verbs = {
+        word for call in (failed, later) for word in call.roles.get("purpose", "").lower().split()[:1]
+    } - _TRYING
+    return not steps or not (len(verbs) <= 1 or verbs <= _LOOKING_VERBS or verbs <= _RUNNING_VERBS)
 
 
 def _does_work(step: _Job) -> bool:
@@ -709,7 +813,9 @@ def _does_work(step: _Job) -> bool:
 
 # The intent rule: likeness of words and names.
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|\d+(?:[-.:]\d+)*|[A-Z]+(?![a-z])|[^\W\d_]+")
+_WORD = re.compile(
+    r"[A-Z]?[a-z]+|\d+(?:[-.:]\d+)*|[A-Z]+(?![a-z])|[\u3040-\u9fff]|[^\W\d_]+"
+)  # Chinese and Japanese have no spaces
 
 
 @lru_cache(256)
@@ -744,10 +850,21 @@ def _reworded(a: Words, b: Words) -> bool:
     return _overlap(a, b) >= enough and not _renumbered(a, b)
 
 
+def _revised(a: str, b: str) -> bool:
+    """Whether two texts are loosely about the same thing, and not the same but for one word or number."""
+    x, y = (
+        {word for word in _words(text) if len(word.encode()) > 1} - _FILLER - _BOILERPLATE for text in (a, b)
+    )
+    swapped = [sum(not word[0].isdigit() for word in words) for words in (x - y, y - x)]
+    # Any two long texts share some words.
+    return max(swapped) > 1 and len(x & y) > max(0, 0.3 * sqrt(len(x) * len(y)) - 3)
+
+
 def _other_item(failed: _Input, later: _Input, a: Words, b: Words) -> bool:
     """Whether `b` is the next of a list: another number, or another word that the description names too."""
     p, q = failed.purpose, later.purpose
-    return _renumbered(a, b) or bool((p - q) & _roots(a - b) and (q - p) & _roots(b - a))
+    is_named = (p - q) & _roots(a - b) and (q - p) & _roots(b - a)
+    return _renumbered(a, b) or (len(a ^ b) <= 8 and bool(is_named))
 
 
 def _path(text: str) -> str:
@@ -766,7 +883,7 @@ def _respelt(a: str, b: str) -> bool:
     if words_a <= words_b or words_b <= words_a:
         return True
     x, y = ("".join(sorted(words)) for words in (words_a - words_b, words_b - words_a))
-    return len(x + y) < 100 and (x + y).isalpha() and Indel.normalized_similarity(x, y) >= 0.8
+    return len(x + y) < 100 and (x + y).isalpha() and Indel.normalized_similarity(x, y) > 0.8
 
 
 def _covered(a: Words, b: Words, either_way: bool = True) -> bool:
@@ -793,8 +910,8 @@ def _reordered(a: str, b: str) -> bool:
 
 def _same_thing(a: str, b: str) -> bool:
     """Whether the operand `b` is `a` again, a part of it, or a correction."""
-    if " " in a or " " in b:
-        return _reworded(_words(a), _words(b))
+    if re.search("[ ,|]", a + b):  # a text or a list, which may be cut down
+        return _reworded(_words(a), _words(b)) or (len(_words(b)) > 1 and _words(b) < _words(a))
     if b.startswith((f"{a}/", f"{a}:")):
         return True
     names = [name.rpartition("/")[2] for name in (a, b)]
