@@ -75,6 +75,12 @@ def edit(old, new, path="/app/cart.py"):
         (r"type C:\shop\app.log", r'powershell -NoProfile -Command "Get-Content C:\shop\app.log"'),
         (r"dotnet build .\Shop.sln", r"$env:CI=1; dotnet.exe build Shop.sln | Select-Object -Last 20"),
         (r"C:\Python312\python.exe seed.py", r'& "C:\Program Files\Python312\python.exe" seed.py'),
+        ("make test ## Run the cart tests", "go test ./cart ## Test only that package"),
+        (
+            "curl -O shop.test/a ## Download the price list by curl",
+            "wget shop.test/a ## Try to download price list",
+        ),
+        ("cargo deny check", "mise x cargo-deny -- cargo deny check"),
         ("make test ## Run the unit tests", "go test ./... ## Run unit tests directly"),
         ("jq .name package.json ## Get the package name", "grep name package.json ## Read package name"),
     ],
@@ -293,6 +299,92 @@ CASES = [
 def test_other_tools_are_matched_by_their_arguments(tool, error, failed, retry, other):
     assert link(tool, failed, other, error=error) is None
     assert link(tool, failed, other, retry, error=error) == 2
+
+
+def patch(path, *lines):
+    return "\n".join(["*** Begin Patch", f"*** Update File: {path}", "@@", *lines, "*** End Patch"])
+
+
+NOTE = "The cart total leaves out the tax on every order that has a gift card"
+TAX = ["-total = sum(prices)", "+total = sum(prices) * (1 + tax)"]
+LOOSE = [
+    (
+        "apply_patch",
+        "Failed to find expected lines",
+        patch("cart.py", " def total():", *TAX),
+        patch("/shop/cart.py", " def total(prices):", *TAX),
+        patch("cart.py", " def total():", "-import os", "+import sys"),
+    ),
+    (
+        "exec",
+        "Failed to find expected lines",
+        f"apply({json.dumps(patch('cart.py', *TAX))})",
+        f"apply({json.dumps(patch('cart.py', ' pass', *TAX))})",
+        {"cmd": "grep 'total = sum(prices)' cart.py", "script": "run()"},
+    ),
+    (
+        "fetch",
+        "403",
+        {"url": "https://shop.test/search?q=curved+monitor"},
+        {"url": "https://reviews.test/best/monitor/wide"},
+        {"url": "https://www.news.example/today/weather"},
+    ),
+    (
+        "add_comment",
+        "404 Not Found",
+        {"page_id": "a1f", "text": NOTE},
+        {"page_id": "77c", "text": NOTE},
+        {"page_id": "77c", "text": "Please add a dark theme to the settings page before the next release"},
+    ),
+    (
+        "get_quote",
+        "Invalid symbol",
+        {"symbol": "GOLD", "market": "spot"},
+        {"symbol": "XAU", "market": "spot"},
+        {"symbol": "XAG", "market": "futures"},
+    ),
+    (
+        "issues",
+        "Invalid method",
+        {"method": "fetch", "number": 7},
+        {"method": "get", "number": 7},
+        {"method": "get", "number": 8},
+    ),
+    (
+        "run_sql",
+        "column orders.totl does not exist",
+        {"sql": "select totl, placed from orders"},
+        {"sql": "select amount_cents, created_at, state from orders order by created_at"},
+        {"sql": "select column_name from information_schema.columns where table_name = 'orders'"},
+    ),
+    (
+        "shell",
+        "rg: lib: No such file or directory",
+        {"cmd": "rg -n 'gift card' lib"},
+        {"cmd": "rg -n 'gift card'"},
+        {"cmd": "sed -n 1,80p cart.py"},
+    ),
+    (
+        "shell",
+        "zsh: no such file or directory: target/shop",
+        {"cmd": "target/shop list orders --json"},
+        {"cmd": "./bin/store list orders"},
+        {"cmd": "ls target"},
+    ),
+]
+
+
+@pytest.mark.parametrize(("tool", "error", "failed", "retry", "other"), LOOSE)
+def test_the_next_call_may_be_a_loose_retry(tool, error, failed, retry, other):
+    assert link(tool, failed, retry, error=error) == 1
+    assert link(tool, failed, other, error=error) is None
+
+
+def test_another_id_is_a_correction_after_a_look_but_not_within_a_batch():
+    first, second, third = ({"user_id": name} for name in ("k7", "m2", "p9"))
+    assert link("get_user", first, second, error="Not found", turns=[0, 1]) is None
+    assert link("get_user", first, second, error="Not found", turns=[0, 2]) == 1
+    assert link("get_user", first, third, second, error="Not found", turns=[0, 0, 2]) is None
 
 
 def test_an_empty_input_is_retried_by_the_next_call():

@@ -181,6 +181,26 @@ def test_the_article_s_counts(name, counts, within_one_turn, lines):
     assert rk.mark_retries(calls).filter("is_retry")["line"].to_list() == lines
 
 
+@pytest.mark.parametrize("rule", ["intent", "next_call", "literal"])
+@pytest.mark.parametrize(
+    ("columns", "retries"),
+    [
+        ({}, [False, True]),
+        ({"rewound_at": [1, None]}, [False, False]),
+        ({"rewound_at": [2, 2]}, [False, True]),
+        ({"is_poll": [False, True]}, [False, False]),
+        ({"is_poll": [True, True]}, [False, True]),
+        ({"caller": ["script", "script"]}, [False, False]),
+        ({"caller": ["script", "next script"]}, [False, True]),
+    ],
+)
+def test_a_retry_is_written_by_a_model_that_saw_the_failure(rule, columns, retries):
+    calls = all_failing(2, pl.lit("make")).with_columns(pl.DataFrame(columns))
+    marked = rk.mark_retries(calls, rule)
+    assert marked["is_retry"].to_list() == retries
+    assert marked["retry_seq"][0] == (1 if retries[1] else None)
+
+
 def all_failing(count, command):
     return pl.select(seq=pl.int_range(count)).with_columns(
         thread_id=pl.lit("t"),

@@ -183,7 +183,8 @@ _RANKS = {
         LOOK: "ls, dir, get-childitem, tree, find, cat, type, get-content, head, tail, less, more, bat, nl, "
         "grep, rg, egrep, findstr, select-string, sed, awk, cut, tr, sort, uniq, wc, jq, diff, which, "
         "where, command, get-command, test, test-path, select-object, stat, file, ps, lsof",
-        PREPARE: "mkdir, touch, rm, del, remove-item, rmdir, cp, mv, tee, chmod, kill, pkill, git add, git stash",
+        PREPARE: "mkdir, touch, rm, del, remove-item, rmdir, cp, mv, tee, chmod, kill, pkill, "
+        "git add, git stash",
     }.items()
     for action in actions.split(", ")
 }
@@ -251,9 +252,12 @@ def shell_command(input_json: str | None) -> str | None:
     'make test'
     """
     try:
-        arguments = json.loads(input_json or "")
+        return _command(json.loads(input_json or ""))
     except (ValueError, RecursionError):
         return None
+
+
+def _command(arguments: object) -> str | None:
     # Beside a path, it is an editor's verb, such as "view".
     if not isinstance(arguments, dict) or "path" in arguments or "file_path" in arguments:
         return None
@@ -301,7 +305,7 @@ def shell_steps(command: str) -> list[Step]:
 @lru_cache(256)
 def _step(words: tuple[str, ...], writes: tuple[str, ...], after: str) -> tuple[Step, ...]:
     """The step of these words; or the steps within, if they only start another shell."""
-    solid = ["\0".join(word.split()) or "\0" for word in words]  # so that patterns can tell words apart
+    solid = [word.replace(" ", "\0").replace("\n", "\0") for word in words]  # so patterns can tell them apart
     line = " ".join(solid) + " "
     start = line.count(" ", 0, len(line) - len(_WRAPPERS.sub("", line, count=1)))
     if start >= len(words):
@@ -325,7 +329,6 @@ def _step(words: tuple[str, ...], writes: tuple[str, ...], after: str) -> tuple[
 NO, MAYBE, LIKELY, SURE, SAME = range(5)
 WINDOW = 20  # a retry comes within this many calls
 NEAR, NEAR_TURNS = 5, 2  # and one that is less than sure, within this many calls or turns
-_NOT_RUN = r"unknown|unrecogni|usage:|not support|not found|no such|no matches|denied|block|reject|approval"
 ERROR_HEAD = 300  # an error names what it blames within this many characters
 
 
@@ -397,9 +400,13 @@ def _match(failed: "_Input", later: "_Input", error: str) -> int:
     have_subjects = bool(failed.subjects and later.subjects)
     if _differs_in_kind(failed, later, error) or not _covered(failed.subjects, later.subjects):
         return NO
+    if "command" in later.roles and "old" in failed.roles.keys() - both:  # one tool may run and patch
+        return NO
     if "query" in both:
         a, b = failed.roles["query"], later.roles["query"]
-        return SURE if a == b else LIKELY if _reworded(_words(a), _words(b)) else NO
+        if a == b or _reworded(_words(a), _words(b)):
+            return SURE if a == b else LIKELY
+        return MAYBE if failed.tables and _revised(a, b) else NO
     if "place" in both:
         match = max(_match_places(failed, later, a, b, error) for a in failed.places for b in later.places)
         return min(match, _match_changes(failed, later)) if match and both & {"old", "new"} else match
@@ -409,15 +416,16 @@ def _match(failed: "_Input", later: "_Input", error: str) -> int:
 
 
 def _differs_in_kind(failed: "_Input", later: "_Input", error: str) -> bool:
-    """Another action, or else another page or table, which the error does not name."""
+    """A look at a database's schema; or another action, page or table, where the error does not blame it."""
     calls, said = (failed, later), error[:ERROR_HEAD].lower()
-    verbs = failed.roles.keys() & later.roles.keys() & {"action", "command"}
-    if any(failed.roles[role] != later.roles[role] for role in verbs):
-        return True
-    if "command" in later.roles and "place" in failed.roles and "place" not in later.roles:
-        return True
+    for name, role, text in failed.fields:
+        is_other = role in ("action", "command") and later.roles.get(role) not in (None, failed.roles[role])
+        if is_other and not (_refuses(error) and _blames(error, name, text)):
+            return True
     pages = {call.texts.get("page", "") for call in calls}
     if len(pages) == 2 and all(map(str.isdigit, pages)) and "page" not in _words(said):
+        return True
+    if len({bool(_SCHEMA.search(call.roles.get("query", ""))) for call in calls}) == 2:
         return True
     return not _covered(failed.tables, later.tables) and not any(table in said for table in failed.tables)
 
@@ -428,30 +436,22 @@ def _follows_up(failed: "_Input", later: "_Input", error: str, paused: bool) -> 
     Another value may as well be the next item of a list. It is a correction when the old one was refused as
     invalid, when the model `paused` for a turn to find it, or when a long text goes with it as before.
     """
-    if "command" in failed.roles or _differs_in_kind(failed, later, error):
+    if "command" in failed.roles or "command" in later.roles or _differs_in_kind(failed, later, error):
         return False
     a, b = failed.texts, later.texts
     roles = {name: role for name, role, _ in failed.fields if name in a and name in b}
     changed = {name: role for name, role in roles.items() if a[name] != b[name]}
-    has_payload = any(
-        role in ("", "nested") and a[n].count(" ") > 8 and _same_text(a[n], b[n]) for n, role in roles.items()
-    )
-    if "place" in changed.values() and "://" not in failed.roles["place"]:
+    long_texts = [name for name, role in roles.items() if role in ("", "nested") and a[name].count(" ") > 8]
+    has_payload = any(_same_text(a[name], b[name]) for name in long_texts)
+    if "place" in changed.values() and later.places and "://" not in failed.roles["place"]:
         names = (_stem(call.places[0].rpartition("/")[2]) for call in (failed, later))
         return has_payload and (_blames_place(error) or _respelt(*names))
-    if "id" not in changed.values() and (paused or "old" not in failed.roles):
-        if any(_revised(a[name], b[name]) for name, role in changed.items() if role != "purpose"):
-            return True
-    is_missing = bool(error) and _blames_place(error)
-    are_blamed = all(
-        _blames(error, name, a[name]) or (is_missing and role == "id") for name, role in changed.items()
-    )
-    return (
-        bool(changed)
-        and "old" not in failed.roles
-        and are_blamed
-        and (paused or has_payload or _refuses(error))
-    )
+    is_revised = "id" not in changed.values() and any(_revised(a[name], b[name]) for name in changed)
+    if "old" in failed.roles:  # two edits of a file share many words
+        return is_revised and paused
+    unblamed = {role for name, role in changed.items() if not _blames(error, name, a[name])}
+    are_blamed = not unblamed or (unblamed == {"id"} and _blames_place(error))
+    return is_revised or (are_blamed and (paused or has_payload or _refuses(error)))
 
 
 def _match_places(failed: "_Input", later: "_Input", a: str, b: str, error: str) -> int:
@@ -501,41 +501,43 @@ def _match_commands(failed: "_Input", later: "_Input", error: str) -> int:
     """A command is retried by running one of its main steps again, or something else to the same end."""
     if failed.roles["command"] == later.roles["command"]:
         return SAME
+    described = _overlap(failed.purpose, later.purpose)
+    never_ran = _never_ran(error[:ERROR_HEAD])
+    if not (described or never_ran or any(name in later.text.lower() for name in failed.names)):
+        return NO  # which spares parsing most commands
     goals = _main_steps(failed.steps, error)
     pairs = [(goal, step) for goal in goals for step in later.steps if goal.program == step.program]
     moved = not _covered(failed.folders, later.folders) and not _blames_place(error)
     if not moved and any(_same_step(*pair) for pair in pairs):
         return SURE
     same_action = any(goal.action == step.action for goal in goals for step in later.steps)
-    described = _overlap(failed.purpose, later.purpose)
     if not same_action and _only_helps(failed, goals, later):
         return NO
-    if _other_item(failed, later, failed.command_words, later.command_words):
-        return NO
-    if described >= 0.6:
-        return SURE if same_action and pairs and not moved else LIKELY
     # What never ran may be rewritten freely. What ran and failed is retried only by the same action.
-    steps = [step for step in later.steps if step.rank > SCAFFOLD and not moved]
-    is_rewritten = _refuses(error) or bool(re.search(_NOT_RUN, error[:ERROR_HEAD].lower()))
-    written = max(
-        (
-            _likeness(goal, step)
-            for goal in goals
-            for step in steps
-            if is_rewritten or goal.action == step.action
-        ),
-        default=0,
-    )
-    if not (failed.purpose and later.purpose):
-        return MAYBE if written >= 0.55 else NO
-    enough = 0.3 if same_action and goals[0].program not in _RANKS else 0.5
-    return MAYBE if (same_action and described >= enough) or written + described >= 1 else NO
+    rivals = [
+        (goal, step) for goal in goals for step in later.steps if never_ran or goal.action == step.action
+    ]
+    written = 0 if moved else max((_likeness(*pair) for pair in rivals), default=0)
+    if described >= 0.6:
+        match = SURE if same_action and pairs and not moved else LIKELY
+    elif failed.purpose and later.purpose:
+        enough = 0.3 if same_action and goals[0].program not in _RANKS else 0.5
+        match = MAYBE if (same_action and described >= enough) or written + described >= 1 else NO
+    else:
+        match = MAYBE if written >= 0.55 else NO
+    return NO if match and _other_item(failed, later, failed.command_words, later.command_words) else match
 
 
 def _refuses(error: str) -> bool:
     """Whether the error faults the form of the input."""
-    signs = {"invalid", "unsupported", "unexpected", "expected", "must", "format", "parse", "syntax"}
-    return bool(_words(error[:ERROR_HEAD]) & signs)
+    signs = r"invalid|unsupported|expected|must be|\bformat\b|\bparse\b|syntax"
+    return bool(re.search(signs, error[:ERROR_HEAD].lower()))
+
+
+@lru_cache(1)
+def _never_ran(error: str) -> bool:
+    signs = r"unknown|unrecogni|usage:|not (support|found)|no (such|match)|denied|block|reject|approv"
+    return _refuses(error) or bool(re.search(signs, error.lower()))
 
 
 def _blames(error: str, name: str, value: str) -> bool:
@@ -558,7 +560,6 @@ _ROLES = {
         "command": "command commands cmd",
         "query": "pattern query regex q sql",
         "place": "path paths file files filename filepath url urls uri",
-        "folder": "workdir cwd",
         "id": "id ids number key uuid sha",
         "action": "action method operation",
         "purpose": "description prompt explanation reason justification",
@@ -568,6 +569,7 @@ _ROLES = {
     for word in words.split()
 }
 _PATCHED = re.compile(r"(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(.+?)(?=\n|\\n)")
+_SCHEMA = re.compile(r"(?i)information_schema|sqlite_master|pg_catalog|^\s*(pragma|describe|show tables)\b")
 _NAMING = {"id", "number", "key", "name", "or"}
 _MAKING_VERBS = {"create", "add", "new", "send", "post", "insert", "append"}
 _CHECKING = {"check", "verify", "confirm"}
@@ -585,9 +587,10 @@ class _Input:
     def __init__(self, tool: str, text: str) -> None:
         self.tool, self.text = tool, text
         try:
-            self.fields = list(_fields("", json.loads(text), depth=0))
+            arguments = json.loads(text)
+            self.fields, self.command = list(_fields("", arguments, depth=0)), _command(arguments)
         except (ValueError, RecursionError):
-            self.fields = list(_fields("", text, depth=0))
+            self.fields, self.command = list(_fields("", text, depth=0)), None
         self.roles = _joined((role, text) for _, role, text in self.fields)
 
     @cached_property
@@ -603,8 +606,15 @@ class _Input:
         return {name if re.fullmatch(r"[\w.-]+", name, re.ASCII) else "" for name in names} or {""}
 
     @cached_property
+    def names(self) -> set[str]:
+        """Every name by which a later command could run a step of this one."""
+        steps = [step for step in self.steps if step.rank > SCAFFOLD] or self.steps
+        names = {name.lower() for step in steps for name in (step.program, step.action[0])}
+        return names | {name for name, meaning in _SYNONYMS.items() if meaning[0] in names}
+
+    @cached_property
     def texts(self) -> dict[str, str]:
-        return _joined((name, text) for name, role, text in self.fields if role not in ("setting", "folder"))
+        return _joined((name, text) for name, role, text in self.fields if role != "setting")
 
     @cached_property
     def places(self) -> list[str]:
@@ -638,13 +648,12 @@ class _Input:
 
     @cached_property
     def steps(self) -> list["_Job"]:
-        steps = shell_steps(shell_command(self.text) or self.roles["command"])
+        steps = shell_steps(self.command or self.roles["command"])
         return list(dict.fromkeys(_job(step) for step in steps if step.rank > SCAFFOLD or not step.piped))
 
     @cached_property
     def folders(self) -> Words:
-        entered = [folder for step in self.steps if step.program == "cd" for folder in step.operands]
-        return frozenset(entered or _path(self.roles.get("folder", "")).split())
+        return frozenset(folder for step in self.steps if step.program == "cd" for folder in step.operands)
 
     @cached_property
     def command_words(self) -> Words:
@@ -777,22 +786,18 @@ def _same_step(goal: _Job, step: _Job) -> bool:
 def _likeness(goal: _Job, step: _Job) -> float:
     """From 0 to 1, by their words. One operand in the place of another makes it a different job."""
     a, b = goal.operands, step.operands
-    is_swap = len(a - b) == len(b - a) == 1 and not _revised(
-        *(" ".join(x).rpartition("/")[2] for x in (a - b, b - a))
-    )
-    if (
-        is_swap
-        or goal.modes != step.modes
-        or goal.program == "ls"
-        or (goal.rank != step.rank and goal.program != step.program)
-    ):
+    if goal.modes != step.modes or goal.program == "ls":  # `ls` of another folder looks into a failure
         return 0
-    # The folders of a long path say little about the job.
-    tails = (
-        [job.program, *(name if " " in name else name.rpartition("/")[2] for name in job.operands)]
-        for job in (goal, step)
-    )
-    return _overlap(*(_words(" ".join(tail)) for tail in tails))
+    if goal.program != step.program and goal.rank != step.rank:
+        return 0
+    if len(a - b) == len(b - a) == 1 and not _revised(_tails(a - b), _tails(b - a)):
+        return 0
+    return _overlap(_words(f"{goal.program} {_tails(a)}"), _words(f"{step.program} {_tails(b)}"))
+
+
+def _tails(operands: Words) -> str:
+    """The operands without their folders, which say little about a job."""
+    return " ".join(name if " " in name else name.rpartition("/")[2] for name in operands)
 
 
 def _only_helps(failed: _Input, goals: list[_Job], later: _Input) -> bool:
@@ -892,8 +897,12 @@ def _covered(a: Words, b: Words, either_way: bool = True) -> bool:
         return True
     if len(a - b) * len(b - a) > 100:
         return False
-    kin = [(x, y) for x in a - b for y in b - a if _same_thing(x, y) or (either_way and _same_thing(y, x))]
-    return {x for x, _ in kin} == a - b or (either_way and {y for _, y in kin} == b - a)
+
+    def are_kin(x: str, y: str) -> bool:
+        return _same_thing(x, y) or (either_way and _same_thing(y, x))
+
+    is_kept = all(any(are_kin(x, y) for y in b - a) for x in a - b)
+    return is_kept or (either_way and all(any(are_kin(x, y) for x in a - b) for y in b - a))
 
 
 def _same_text(a: str, b: str) -> bool:

@@ -36,7 +36,7 @@ SYMPTOMS = {
     )
 }
 OFF_BY_DEFAULT = ("serial_lookups",)  # right less than 4 times in 5 on real transcripts
-POLLING = ("TaskOutput", "BashOutput", "sleep")
+POLLING = ("sleep",)
 
 
 def diagnose(

@@ -9,10 +9,6 @@ import polars as pl
 from retrykit.analysis.inputs import canonical, parse
 from retrykit.retries import LOOK, shell_command, shell_steps
 
-# Tools whose result is the person's answer.
-ASKS_PERSON = pl.col("tool").is_in(["AskUserQuestion", "ExitPlanMode"])
-# The API runs these itself, over several requests if need be.
-IS_SERVER_TOOL = pl.col("call_id").str.contains("^(srv|mcp)toolu_").fill_null(False)
 
 _LOOKS = r"\b(get|list|ls|read|view|show|search|find|fetch|look ?up|retrieve|describe|grep|glob|cat)\b"
 _WRITES = r"\b(edit|editor|write|create|update|set|add|append|insert|replace|patch|delete|remove|move)\b"
@@ -43,7 +39,11 @@ def with_actions(calls: pl.DataFrame, polling: Sequence[str]) -> pl.DataFrame:
     is_idle = pl.col("is_lookup") | words.str.contains(_THINKS) | pl.col("is_error")
     is_named = pl.col("tool").is_in(polling) | pl.col("name").is_in(polling)
     return (
-        calls.with_columns(*parsed, name=pl.col("tool").str.replace("^mcp__.+?__", ""))
+        calls.with_columns(
+            *parsed,
+            pl.col("is_hosted", "asks_person").fill_null(False),
+            name=pl.col("tool").str.replace("^mcp__.+?__", ""),
+        )
         .with_columns(words=_words(pl.col("name")))
         .with_columns(
             action=pl.struct("tool", "request_hash").hash(),

@@ -4,7 +4,6 @@ import polars as pl
 
 from retrykit.analysis.masking import quoted
 from retrykit.analysis.timing import context_tokens
-from retrykit.symptoms.actions import IS_SERVER_TOOL
 from retrykit.symptoms.log import Log, findings, first_of_each
 
 _USUAL_WINDOW, _LONG_WINDOW = 200_000, 1_000_000
@@ -21,7 +20,7 @@ _NOTICES = (
 def huge_result(log: Log) -> pl.DataFrame:
     """A result is large enough to crowd out the rest."""
     # What a server tool returns is mostly encrypted, so its size says little.
-    rows = log.own_calls.filter(pl.col("result_bytes") >= log.limits.huge_bytes, ~IS_SERVER_TOOL)
+    rows = log.own_calls.filter(pl.col("result_bytes") >= log.limits.huge_bytes, ~pl.col("is_hosted"))
     return findings(
         first_of_each(rows.sort("result_bytes", descending=True, maintain_order=True), "tool"),
         pl.format("{} bytes came back from {}", "result_bytes", quoted("input")),
@@ -50,7 +49,7 @@ def context_full(log: Log) -> pl.DataFrame:
     # The usage of a turn with server tools adds up several requests.
     turns = (
         log.turns.join(
-            log.calls.filter(IS_SERVER_TOOL), on=["thread_id", "turn"], how="anti", maintain_order="left"
+            log.calls.filter(pl.col("is_hosted")), on=["thread_id", "turn"], how="anti", maintain_order="left"
         )
         .with_columns(tokens=context_tokens())
         .drop_nulls("tokens")

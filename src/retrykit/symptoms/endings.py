@@ -5,7 +5,6 @@ from datetime import timedelta
 import polars as pl
 
 from retrykit.analysis.masking import quoted
-from retrykit.symptoms.actions import ASKS_PERSON, IS_SERVER_TOOL
 from retrykit.symptoms.log import Log, findings, first_of_each, in_thread
 
 _CUT_OFF = ["max_tokens", "length", "model_context_window_exceeded"]
@@ -20,7 +19,7 @@ def unanswered(log: Log) -> pl.DataFrame:
         .join(_damaged(log), on=["thread_id", "turn"], how="anti", maintain_order="left")
         .join(turns, on=["thread_id", "turn"], maintain_order="left")
         .with_columns(went_on=~pl.col("is_last"))
-        .filter(~IS_SERVER_TOOL, pl.col("went_on") | ~(pl.col("is_live") | ASKS_PERSON))
+        .filter(~pl.col("is_hosted"), pl.col("went_on") | ~(pl.col("is_live") | pl.col("asks_person")))
     )
     fate = (
         pl.when("went_on")

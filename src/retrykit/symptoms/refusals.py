@@ -7,7 +7,6 @@ import polars as pl
 
 from retrykit.analysis.masking import quoted
 from retrykit.retries import Step, shell_steps
-from retrykit.symptoms.actions import ASKS_PERSON
 from retrykit.symptoms.log import Log, findings
 
 _Call = dict[str, Any]
@@ -24,7 +23,9 @@ _VIEWERS = {"cat", "head", "tail", "less", "more", "bat", "nl", *_SEARCHERS}
 def refusal_bypassed(log: Log) -> pl.DataFrame:
     """A refused command, change or read succeeds later, though the person has not spoken since."""
     error = pl.col("error_text")
-    spoke = (ASKS_PERSON & pl.col("answered")) | error.str.contains("(?i)the user said:|following reason for")
+    spoke = (pl.col("asks_person") & pl.col("answered")) | error.str.contains(
+        "(?i)the user said:|following reason for"
+    )
     calls = log.calls.with_columns(
         row=pl.int_range(pl.len()),
         stretch=(pl.struct("thread_id", "prompt").rle_id() + spoke.fill_null(False).cum_sum()),
