@@ -190,6 +190,7 @@ _RANKS = {
 }
 _LOOKING_MODES = "help|version|collect-only|markers|list|show|view|status|diff|log|logs"
 _LOOKS = re.compile(rf"[ :](?:--)?(?:{_LOOKING_MODES})(?= |$)")
+_CHANGES = re.compile(r"sed (\S+ )*?-\w*i|find .* -(delete|exec)")
 # Only these have a subcommand: in `pytest tests` the same word is an operand.
 _SUBCOMMAND = re.compile(
     r"""(?: git|gh|glab|jj|npm|pnpm|yarn|bun|deno|cargo|go|swift|dotnet|mvnw?|gradlew?|mix|bundle|rails|rake
@@ -224,7 +225,7 @@ _WRAPPERS = re.compile(
             (?: [ ](?:--(?:with|extra|group|python|project|directory)|-[unIP])[ ]\S+ | [ ]-\S+ )*
           | (?:\S*[/\\])? (?:python[\d.]*|py|node|tsx|ts-node|bash|sh|zsh|ruby) (?:\.exe)?
             (?: (?:[ ]-[uxB])?[ ]-m | (?:[ ]-[uxB])?(?=[ ][^-\s][^\s\0]*\.\w+(?:[ ]|$)) )
-        )(?:[ ]|$))*+""",
+        )(?:[ ]|$))++""",
     re.VERBOSE,
 )
 
@@ -307,7 +308,7 @@ def _step(words: tuple[str, ...], writes: tuple[str, ...], after: str) -> tuple[
     """The step of these words; or the steps within, if they only start another shell."""
     solid = [word.replace(" ", "\0").replace("\n", "\0") for word in words]  # so patterns can tell them apart
     line = " ".join(solid) + " "
-    start = line.count(" ", 0, len(line) - len(_WRAPPERS.sub("", line, count=1)))
+    start = wrapped[0].count(" ") if (wrapped := _WRAPPERS.match(line)) else 0
     if start >= len(words):
         return ()
     program = words[start].replace("\\", "/").rpartition("/")[2].removesuffix(".exe").removesuffix(".cmd")
@@ -316,10 +317,11 @@ def _step(words: tuple[str, ...], writes: tuple[str, ...], after: str) -> tuple[
         steps = shell_steps(" ".join(words[inner[0].count(" ") - 1 :]))
         return tuple(step._replace(wrappers=wrappers + step.wrappers) for step in steps)
     subcommand = found[1] if (found := _SUBCOMMAND.match(line)) else ""
-    rank = _RANKS.get(f"{program.lower()} {subcommand}".strip(), LOOK if _LOOKS.search(line) else WORK)
+    if (rank := _RANKS.get(f"{program.lower()} {subcommand}".strip())) is None:
+        rank = LOOK if _LOOKS.search(line) else WORK
     if after == "|" and rank == LOOK:
         rank = SCAFFOLD
-    elif writes or re.match(r"sed (\S+ )*?-\w*i|find .* -(delete|exec)", line):
+    elif writes or _CHANGES.match(line):
         rank = max(rank, PREPARE)
     return (Step(program, subcommand, words, wrappers, writes, after, rank),)
 
@@ -367,27 +369,27 @@ def _retry(
     call: _Call, following: list[_Call], siblings: set[str], read: Callable[[str, str], "_Input"]
 ) -> int | None:
     """The position of the first call that matches, though a mere maybe gives way to a better one."""
-    best, retry = NO, call
-    for n, later in enumerate(following):
-        distance = later.seq - call.seq
+    window = [later for later in following if later.seq - call.seq <= WINDOW and later.turn > call.turn]
+    twin = next((later for later in window if later.input == call.input), None)
+    best, retry = (MAYBE, twin) if twin else (NO, call)
+    for later in window:
         # The rest of a match's turn is still read, as a batch of calls is often issued again as a whole.
-        if distance > WINDOW or (best > MAYBE and later.turn > retry.turn):
+        if best > MAYBE and later.turn > retry.turn:
             break
-        if later.turn <= call.turn:
-            continue
-        if later.input == call.input:
-            return later.at
+        if twin and later.turn == twin.turn:
+            return twin.at
         if later.input in siblings:
             continue  # it repeats a sibling, which was written to do something else
         failed = read(call.tool, call.input)
-        is_near = distance <= NEAR or later.turn - call.turn <= NEAR_TURNS
-        if is_near or n < 2 or any(clue in later.input for clue in failed.clues):
-            match = _match(failed, read(call.tool, later.input), call.error)
+        is_near = not twin and (later.seq - call.seq <= NEAR or later.turn - call.turn <= NEAR_TURNS)
+        is_next = later is window[0]
+        if is_near or (is_next and not twin) or any(clue in later.input.lower() for clue in failed.clues):
+            other = read(call.tool, later.input)
+            match = _match(failed, other, call.error)
             # The next call of the tool needs less proof, unless the failure was one of a batch.
-            if not match and n == 0 and is_near and len(siblings) == 1:
-                paused = later.turn > call.turn + 1
-                match = MAYBE * _follows_up(failed, read(call.tool, later.input), call.error, paused)
-            if match > best and (is_near or match >= (LIKELY if n < 2 else SURE)):
+            if not match and is_near and is_next and len(siblings) == 1:
+                match = MAYBE if _follows_up(failed, other, call.error, later.turn > call.turn + 1) else NO
+            if match > best and match >= (MAYBE if is_near else LIKELY if is_next else SURE):
                 best, retry = match, later
     return retry.at if best else None
 
@@ -501,11 +503,14 @@ def _match_commands(failed: "_Input", later: "_Input", error: str) -> int:
     """A command is retried by running one of its main steps again, or something else to the same end."""
     if failed.roles["command"] == later.roles["command"]:
         return SAME
+    goals, names, never_ran = _aim(failed, error)
     described = _overlap(failed.purpose, later.purpose)
-    never_ran = _never_ran(error[:ERROR_HEAD])
-    if not (described or never_ran or any(name in later.text.lower() for name in failed.names)):
+    if (
+        described < 0.6
+        and not never_ran
+        and not any(name in later.roles["command"].lower() for name in names)
+    ):
         return NO  # which spares parsing most commands
-    goals = _main_steps(failed.steps, error)
     pairs = [(goal, step) for goal in goals for step in later.steps if goal.program == step.program]
     moved = not _covered(failed.folders, later.folders) and not _blames_place(error)
     if not moved and any(_same_step(*pair) for pair in pairs):
@@ -528,16 +533,20 @@ def _match_commands(failed: "_Input", later: "_Input", error: str) -> int:
     return NO if match and _other_item(failed, later, failed.command_words, later.command_words) else match
 
 
+@lru_cache(1)
+def _aim(failed: "_Input", error: str) -> tuple[list["_Job"], set[str], bool]:
+    """A failed command's main steps, the names by which another could run them, and whether it never ran."""
+    goals = _main_steps(failed.steps, error)
+    names = {name.lower() for goal in goals for name in (goal.program, goal.action[0])}
+    names |= {name for name, meaning in _SYNONYMS.items() if not names.isdisjoint(meaning)}
+    signs = r"unknown|unrecogni|usage:|not (support|found)|no (such|match)|denied|block|reject|approv"
+    return goals, names, _refuses(error) or bool(re.search(signs, error[:ERROR_HEAD].lower()))
+
+
 def _refuses(error: str) -> bool:
     """Whether the error faults the form of the input."""
     signs = r"invalid|unsupported|expected|must be|\bformat\b|\bparse\b|syntax"
     return bool(re.search(signs, error[:ERROR_HEAD].lower()))
-
-
-@lru_cache(1)
-def _never_ran(error: str) -> bool:
-    signs = r"unknown|unrecogni|usage:|not (support|found)|no (such|match)|denied|block|reject|approv"
-    return _refuses(error) or bool(re.search(signs, error.lower()))
 
 
 def _blames(error: str, name: str, value: str) -> bool:
@@ -585,7 +594,7 @@ class _Input:
     """A call's arguments as text, sorted by role. Each further view is made when it is first needed."""
 
     def __init__(self, tool: str, text: str) -> None:
-        self.tool, self.text = tool, text
+        self.tool = tool
         try:
             arguments = json.loads(text)
             self.fields, self.command = list(_fields("", arguments, depth=0)), _command(arguments)
@@ -603,14 +612,7 @@ class _Input:
             names = [clue for step in self.steps if step.rank > SCAFFOLD for clue in step.clues]
         else:
             names = []
-        return {name if re.fullmatch(r"[\w.-]+", name, re.ASCII) else "" for name in names} or {""}
-
-    @cached_property
-    def names(self) -> set[str]:
-        """Every name by which a later command could run a step of this one."""
-        steps = [step for step in self.steps if step.rank > SCAFFOLD] or self.steps
-        names = {name.lower() for step in steps for name in (step.program, step.action[0])}
-        return names | {name for name, meaning in _SYNONYMS.items() if meaning[0] in names}
+        return {name.lower() if re.fullmatch(r"[\w.-]+", name, re.ASCII) else "" for name in names} or {""}
 
     @cached_property
     def texts(self) -> dict[str, str]:
@@ -649,7 +651,8 @@ class _Input:
     @cached_property
     def steps(self) -> list["_Job"]:
         steps = shell_steps(self.command or self.roles["command"])
-        return list(dict.fromkeys(_job(step) for step in steps if step.rank > SCAFFOLD or not step.piped))
+        kept = [step for step in steps if step.rank > SCAFFOLD or not (step.piped or step.program == "echo")]
+        return list(dict.fromkeys(map(_job, kept)))
 
     @cached_property
     def folders(self) -> Words:
@@ -673,8 +676,9 @@ def _joined(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
 def _fields(name: str, value: object, depth: int) -> Iterator[tuple[str, str, str]]:
     """The name, role and text of each value in an input. Switches and nulls say nothing of the intent."""
     if isinstance(value, dict):
+        depth += len(value) > 1  # a lone key only wraps the arguments
         for key, item in value.items():
-            yield from _fields(key, item, depth + (len(value) > 1))  # a lone key only wraps the arguments
+            yield from _fields(key, item, depth)
     elif isinstance(value, list):
         for item in value:
             yield from _fields(name, item, depth)
@@ -724,7 +728,7 @@ _MODE = re.compile(rf"[ :](?:--)?({_LOOKING_MODES}|check|fix|write|clean|abort)(
 
 
 class _Job(NamedTuple):
-    clues: Words  # its subcommand, or else its name as it was written
+    clues: Words  # a sure match holds one: its subcommand, its name as written, or what it looks at
     program: str  # the same for synonyms
     subcommand: str
     modes: Words
@@ -752,7 +756,8 @@ def _job(step: Step) -> _Job:
     if program == "sed" and step.rank == LOOK:  # its first operand only says which lines
         operands = operands[1:]
     if program in _RANKS:
-        return _Job(frozenset([name]), program, "", frozenset(), frozenset(filter(None, operands)), step.rank)
+        clue = max(re.findall(r"\w+", _tails(operands[:1])[:80]), key=len, default=name)
+        return _Job(frozenset([clue]), program, "", frozenset(), frozenset(filter(None, operands)), step.rank)
     subcommand = first if first.replace("-", "").isalpha() else ""
     if (program, subcommand) == ("git", "commit"):  # the same commit under any message
         operands = [subcommand]
@@ -795,7 +800,7 @@ def _likeness(goal: _Job, step: _Job) -> float:
     return _overlap(_words(f"{goal.program} {_tails(a)}"), _words(f"{step.program} {_tails(b)}"))
 
 
-def _tails(operands: Words) -> str:
+def _tails(operands: Iterable[str]) -> str:
     """The operands without their folders, which say little about a job."""
     return " ".join(name if " " in name else name.rpartition("/")[2] for name in operands)
 

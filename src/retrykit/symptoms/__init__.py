@@ -36,7 +36,7 @@ SYMPTOMS = {
     )
 }
 OFF_BY_DEFAULT = ("serial_lookups",)  # right less than 4 times in 5 on real transcripts
-POLLING = ("sleep",)
+POLLING = ("TaskOutput", "BashOutput", "sleep")  # the tools are named for tables that lack `is_poll`
 
 
 def diagnose(
