@@ -186,8 +186,6 @@ def test_the_article_s_counts(name, counts, within_one_turn, lines):
     ("columns", "retries"),
     [
         ({}, [False, True]),
-        ({"rewound_at": [1, None]}, [False, False]),
-        ({"rewound_at": [2, 2]}, [False, True]),
         ({"is_poll": [False, True]}, [False, False]),
         ({"is_poll": [True, True]}, [False, True]),
         ({"caller": ["script", "script"]}, [False, False]),
@@ -199,6 +197,12 @@ def test_a_retry_is_written_by_a_model_that_saw_the_failure(rule, columns, retri
     marked = rk.mark_retries(calls, rule)
     assert marked["is_retry"].to_list() == retries
     assert marked["retry_seq"][0] == (1 if retries[1] else None)
+
+
+def test_only_intent_heeds_a_rewind():
+    calls = all_failing(3, pl.lit("make")).with_columns(rewound_at=pl.Series([2, 2, None]))
+    assert rk.mark_retries(calls)["retry_seq"].to_list() == [1, None, None]
+    assert rk.mark_retries(calls, "next_call")["retry_seq"].to_list() == [1, 2, None]
 
 
 def all_failing(count, command):

@@ -18,6 +18,8 @@ from retrykit.retries import LOOK, PREPARE, SCAFFOLD, WORK, shell_command, shell
         ({"command": ["make", "lint"]}, "make lint"),
         ({"command": ["grep", "a; b", "notes"]}, "grep 'a; b' notes"),
         ({"command": "view", "path": "a.py"}, None),
+        ({"commands": "cd app\nmake"}, "cd app\nmake"),
+        ({"commands": ["cd app", "make"]}, "cd app\nmake"),
         ({"command": 7}, None),
         ({"command": []}, None),
         (["make"], None),

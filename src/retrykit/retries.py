@@ -134,7 +134,8 @@ def _marks(runs: pl.DataFrame, rule: str, within: int | None) -> pl.DataFrame:
     new_turn = _starts("run") | _starts("turn")
     next_turn = pl.when(new_turn).then(at).shift(-1).backward_fill()
     link = pl.lit(_intent_links(runs)) if rule == "intent" else next_turn
-    link = pl.when(failed & _may_retry(at, link, reach)).then(link)
+    runs, link = runs.with_columns(link=pl.when(failed).then(link)), pl.col("link")
+    runs = runs.with_columns(link=pl.when(_may_retry(at, link, reach)).then(link))
     fires = at.is_in(link.drop_nulls().implode())
     if rule == "literal":
         latest = pl.when(failed).then(at).forward_fill().shift()
@@ -157,7 +158,6 @@ def _may_retry(failure: pl.Expr, later: pl.Expr, reach: float) -> pl.Expr:
     return (
         (run.gather(later) == run.gather(failure))
         & (turn.gather(later) - turn.gather(failure) <= reach)
-        & (pl.col("seq").gather(later) < pl.col("rewound_at").gather(failure)).fill_null(True)
         & (is_poll.gather(failure) | ~is_poll.gather(later))  # a poll can only make up for a failed poll
     )
 
@@ -247,7 +247,7 @@ class Step(NamedTuple):
 
 
 def shell_command(input_json: str | None) -> str | None:
-    """The command line in a call's input, under `command` or `cmd`, as text or a list of words.
+    """The command line in a call's input, under `command`, `cmd` or `commands`, as text or a list.
 
     >>> shell_command('{"cmd": ["bash", "-lc", "make test"]}')
     'make test'
@@ -262,7 +262,9 @@ def _command(arguments: object) -> str | None:
     # Beside a path, it is an editor's verb, such as "view".
     if not isinstance(arguments, dict) or "path" in arguments or "file_path" in arguments:
         return None
-    command = arguments.get("command") or arguments.get("cmd")
+    lines = arguments.get("commands")  # a script, or a list of its lines
+    script = "\n".join(map(str, lines)) if isinstance(lines, list) else lines
+    command = arguments.get("command") or arguments.get("cmd") or script
     if not isinstance(command, list):
         return command if isinstance(command, str) else None
     words = list(map(str, command))
@@ -343,6 +345,7 @@ class _Call(NamedTuple):
     input: str
     failed: bool | None
     error: str
+    rewound_at: int | None
 
 
 def _intent_links(runs: pl.DataFrame) -> pl.Series:
@@ -369,7 +372,9 @@ def _retry(
     call: _Call, following: list[_Call], siblings: set[str], read: Callable[[str, str], "_Input"]
 ) -> int | None:
     """The position of the first call that matches, though a mere maybe gives way to a better one."""
-    window = [later for later in following if later.seq - call.seq <= WINDOW and later.turn > call.turn]
+    end = call.seq + WINDOW + 1
+    end = min(end, call.rewound_at or end)  # after a rewind, the model has never seen the failure
+    window = [later for later in following if later.seq < end and later.turn > call.turn]
     twin = next((later for later in window if later.input == call.input), None)
     best, retry = (MAYBE, twin) if twin else (NO, call)
     for later in window:
@@ -383,7 +388,7 @@ def _retry(
         failed = read(call.tool, call.input)
         is_near = not twin and (later.seq - call.seq <= NEAR or later.turn - call.turn <= NEAR_TURNS)
         is_next = later is window[0]
-        if is_near or (is_next and not twin) or any(clue in later.input.lower() for clue in failed.clues):
+        if is_near or (is_next and not twin) or failed.has_clue(later.input):
             other = read(call.tool, later.input)
             match = _match(failed, other, call.error)
             # The next call of the tool needs less proof, unless the failure was one of a batch.
@@ -504,12 +509,9 @@ def _match_commands(failed: "_Input", later: "_Input", error: str) -> int:
     if failed.roles["command"] == later.roles["command"]:
         return SAME
     goals, names, never_ran = _aim(failed, error)
-    described = _overlap(failed.purpose, later.purpose)
-    if (
-        described < 0.6
-        and not never_ran
-        and not any(name in later.roles["command"].lower() for name in names)
-    ):
+    command = later.roles["command"].lower()
+    is_named = never_ran or any(name in command for name in names)
+    if not is_named and _overlap(failed.purpose, later.purpose) < 0.6:
         return NO  # which spares parsing most commands
     pairs = [(goal, step) for goal in goals for step in later.steps if goal.program == step.program]
     moved = not _covered(failed.folders, later.folders) and not _blames_place(error)
@@ -518,6 +520,7 @@ def _match_commands(failed: "_Input", later: "_Input", error: str) -> int:
     same_action = any(goal.action == step.action for goal in goals for step in later.steps)
     if not same_action and _only_helps(failed, goals, later):
         return NO
+    described = _overlap(failed.purpose, later.purpose)
     # What never ran may be rewritten freely. What ran and failed is retried only by the same action.
     rivals = [
         (goal, step) for goal in goals for step in later.steps if never_ran or goal.action == step.action
@@ -601,6 +604,10 @@ class _Input:
         except (ValueError, RecursionError):
             self.fields, self.command = list(_fields("", text, depth=0)), None
         self.roles = _joined((role, text) for _, role, text in self.fields)
+
+    def has_clue(self, text: str) -> bool:
+        text = text.lower()
+        return any(clue in text for clue in self.clues)
 
     @cached_property
     def clues(self) -> set[str]:
