@@ -9,7 +9,6 @@ import polars as pl
 from retrykit.analysis.inputs import canonical, parse
 from retrykit.retries import LOOK, shell_command, shell_steps
 
-
 _LOOKS = r"\b(get|list|ls|read|view|show|search|find|fetch|look ?up|retrieve|describe|grep|glob|cat)\b"
 _WRITES = r"\b(edit|editor|write|create|update|set|add|append|insert|replace|patch|delete|remove|move)\b"
 _THINKS = r"\b(think|calculate|todo)\b"
