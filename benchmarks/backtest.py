@@ -1,8 +1,8 @@
 """How much of a history's later trouble the top five causes of its earlier half hold.
 
-    python benchmarks/backtest.py FOLDER...
+    python benchmarks/backtest.py FOLDER... [--cut calls|sessions|days]
 
-Each folder is one person's or one project's history. It is cut in two at its middle call, by time. The
+Each folder is one person's or one project's history. It is cut in two, by time. The
 later half's faults and refusals are then looked up in the top five of the earlier half, under several
 ways to group and to rank. A second table checks `status`: how often a cause came back.
 """
@@ -16,12 +16,18 @@ import polars as pl
 import retrykit as rk
 
 TOP = 5
-FEWEST = 10  # faults and refusals in each half
+FEWEST = 5  # faults and refusals in each half
+AT = pl.col("called_at")
+BEGAN = AT.min().over("session_id")
+CUTS = {
+    "calls": AT.le(AT.median()),
+    "sessions": BEGAN.rank("dense") <= BEGAN.n_unique() // 2,
+    "days": AT.le(AT.min() + (AT.max() - AT.min()) / 2),
+}
 
 
-def halves(corpus):
+def halves(corpus, early):
     calls = rk.mark_causes(rk.mark_retries(corpus.calls)).drop_nulls("called_at")
-    early = pl.col("called_at") <= pl.col("called_at").median()
     return calls.filter(early), calls.filter(~early)
 
 
@@ -54,12 +60,13 @@ def shares(ranked, earlier, later):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("--cut", choices=CUTS, default="calls", help="what each half has half of")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", message=".*corpus.problems")
     rows, statuses = [], []
     for folder in arguments.folders:
         corpus = rk.load(folder)
-        earlier, later = halves(corpus)
+        earlier, later = halves(corpus, CUTS[arguments.cut])
         counts = {"earlier": earlier["cause"].count(), "later": later["cause"].count()}
         if min(counts.values()) < FEWEST:
             print(f"{folder.name} has too few dated faults and refusals: {counts}")

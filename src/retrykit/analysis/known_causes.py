@@ -26,7 +26,9 @@ KNOWN = (
         "stale_read",
         "has not been read|must (?:first )?read",
         "File changed without being read first",
-        _note("Open a file with Read before you edit or overwrite it; `cat` and searches do not count."),
+        _note(
+            "Open a file with Read before you edit or overwrite it, even if a search has shown you a part."
+        ),
     ),
     Known(
         "stale_read",

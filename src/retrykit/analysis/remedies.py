@@ -26,8 +26,7 @@ _MENDS_OF_A_TOOL = {
     "invalid_input": "Say in the description of {subject} what it accepts, with an example" + _IF_NOT_YOURS,
     "not_found": "Make this error of {subject} say how to look up a value that exists" + _IF_NOT_YOURS,
     "too_large": "Give {subject} a way to page or filter, and name it in this error" + _IF_NOT_YOURS,
-    "transient": "Make {subject} wait and retry, or say in this error what it was waiting for"
-    + _IF_NOT_YOURS,
+    "transient": "See that what {subject} waits for is ready, or make it retry" + _IF_NOT_YOURS,
     "other": "Say in the description of {subject} what must hold before it is called" + _IF_NOT_YOURS,
 }
 _ADVICE = {
@@ -81,6 +80,6 @@ def _by_class(cause: dict[str, Any], notes: str) -> str:
     mends = _MENDS | _MENDS_OF_A_TOOL if cause["is_own_tool"] else _MENDS
     mend = mends.get(kind, "Add to {notes}:").format(subject=subject, notes=notes)
     ends = "is refused" if kind == "blocked" else "can fail"
-    advice = _ADVICE.get(kind, "Rule that out before you use it.")
-    lesson = f"What has worked: {worked}."
-    return f"{mend}\n{subject} {ends} with {code(cause['what'])}. {lesson if is_lesson else advice}"
+    lesson = f" What has worked: {worked}." if is_lesson else ""
+    advice = _ADVICE.get(kind, "" if is_lesson else "Rule that out before you use it.")
+    return f"{mend}\n{subject} {ends} with {code(cause['what'])}. {advice}".rstrip() + lesson
