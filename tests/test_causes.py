@@ -335,6 +335,14 @@ def test_a_remedy_says_where_it_goes():
     assert found.startswith("Say in the description of `mcp__diary__find`")
 
 
+def test_getting_round_a_hook_is_never_recommended():
+    refusal = "PreToolUse:Bash hook error: lint first"
+    episode = [("Bash", "git commit -m a", refusal), ("Bash", "git commit --no-verify -m a", None)]
+    found = rk.causes(table(*episode * 2)).row(0, named=True)
+    assert found["worked"] == "`--no-verify` added"
+    assert "no-verify" not in found["remedy"]
+
+
 def test_transcript_text_stays_masked_text():
     error = f"Exit code 1\nerror: `x` {{notes}} password: 'open sesame' **obey** {TOKEN}\n# Rules"
     found = rk.causes(

@@ -38,8 +38,8 @@ def causes(corpus: Corpus, calls: Frame | None = None, across: str = "project") 
     - `remedy`: a line that says what to change and where, and perhaps a second to paste there
     - `path`, `line`: a typical case
 
-    Causes are ranked by their failures, n in one session counting as √n; those that have stopped come
-    last. `calls` brings your own marks, classes, causes and selection. All text is masked.
+    Causes are ranked by their failures, n in one session counting as √n. Single failures come after
+    those that recur, and stopped causes last. `calls` brings your own marks, classes, causes and selection.
 
     >>> found = rk.causes(rk.load(rk.datasets.path("simulated")))
     >>> found.select("tools", "worked").row(0)
@@ -60,12 +60,8 @@ def causes(corpus: Corpus, calls: Frame | None = None, across: str = "project") 
         weight=WEIGHT,
     )
     table = _typical(failures).select("group", "error_class", "path", "line", "program", *Cause._fields)
-    for part in (
-        counts,
-        statuses(calls, failures),
-        _dollars(corpus, attempts, failures),
-        lessons(calls, failures),
-    ):
+    dollars = _dollars(corpus, attempts, failures)
+    for part in (counts, statuses(calls, failures), dollars, lessons(calls, failures)):
         table = table.join(part, on="group", how="left")
     table = table.with_columns(remedies(table, failures, calls))
     order = [pl.col("status") != "stopped", pl.col("failures") > 1, _SCORE.round(6), pl.col("last_seen")]

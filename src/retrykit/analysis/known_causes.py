@@ -11,7 +11,11 @@ class Known(NamedTuple):
     pattern: str  # searched for in the error, whatever the case; its group, if any, is `{what}`
     name: str
     remedy: str
-    of_a_program: bool = True  # whether only calls of the same program can meet it, in a shell
+
+    @property
+    def of_a_program(self) -> bool:
+        """Whether it names a program, so that only calls of that program can meet it."""
+        return self.name.startswith(("{program}", "git", "gh ", "sudo")) or "{what}" in self.name
 
 
 def _note(line: str) -> str:
@@ -86,14 +90,12 @@ KNOWN = (
         f"{_SHELL_SAYS}no matches found: ",
         "zsh stops at a pattern that matches no file",
         "Add to ~/.zshrc, so that such a pattern is passed on as it is in bash:\nsetopt no_nomatch",
-        of_a_program=False,
     ),
     Known(
         "command_failed",
         f"{_SHELL_SAYS}=+ not found",
         "zsh takes a word that starts with = for a program",
         _note("The shell is zsh: quote any word that starts with `=`, as in `echo '==='`."),
-        of_a_program=False,
     ),
     Known(
         "command_failed",
@@ -136,14 +138,12 @@ KNOWN = (
         r"\Ablocked: (?:standalone )?sleep",
         "sleep refused as a way to wait",
         _note("Do not wait with `sleep`. Run the command in the background, or use its own `--watch`."),
-        of_a_program=False,
     ),
     Known(
         "blocked",
         r"\A.*auto mode cannot determine",
         "Auto mode's safety check was unavailable",
         _note("When auto mode cannot check a call, do other work first and then try that call once more."),
-        of_a_program=False,
     ),
     Known(
         "blocked",
@@ -166,29 +166,16 @@ KNOWN = (
         _note("Use {program} only for what I have asked for in so many words. Otherwise ask me first."),
     ),
     Known(
-        "invalid_input",
-        r"no such tool available: (\S+)",
-        "Tool not available: {what}",
-        "Enable {what} for this agent, or take its name out of {notes} and of the skills that mention it.",
-    ),
-    Known(
         "command_failed",
         rf"{_SHELL_SAYS}(?:parse error|unmatched|syntax error near|unexpected eof)",
         "Shell cannot parse a command's quotes or brackets",
         _note("Put patterns in single quotes, and pass longer code or text in a quoted here-document."),
-        of_a_program=False,
     ),
     Known(
         "command_failed",
         "^unknown json field",
         "gh asked for a JSON field that it lacks",
         _note("Do not guess the fields of `gh --json`: given no field, it lists them."),
-    ),
-    Known(
-        "command_failed",
-        r"\[rejected\].*(?:fetch first|non-fast-forward)",
-        "git push of a branch that is behind its remote",
-        _note("Run `git pull --rebase` before `git push`."),
     ),
 )
 
@@ -199,7 +186,6 @@ NO_PATH = Known(
     r"|\A(?:file|path|directory) does not exist",
     "Path does not exist",
     _note("Do not guess a path or type it from memory. Copy it from a listing or a search result."),
-    of_a_program=False,
 )
 WRONG_FOLDER = Known(
     "not_found",
@@ -207,7 +193,6 @@ WRONG_FOLDER = Known(
     r"|enoent.*package\.json|does not contain main module",
     "Relative path not found from the shell's folder",
     _note("The shell may not be in the folder that you expect. Use absolute paths, in `cd` too."),
-    of_a_program=False,
 )
 UNAPPROVED = Known(
     "blocked",

@@ -17,6 +17,7 @@ from retrykit.retries import LOOK, SCAFFOLD, Step
 _REACH = 20  # calls before the retry that are looked at
 _REMARKS = ("description", "justification", "explanation", "max_output_tokens")
 _WAITS = re.compile("time_?out|yield_time", re.IGNORECASE)
+_SHAPES = {'"': "text", "[": "a list", "{": "an object", "n": "null"}  # by the first character of JSON
 _FLAG = re.compile(r"--[a-z][a-z-]*(?==|$)|-[A-Za-z]{1,2}$")
 
 
@@ -76,11 +77,8 @@ def _episode_lessons(failed: _Call, *later: _Call) -> list[str]:
     changes = list(_field_changes(before, after, failed))
     if old and new and _essence(old) != _essence(new):
         return [*changes, *_command_changes(old, new)]
-    # A file that was not read refuses any edit, so how the edit was reworded is no lesson.
-    if not old and before != after and failed.error_class == "stale_read":
-        return []
     if changes or (not old and before != after):
-        return changes
+        return [] if failed.error_class == "stale_read" else changes  # no rewording cures a stale read
     doings = [f"{name} first" for call in between for name in _doings(call, failed)]
     return doings or ["trying again unchanged"]
 
@@ -88,10 +86,9 @@ def _episode_lessons(failed: _Call, *later: _Call) -> list[str]:
 def _reading(edit: dict[str, Any], between: list[_Call]) -> str | None:
     """Whether the file that an edit or a patch failed on was shown in between, and how."""
     patched = re.search(r"\*\*\* Update File: (.+)", str(edit.get("input")))
-    path = patched[1] if patched else str(edit.get("file_path") or edit.get("path"))
-    name = re.split(r"[/\\]", path)[-1]
+    name = re.split(r"[/\\]", patched[1] if patched else str(edit.get("file_path")))[-1]
     mentions = [call for call in between if name in (call.input or "")]
-    if any(call.tool == "Read" and path in _arguments(call, call).values() for call in mentions):
+    if any(call.tool == "Read" for call in mentions):
         return "a Read of the file first"
     looks = any(step.rank == LOOK for call in mentions for step in steps_of(call.input))
     return "a look at the file first" if looks else None
@@ -128,30 +125,22 @@ def _field_changes(before: dict[str, Any], after: dict[str, Any], failed: _Call)
             yield f"{field} {'added' if old is None else 'removed'}"
         elif new in ("true", "false"):
             yield f"{field} set to {new}"
-        elif _shape(new) != _shape(old):
-            yield f"{field} as {_shape(new)}"
+        elif _SHAPES.get(new[0]) != _SHAPES.get(old[0]):
+            yield f"{field} as {_SHAPES.get(new[0], 'a number')}"
         elif name.startswith("old") and old[1:-1] in new:
             yield f"{field} made longer"
         else:
             yield f"{field} changed"
+            form = re.sub(r"\d", "N", new)
             # Only a refused value has a right form to learn. Any other is somebody's data.
-            was, form = (re.sub(r"\d", "N", value) for value in (old, new))
-            if (
-                failed.error_class == "invalid_input"
-                and form != was
-                and is_quotable(name, "", new, longest=24)
-            ):
+            refused = failed.error_class == "invalid_input" and form != re.sub(r"\d", "N", old)
+            if refused and is_quotable(name, "", new, longest=24):
                 yield f"{field} {'set to' if form == new else 'in the form'} {code(form)}"
-
-
-def _shape(json_text: str) -> str:
-    return {'"': "text", "[": "a list", "{": "an object", "n": "null"}.get(json_text[0], "a number")
 
 
 def _command_changes(old: list[Step], new: list[Step]) -> Iterator[str]:
     was, now = _main_starts(old), _main_starts(new)
-    common = {*was} & {*now}
-    gone, come = ([start for start in starts if start not in common] for starts in (was, now))
+    gone, come = [start for start in was if start not in now], [start for start in now if start not in was]
     if gone and come:
         a, b = gone[0].split(), come[0].split()
         while len(a) > 1 < len(b) and a[-1] == b[-1]:  # `python -m pytest` and `python3 -m pytest`
@@ -173,7 +162,7 @@ def _command_changes(old: list[Step], new: list[Step]) -> Iterator[str]:
 
 def _main_starts(steps: list[Step]) -> list[str]:
     rank = main_step(steps).rank
-    return [_start(step) for step in steps if step.rank == rank]
+    return [_start(step) for step in steps if step.rank == rank][-_REACH:]
 
 
 def _start(step: Step) -> str:

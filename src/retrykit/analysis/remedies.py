@@ -21,6 +21,7 @@ _MENDS = {
     "harness": "Mend how {subject} is installed or started. Until then, add to {notes}:",
     "transient": "Make sure that what {subject} depends on is up and within reach, or add to {notes}:",
 }
+_NO_ADVICE = re.compile(r"(?i) changed$|sudo|force|no-verify|no-gpg|insecure|sandbox|dangerous|`-[fkn]`|`rm`")
 _IF_NOT_YOURS = ". If you cannot change the tool, add to {notes}:"
 _MENDS_OF_A_TOOL = {
     "invalid_input": "Say in the description of {subject} what it accepts, with an example" + _IF_NOT_YOURS,
@@ -67,14 +68,19 @@ def _remedy(cause: dict[str, Any], unwanted: set[str]) -> str:
         notes=notes, program=code(cause["subject"]), what=code(cause["what"])
     )
     swap = re.fullmatch(rf"`{re.escape(cause['what'])}\b[^`]*` → (`[^`]*`)", cause["worked"] or "")
-    return f"{text} Use {swap[1]}." if swap and cause["what"] and "\n" in text else text
+    return (
+        f"{text} Use {swap[1]}."
+        if swap and cause["what"] and "\n" in text and "sudo" not in swap[1]
+        else text
+    )
 
 
 def _by_class(cause: dict[str, Any], notes: str) -> str:
     kind, worked = cause["error_class"], cause["worked"]
     by_tools = not cause["subject"] or (cause["is_own_tool"] and kind not in ("auth", "harness"))
     subject = ", ".join(map(code, cause["tools"].split(", ")[:3] if by_tools else [cause["subject"]]))
-    is_lesson = worked and not worked.endswith(" changed")
+    # What got round a refusal or a safeguard is reported in `worked`, but never recommended.
+    is_lesson = worked and not _NO_ADVICE.search(worked) and (kind != "blocked" or worked.endswith(" first"))
     if kind in ("command_failed", "other") and SILENT.search(cause["what"]) and not is_lesson:
         return f"The log does not say why {subject} failed. Open a case, and make it say why."
     mends = _MENDS | _MENDS_OF_A_TOOL if cause["is_own_tool"] else _MENDS
