@@ -1,13 +1,15 @@
 import json
 
+import error_wordings
 import polars as pl
 import pytest
-from error_wordings import MESSAGES, OUTPUTS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
+from real_errors import COMMANDS, MESSAGES, WRAPPERS, without_example
 
 import retrykit as rk
+from retrykit import errors
 from retrykit.errors import CLASSES, RULES
 
 NEW = ["error_class", "is_fault", "error_signature"]
@@ -32,40 +34,121 @@ def signature(*texts, **options):
     return classify(*texts, **options)["error_signature"].unique().item()
 
 
-@pytest.mark.parametrize("name", MESSAGES)
-def test_messages(name):
-    assert (
-        classify(*MESSAGES[name]).filter(pl.col("error_class") != name).select("error_text", NEW[0]).rows()
-        == []
-    )
+def misclassed(examples, **columns):
+    found = rk.classify_errors(examples.with_columns(error_text="text", is_error=True, **columns))
+    return found.filter(pl.col("error_class") != pl.col("wanted")).select("text", "error_class").rows()
 
 
-@pytest.mark.parametrize("name", OUTPUTS)
-@pytest.mark.parametrize(("version", "start"), [("1.0.17", ""), ("2.1.150", "Exit code 1\n")])
-def test_shell_output_with_and_without_an_exit_code(name, version, start):
-    found = classify(*(start + text for text in OUTPUTS[name]), tool="Bash", version=version)
-    assert found.filter(pl.col("error_class") != name).select("error_text", NEW[0]).rows() == []
+def written(texts_by_class, tool):
+    rows = [(tool, text, name) for name, texts in texts_by_class.items() for text in texts]
+    return pl.DataFrame(rows, ["tool", "text", "wanted"], orient="row")
 
 
-def test_every_class_has_a_rule_and_a_case():
-    assert {name for name, *_ in RULES} | {"other"} == set(CLASSES) == MESSAGES.keys() | OUTPUTS.keys()
+REAL = pl.concat([MESSAGES, COMMANDS.drop_nulls("wanted")], how="diagonal").with_columns(
+    version=pl.lit("2.1.9")
+)
 
 
-@pytest.mark.parametrize(
-    ("command", "output", "expected"),
-    [
-        ("cat ci.log; grep -c x ci.log", "FAILED a.py::b\nConnection refused\n0", "command_failed"),
+def test_real_errors():
+    assert misclassed(REAL) == []
+    assert set(REAL["wanted"]) == set(CLASSES)
+
+
+def test_every_pattern_has_a_real_example():
+    failures = REAL.with_columns(pl.col("exit_code").cast(pl.String), error_text="text", error_source=None)
+    places = errors._with_context(failures).with_columns(**errors._places())
+    missing = [
+        (name, part)
+        for name, where, patterns in RULES
+        for part in without_example(
+            patterns, places.filter(wanted=name).select(pl.coalesce(where.split()))[:, 0]
+        )
+    ]
+    assert missing == []
+    assert without_example(r"a\|(?:b|c)|[|]x|d", pl.Series(["d", "a|c"])) == ["[|]x"]
+
+
+def test_words_that_could_mislead():
+    assert misclassed(written(error_wordings.MESSAGES, "search")) == []
+    outputs = written(error_wordings.OUTPUTS, "Bash")
+    assert misclassed(outputs, version=pl.lit("1.0.17")) == []
+    assert misclassed(outputs, version=pl.lit("2.1.150"), exit_code=1) == []
+
+
+def test_no_wrapper_changes_a_class_or_a_signature():
+    said = MESSAGES.filter(pl.col("tool").str.starts_with("mcp__"))["text"]
+    bare = classify(*said).select(NEW)
+    wrapped = classify(*(wrap(text) for wrap in WRAPPERS for text in said)).select(NEW)
+    assert_frame_equal(wrapped, pl.concat([bare] * len(WRAPPERS)))
+
+
+def test_an_sdks_prefix_decides_nothing():
+    said = {"The card is blocked": "other", "Not Found": "not_found", "503: upstream down": "transient"}
+    prefixes = ["Error executing tool pay: ", "Error calling tool 'pay': ", "MCP error -32603: ", "Error: "]
+    found = classify(*(prefix + text for prefix in prefixes for text in said))
+    assert found["error_class"].to_list() == [*said.values()] * 4
+    assert found["error_signature"].n_unique() == 3
+
+
+def test_only_the_harness_stops_a_call():
+    words = [
+        "please provide a date range",
+        "no, that one is sold",
+        "User declined",
+        "Refund requires approval",
+    ]
+    found = classify(*words * 3, tool=["mcp__shop__pay"] * 4 + ["pay"] * 4 + ["Edit"] * 4)
+    assert found["is_fault"].to_list() == [True] * 8 + [False] * 4
+
+
+def test_a_hook_that_crashed_refused_nothing():
+    reasons = [
+        "sh: 1: ./guard: not found",
+        "Traceback (most recent call last):",
+        "a.lock: no such file in git",
+    ]
+    texts = [f"PreToolUse:Bash hook error: [./guard]: {reason}" for reason in reasons]
+    found = classify(*texts * 2, tool="Bash", version="2.1.240", denial=[None] * 3 + ["permission-rule"] * 3)
+    assert found["error_class"].to_list() == ["harness", "harness", "blocked"] * 2
+
+
+def test_a_command_has_one_class_however_it_is_given():
+    commands = ["make lint", ["make", "lint"], ["bash", "-lc", "make lint"], ["make lint"]]
+    inputs = [json.dumps({key: command}) for key in ("command", "cmd") for command in commands]
+    found = classify(*["style: failed"] * 8, input=inputs, exit_code=2)
+    assert set(found["error_class"]) == {"check_failed"}
+    odd = ['{"command": []}', '{"command": [1, 2]}', '{"cmd": 3}', '["command"]', '{"command"']
+    assert set(classify(*["style: failed"] * 5, input=odd, exit_code=2)["error_class"]) == {"command_failed"}
+
+
+def test_failed_background_work_is_a_fault_whatever_its_name():
+    texts = ['Agent "Fix the timed out hook" failed', 'Background command "use hook" failed with exit code 3']
+    found = classify(*texts, tool=["Agent", "Bash"], exit_code=[None, 3], version="2.1.240")
+    assert found.select(NEW).rows() == [
+        ("other", True, "Agent failed"),
+        ("command_failed", True, "Background command failed with exit code 3"),
+    ]
+
+
+def test_an_inferred_error_is_from_a_command_that_ran():
+    text = "error: use --force instead"
+    found = classify(text, text, tool="Bash", version="2.1.240", error_source=["log", "inferred"])
+    assert found["error_class"].to_list() == ["blocked", "command_failed"]
+
+
+def test_the_command_says_whose_words_the_output_is():
+    cases = [
+        ("cat ci.log; ls | wc -x", "FAILED a.py::b\nConnection refused", "command_failed"),
+        ("cat ci.log; grep -c x ci.log", "fatal: connection refused\n0", "check_failed"),
+        ("./build && grep -q x out", "error: no space left", "command_failed"),
         ("cat ci.log gone.log", "FAILED a.py::b\ncat: gone.log: No such file or directory", "not_found"),
         ("cat > a.py <<'EOF'\nx\nEOF\npytest", "FAILED a.py::b", "check_failed"),
-        ("pytest --fast", "pytest: error: unrecognized arguments: --fast", "command_failed"),
-        ("cargo test a b", "error: unexpected argument 'b' found", "command_failed"),
-        ("make lint", "style: failed", "check_failed"),
         ("cd test && ./deploy", "style: failed", "command_failed"),
         ("npm test", "sh: 1: jest: not found\nTest failed.", "not_found"),
-    ],
-)
-def test_the_command_says_whose_words_the_output_is(command, output, expected):
-    assert kind(f"Exit code 1\n{output}", tool="Bash", command=command) == expected
+    ]
+    commands, outputs, expected = zip(*cases, strict=True)
+    inputs = [json.dumps({"command": command}) for command in commands]
+    assert tuple(classify(*outputs, tool="Bash", input=inputs, exit_code=1)["error_class"]) == expected
 
 
 def test_a_silent_curl_speaks_by_its_exit_code():
@@ -79,7 +162,6 @@ def test_a_command_that_never_ran():
         "Pre-push checks:\n1 failed in 2s": "blocked",
         "Use pnpm in this repository": "blocked",
         "we want that on a branch": "rejected",
-        "EIO: i/o error": "harness",
         "boom": "command_failed",
     }
     assert classify(*expected, tool="Bash", version="2.0.37")["error_class"].to_list() == [*expected.values()]
@@ -137,6 +219,7 @@ def test_frames_of_other_kinds():
         (["HTTP 503 at https://a.example/1?x=2", "HTTP 503 at http://b.example"], "HTTP 503 at <url>"),
         (['{\n "error": {"message": "Seat 3 taken", "at": 1}}'], "Seat <n> taken"),
         (["Exit code 1\nworking\nTraceback:\n  File 'a'\nKeyError: 'id'\nbye"], "KeyError: 'id'"),
+        (['{"type":"bash_result","return_code":2,"stdout":"","stderr":"No plan 3"}'], "No plan <n>"),
         (["Exit code 127\n/bin/bash: line 3: jq: command not found"], "jq: command not found"),
         (["Exit code 2\nsrc/a.ts(3,1): error TS2304: Cannot find name"], "error TS2304: Cannot find name"),
         (
@@ -154,11 +237,13 @@ def test_like_errors_share_a_signature(texts, expected):
     assert signature(*texts) == expected
 
 
-def test_a_silent_failure_names_the_last_program():
-    assert (
-        signature("Exit code 1", command="cd a && grep 'x; y' b 2>&1")
-        == "grep: exit code 1, no error message"
-    )
+def test_only_a_silent_failure_has_no_error_message():
+    outputs = ["Exit code 3", "Exit code 3\nqueue 7 is full", "Exit code 3\na\nb\nc"]
+    assert classify(*outputs, command="cd a && ./sync 'x; y' b 2>&1")["error_signature"].to_list() == [
+        "sync: exit code 3, no error message",
+        "queue <n> is full",
+        "sync: exit code 3",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -187,4 +272,10 @@ def test_agrees_with_the_labels(real, corpus_folder):
     labels = pl.read_csv(corpus_folder.parent / "labels" / "failures.tsv", separator="\t")
     both = rk.classify_errors(real.calls).filter("is_error").join(labels, on="call_id")
     assert both.height == 306
-    assert (both["error_class"] == both["error_class_right"]).mean() >= 0.93
+    assert (both["error_class"] == both["error_class_right"]).mean() >= 0.99
+
+
+def test_own_rule_sees_a_wrapper_and_what_it_holds():
+    text = WRAPPERS[0]("MCP error -32050: sold out")
+    assert kind(text, rules=[("sold_out", "^sold out$")]) == kind(text, rules=[("sold_out", "-32050")])
+    assert kind(text, rules=[("sold_out", "-32050")]) == "sold_out"

@@ -4,8 +4,11 @@ This file needs only polars, so it can be copied beside a notebook and edited th
 """
 
 import difflib
+import json
 import re
+import shlex
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Union
 
 import polars as pl
@@ -26,156 +29,115 @@ IS_FAULT = pl.col("is_error").cast(pl.Boolean) & ~pl.col("error_class").is_in(
 
 # A number counts as an HTTP status only after words like these, or before its reason phrase.
 _HTTP = (
-    r"(?:\bhttp(?:/[\d.]+)?(?: ?error)?|\bstatus(?:[ _]?code)?(?: of)?|\berror(?: code)?"
-    r"""|\bresponse(?: code)?|"code"|\bcode e|\breturned|\bresponded with)["':=( ]*"""
+    r"(?:\bhttp(?:/[\d.]+)?(?: ?error)?|\bstatus(?:[ _]?code)?(?: of)?|\berror(?: code)?|<url>:"
+    r"""|\bresponse(?: code)?|"code"|\bcode e|\breturned|\bresponded with|^failed to .*:)["':=( ]*"""
 )
 _AFTER_STATUS = r"(?:[^\w. ]|\.?$|\. | (?:(?-i:[^a-z])|from|for|when|while|on|with|after))"  # not "500 rows"
 _REPLY = rf"\A(?:.{{0,50}}?{_HTTP})?"
-# What the harness stops is the call; "the order was cancelled by the user" is a tool's own news.
-_THE_CALL = (
-    r"(?:^\W*|: |\b(?:tool|call|use|request|operation|command|execution|action|edit|write|change|plan"
-    r"|permission|task|agent|question)s?\b.*\b)"
+_BROKEN_HOOK = (
+    r"^\w+:\S+ hook error: \[.*?\]: (?:traceback|node:internal|(?:\S*(?:sh|python[\d.]*): .*)?"
+    r"(?:no such file|can.t open file|: (?:command )?not found|: permission denied|syntax error))"
 )
+
+# How test runners, compilers, linters and formatters say that they found problems.
+REPORTS = r"""
+    (?-i:^(?:FAILED|ERROR) \S+(?:::|\.py\b)|^\s*(?:--- |Result: )?FAIL(?:ED|URES!)?(?::|\s|$)|^not ok \d)
+    ^\W*(?:\d+ \w+, )*[1-9]\d* (?:failed|errors?)\b.* in [\d.]+m?s\b
+    ^\s*(?:tests?|test files|test suites):? .*\b[1-9]\d* failed|\b\d+ passed[,;] [1-9]\d* failed
+    ^\W*[1-9]\d* (?:failing|failed|fail)\b|^\W*fail [1-9]|(?:^\W*|, )[1-9]\d* tests? failed
+    ^\s*(?:executed )?\d+ (?:\w*tests?|examples?|runs?),.* [1-9]\d* (?:failures?|errors?)
+    ^(?:\S+ +-? *)?(?:tests(?: run| passed)?: \d+,.* )?(?:failed|failures|errors): +[1-9]\d*[,.]
+    \btests? completed, \d+ failed|: some tests failed|^the following tests failed
+    ^(?:vet: )?\S+\.\w+(?::\d+:\d+: \S|[:(]\d+(?:[:,]\d+)?\)?:? (?:- )?(?:fatal )?error\b)
+    ^\s+\d+:\d+ +error +\S|^error\[[\w-]+\]|\berror (?:TS|CS)\d{4}\b|^error: (?:could not compile|test failed)
+    : undefined reference to|^(?:\[info\] )?build fail(?:ed|ure)(?: in \d.*|\.)?$|^\*\* \w+ failed \*\*
+    ^(?:✖ |\W*(?:error\] )?found )?[1-9]\d* (?:error|issue|diagnostic)s?(?:[.:,]|\s*$| in | generated| found)
+    ^=+ (?:failures|errors) =+$|^e: \S+\.kts?:|^\[error\] \S+:\[\d|^failed to compile|^\w+\d{3} \[\*\]
+    \b[1-9]\d* problems? \([1-9]\d* errors?|\b[1-9]\d* offenses? detected|mods/funs, found \d|\^-+\^? SC\d{4}
+    ^would reformat|^\d+ files? would be reformatted|^\[warn\] code style issues|^diff in \S+|\.{5}failed$
+"""
 
 # (class, where to look, patterns). The first rule with a match decides. Each line is one regular
 # expression; case is ignored, and ^ and $ are the ends of a line. The places to look are:
-#   opening   the first line, unless a command or a service wrote it: where the harness itself speaks
-#   reply     the first line of a message, if it gives a service's HTTP status or MCP error code
-#   message   the start of what a tool other than a shell returned
+#   opening   the first line, unless a command wrote it: only a harness's or an SDK's fixed words count here
+#   builtin   the same for the harness's own tools, where a hook or the person may be speaking
+#   unrun     what came back from a shell call whose command never started
+#   message   the start of what a tool other than a shell returned, without its wrappers
+#   reply     the first line of a message, if it gives a service's HTTP status
 #   output    what a shell command printed
 #   remarks   the same without indented lines, source code and search hits
-#   unrun     what came back from a shell call whose command never started
 #   checker   the output of a command that names a test, lint or format task
-#   code      a command's exit code
-#   curl      the same where curl ran last: with -s, that is all it says
+#   ending    a command's exit code and last step, as in "1 grep -q x"
+#   verdict   the same, if nothing that the command printed is a complaint
 RULES = (
     ("cancelled", "opening", r"""
-        ^cancell?ed: parallel tool call
-        ^sibling tool call (?:errored|failed)
-        ^(?:not executed|skipped)\b.*\b(?:earlier|previous|sibling|parallel)\b
-        ^(?:error: )?streaming fallback
+        ^cancelled: parallel tool call|^sibling tool call errored|^\[tool call skipped|^streaming fallback
     """),
-    ("rejected", "opening", rf"""
-        ^(?:error: )?(?:the )?user (?:doesn.t|does not|did not|didn.t) (?:want|answer|approve)
-        ^(?:error: )?(?:the )?user (?:rejected|declined|denied|refused|cancell?ed|aborted|interrupted)
-        ^(?:the )?user (?:chose to|dismissed|skipped)
-        {_THE_CALL}(?:rejected|declined|denied|cancell?ed|aborted|interrupted|stopped) by (?:the )?user
-        ^\[?(?:request|tool (?:use|call|execution)) (?:was )?(?:interrupted|rejected|did not complete)
-        ^interrupted\b
-        ^(?:mcp error -32001: )?(?:aborterror: )?(?:the|this) operation was aborted\.?$
-        ^the agent proposed a plan that was rejected
+    ("rejected", "opening", r"""
+        ^the user doesn.t want to (?:proceed|take this action)|^interrupted by user
+        ^\[(?:request interrupted by user|tool call did not complete)|^user (?:cancelled|rejected) mcp tool
     """),
-    ("rejected", "output", r"""
-        ^\[request interrupted by user
-        ^(?:<error>)?command was aborted before completion
-    """),
-    ("harness", "opening", r"""
-        ^tool permission (?:request failed|stream closed)
+    ("rejected", "builtin", r"^(?:the )?user (?:rejected|declined|denied|chose)|^the agent proposed a plan"),
+    ("rejected", "output", r"^\[request interrupted by user|^(?:<error>)?command was aborted before comp"),
+    ("harness", "opening", rf"""
+        {_BROKEN_HOOK}
+        ^tool permission (?:request failed|stream closed)|^\[tool result missing due to internal error
+        \bmcp error -32000: connection closed|^error (?:executing|calling) tool \S+$
     """),
     ("blocked", "opening", r"""
-        ^(?:error: )?permission (?:(?:to|for) .*\b(?:denied|required)|to use \w+ with command)
-        requested permissions? to
-        \b(?:requires?|needs?|awaiting|pending) (?:explicit |manual |user |your )?approval
-        \bapproval (?:is )?required|\bin your permission settings
-        ^(?:exit plan mode|answer questions)\?$|^execute skill:
-        \bwas blocked\. for security
-        \b(?:command|call|tool|action|operation|access|edit|write)s?\b.* (?:was|is|are|been) blocked
-        ^\W*(?:error: )?(?:command |tool |action )?(?:blocked|blocking|block\])
-        \b(?:blocked|denied|refused|stopped) by (?:\S+ ){0,4}(?:hook|guard|polic|sandbox|permiss|classif)
-        \b(?:deny|security|safety|project) rule|^(?:denied|refused|stopped) by .*\brule
-        \b(?:pretooluse|permissionrequest):|\bhook (?:error|blocked|denied)|^\[.*\]: .*\bblock
-        \bauto[- ]mode\b
-        ^(?:this |compound )?(?:bash |powershell )?command (?:contains|uses|changes|appears|spawns|invokes)
-        ^contains (?:\w+_\w+|brace|shell|zsh|expansion|backslash)|^unhandled node type|^newline followed by
-        cannot be (?:statically )?(?:analyzed|validated|auto-allowed)|^dangerous \w+ operation
-        \b(?:outside|not (?:in|within)) (?:of )?(?:the )?(?:allowed|permitted|sandbox|workspace|worktree)
-        \b(?:is isolated in|hasn.t isolated|not allowed in plan mode|plan mode is active)
-        ^subagents? (?:should|cannot|may not)|^refusing to
-        ^claude code is unable to fetch|\bdomain .* (?:is not allowed|is safe to fetch)
-        \b(?:url_not_allowed|url_not_in_prior_context|max_uses_exceeded|egress_blocked)\b
+        ^permission (?:to (?:use|read|edit) .*(?:with command|has been denied)|for this \w+ .*denied)
+        ^claude requested permissions to|^pretooluse:|^\S+ (?:\w+ )?blocked by (?:pretooluse )?hook
+        \bso auto mode cannot determine|"error_code": ?"(?:url_not_allowed|max_uses_exceeded)
     """),
-    ("blocked", "output", r"""
-        ^<sandbox_violations>|^\S.*\bblocked by (?:the )?(?:sandbox|network allowlist)
-        ^sandbox(?:-exec)?: .*\bdeny
+    ("blocked", "builtin", r"""
+        \brequires? (?:\w+ )?approval|\b(?:blocked|denied)(?:\. for security| by)|\bdeny rule
+        ^\W*blocked\b|^(?:exit plan mode|answer questions)\?$|^execute skill:
+        ^(?:this |compound )?(?:bash |powershell )?command (?:contains|uses|changes)|^contains \w+_\w+
+        ^unhandled node type|^newline followed by|cannot be statically analyzed|^dangerous \w+ operation
+        \bis isolated in the worktree|^subagents should|^refusing to
+        ^claude code is unable to fetch|\bdomain .* is safe to fetch
     """),
+    ("blocked", "output", r"^<sandbox_violations>|^network access was blocked by policy"),
     ("stale_read", "message", r"""
-        has not been read|modified since (?:it was )?(?:last )?read|unexpectedly modified
-        \bmust (?:first )?read (?:the |this )?file|\bread (?:it|the file) (?:first|again)
-        (?:file|content) has (?:been )?changed since
+        has not been read|modified since read|(?:file|content) has (?:been unexpectedly mod|changed since)
     """),
     ("edit_mismatch", "message", r"""
-        (?:string|text) to replace (?:was )?not found|string not found in file|\bstring_not_found\b
-        found \d+ (?:matches|occurrences) of|multiple occurrences of
-        \bold_?(?:str|string|text)\b.*\b(?:not found|did not appear|not unique|is a substring)
-        could not find (?:an )?exact match|failed to find (?:the )?expected lines|no replacement was performed
+        string (?:to replace )?not found in file|found \d+ matches of|old_string is a substring
+        no replacement was performed|could not find exact match|failed to find (?:expected lines|context)
     """),
     ("too_large", "message", r"""
         exceeds? (?:the )?max(?:imum)?(?: allowed)? (?:tokens|size|length|output|file size|context)
-        \bexceeds? .{0,30}\b(?:size|token|byte|character|page)s? limit|max(?:content|body)length .*exceeded
-        (?:\b|_)too[ _](?:large|big)\b|\b(?:prompt|output|response|result|input|content) is too long
-        too many (?:pages|tokens)|too many to read at once
+        max(?:content|body)length .*exceeded|(?:\b|_)too[ _]large\b|too many to read at once
     """),
+    # The server broke its own schema, though the words are those for refused arguments.
+    ("harness", "message", r"\Aoutput validation error|\A.*\btool.* output schema"),
     ("invalid_input", "message", r"""
-        inputvalidationerror|\bvalidation ?errors?\b|\bmcp error -3260[0-2]\b
-        no such tool|\bunknown (?:tool|skill|agent|slash command|subagent)
-        \b(?:tool|skill|agent type) \S+ (?:was )?not found|^tool not found
-        ^skill \S+ (?:cannot be used|is not a prompt-based)
-        no changes to make|file and edited file match|cannot create new file - file already exists
-        \beisdir\b|illegal operation on a directory|\bis (?:not )?a directory|path is not a (?:file|directory)
-        cannot read binary files|is a jupyter notebook|must be a jupyter notebook
-        regex parse error|error parsing (?:glob|regex)|unrecognized file type|ripgrep rejected
-        \b(?:invalid_(?:tool_)?input|invalid_pattern|query_too_long|url_too_long|unsupported_content_type)\b
+        inputvalidationerror|\bvalidation[ _]?(?:errors?|failed)\b|\binvalid[ _](?:tool_)?(?:arg|param|input)
+        no such tool|\bunknown (?:tool|skill|agent)|\b(?:tool|agent type) \S+ not found|^unsupported call
+        ^server .* is not defined|^failed to parse function arguments|\binvalid (?:patch|hunk)
+        no changes to make|cannot create new file - file already exists|\beisdir\b|\bnot a directory
+        cannot read binary files|is a jupyter notebook|regex parse error|^operator does not exist
     """),
-    ("harness", "opening", r"""
-        ^(?:error: )?(?:e[a-z]+: .*)?(?:posix_|uv_)?spawn\b
-        \bfailed to (?:spawn|launch)|command failed: .*cygpath
-        \bcygpath: command not found|no suitable shell|shell snapshot|failed to create .*\bsandbox
-        (?:working directory|shell cwd) .*\b(?:was deleted|no longer exists)
-        ^(?:error: )?not connected|\b(?:server|extension|client|browser)\b.*\bnot connected
-        \b(?:mcp|extension|client|browser)\b.*\bdisconnected|\bserver\b.* (?:is|was|has) disconnected
-        \bmcp error -32000: connection closed|^(?:error: )?(?:stream|transport) (?:is )?closed
-        \bno (?:transport|lsp server|valid session)|^(?:mcp )?session (?:expired|not found)
-        tool result missing due to internal error|\bcontainer_expired\b|failed to create worktree
-        ripgrep (?:was )?(?:not found|is not available)|pdftoppm is not installed|browser is already in use
-        ^(?:typeerror: )?(?:cannot read propert|undefined is not an object|\S+ is not (?:defined|a function)$)
+    ("harness", "builtin", r"""
+        ^(?:e[a-z]+: .*)?(?:posix_|uv_)?spawn\b|command failed: .*cygpath|no suitable shell
+        working directory .*\b(?:was deleted|no longer exists)|pdftoppm is not installed
     """),
-    ("transient", "output", r"""
-        ^command timed out
+    ("harness", "message", r"""
+        \A(?:not connected|.*\b(?:server|extension|browser)\b.*\bnot connected)|\Ainternal[ _]error\W*$
+        \bbrowser (?:is already in use|has been closed)|\bexecutable doesn.t exist
+        \bcannot read properties of|\A\S+ is not (?:defined|a function)$|\bname '\w+' is not defined
+        \bobject (?:has no attribute|is not \w+able)|\blist index out of range|\A'\w+'$
+        \Afailed to (?:launch|spawn)|^stdin is closed|\bexpecting value: line|\bunexpected token '<'
     """),
-    ("blocked", "unrun", r"""
-        \A.*\b(?:block(?:ed|s)?|not allowed|is forbidden|prohibited|policy|hook|guard|pre-?(?:commit|push))\b
-    """),
+    ("transient", "output", r"^command timed out"),
+    ("blocked", "unrun", r"\A.*\b(?:blocked|not allowed|is forbidden|policy|hook|pre-?(?:commit|push))\b"),
     # A checker that found no file, or refused its arguments, has checked nothing.
     ("not_found", "output", r"""
-        \bE902 no such file|^error: (?:file or directory )?not found: |^no test files found
+        \bE902 no such file|^error: (?:file or directory )?not found: |^no test files found|commandnotfoundexc
     """),
-    ("command_failed", "checker", r"""
-        ^(?:\S+: )?error: (?:unrecognized argument|unexpected argument|unknown option|no such option)
-        \berror MSB10\d\d\b|^flag provided but not defined
-    """),
+    ("command_failed", "checker", r"^(?:\S+: )?error: un[rek]\w+ (?:argument|option)|^flag provided but not"),
     # Reports of checks come before the other rules for shells, whose words they often quote.
-    ("check_failed", "output", r"""
-        (?-i:^(?:FAILED|ERROR) \S+(?:::|\.py\b)|^FAILED \(|^\s*(?:--- )?FAIL(?:ED)?(?::|\s|$)|^not ok \d)
-        ^=+ (?:failures|errors) =+$|\b[1-9]\d* (?:failed|errors?)\b.* in [\d.]+s\b
-        ^\s*(?:tests?|test files|test suites|specs?):? .*\b[1-9]\d* failed
-        ^\W*[1-9]\d* (?:failing|failed|fail)\b
-        ^\W*fail [1-9]|\b[1-9]\d* (?:tests?|specs?|checks?) failed|\b\d+ passed[,;] [1-9]\d* failed
-        \b\d+ (?:tests?|examples?|runs?|assertions|specs?|propert\w+),.* [1-9]\d* (?:failures?|errors?)
-        ^test result: failed|\btests run: \d+, failures|^failures!|^failed! +-|\bsome tests failed
-        ^\s*\d+\) test .*\(\S+\)$|\btests? completed, \d+ failed
-        \bthe following tests failed|\bwith [1-9]\d* failures?
-        ^\S+\.\w+[:(]\d+(?:[:,]\d+)?\)?:? (?:- )?(?:fatal )?error\b|^\s+\S+:\d+:\d+ - error
-        ^\S+\.\w+:\d+:\d+: \S|^\s+\d+:\d+ +error +\S|^e: \S+\.kts?\b|^\[error\] \S+:\[?\d+
-        ^error\[[\w-]+\]|\berror (?:TS|CS|MSB|C|LNK)\d{4}\b|\bcould not compile\b|undefined reference to
-        \bcompil(?:ation|e) ?(?:error|fail)|\bfailed to compile|^\*\* (?:build|test) failed|^build failed\.?$
-        ^(?:found )?[1-9]\d* (?:error|diagnostic|issue|problem)s?(?:[.:,]|$| in | generated| found| \()
-        \b[1-9]\d* problems? \(\d+ errors?|\b[1-9]\d* offenses? detected
-        \[error\] found \d+ error|^total errors: [1-9]
-        ^would reformat|would be reformatted|code style issues
-        \bneeds? to be formatted|not (?:properly )?formatted
-        ^diff in \S+|--check-formatted|\^-+\^? SC\d{4}
-        \.{5}failed$|\bmods/funs, found \d|coverage .*not (?:met|reached)
-    """),
+    ("check_failed", "output", REPORTS),
     # A stated status wins over the words after it, but for the 403 with which some services limit rates.
     ("transient", "reply", rf"{_REPLY}(?:408|429|5\d\d|403\b.*\brate[ _-]?limit(?:ed)?)\b"),
     ("auth", "reply", rf"{_REPLY}40[13]\b"),
@@ -183,91 +145,70 @@ RULES = (
     ("invalid_input", "reply", rf"{_REPLY}(?:400|422)\b"),
     ("transient", "remarks message", rf"""
         {_HTTP}(?:408|429|5\d\d){_AFTER_STATUS}
-        \b5\d\d server error
-        \b(?:request timeout|too[ _]many[ _]requests|internal server error|bad gateway|gateway time-?out)\b
-        \b(?:service|temporarily) unavailable|\boverloaded(?:_error|\W*$)
-        \brate[ _-]?limit(?:ed|_?error| exceeded| reached)
-        \btimed out\b|\btimeout(?:error|exception|expired)\b
-        \b(?:read|connect)timeout\b|\bdeadline[ _]exceeded
-        \b(?:i/o|handshake|connection|read|request) timeout\b|\btimeout (?:of )?\d+ ?m?s exceeded
-        \b(?:etimedout|econnreset|econnrefused|econnaborted|eai_again|enotfound|enetunreach|ehostunreach)\b
-        \bconnection (?:was )?(?:refused|reset|closed|aborted|lost|dropped)|\bserver ?disconnected
-        \bconnect(?:ion)?(?:refused|reset)?error\b
-        socket hang up|network is unreachable|\b(?:could not|couldn.t|failed to|unable to|cannot) connect\b
-        could not resolve host|temporary failure in name
-        \bnet::err_(?:connection|timed|network|name_not|empty)
-        remote end hung up|actively refused|empty reply from server|error connecting to|database is locked
+        \b(?:too[ _]many[ _]requests|internal server error|bad gateway|(?:service|temporarily) unavailable)\b
+        \brate[ _-]?limit(?:ed|_?error| exceeded| reached)|\btimed out\b|\btimeout (?:of )?\d+ ?m?s exceeded
+        \b(?:timeout(?:error|expired)|(?:i/o|gateway|connect(?:ion)?|read|request|statement) ?timeout)\b
+        \b(?:etimedout|econn(?:reset|refused)|eai_again|enotfound|net::err_(?:conn|timed|name_not)\w+)\b
+        \bconnect(?:ion)? ?(?:refused|reset|closed|aborted|error|issue)|\bserver disconnected|\bfetch failed
+        \b(?:could not|failed to|unable to|cannot|error) (?:connect(?:ing)?|resolve host)\b|socket hang up
+        empty reply from server|database is locked|\bis still in progress|temporary failure in name
     """),
     ("auth", "remarks message", rf"""
-        {_HTTP}40[13]\b|\b40[13]:? (?:client error|forbidden)
-        \bunauthori[sz]ed\b|\bunauthenticated\b|\bforbidden(?:$|[":)])
-        \bpermission[ _]denied|\baccess (?:is |was |to .* is )?denied
-        \baccessdenied|\bpermissionerror\b|\be(?:acces|perm)\b
-        operation not permitted|\bnot (?:logged in|authenticated|authorized)|\bauth login\b|\blogin required
-        \bauthenticat(?:ion|e)[ _]?(?:failed|required|error)|\brequires (?:re-?)?auth|bad credentials
-        \b(?:invalid|expired|missing|incorrect|no)[ _](?:api[ _-]?key|credentials|(?:access|auth) token)
-        \b(?:token|credentials?|key) (?:has |have |is )?expired
-        unable to locate credentials|could not read username
-        insufficient (?:permission|privilege|scope)|missing required scope|resource not accessible by
-        \b(?:password|terminal) is required|must be (?:run as )?root
-        unauthorizedaccess|(?:not|n.t) have permission
+        {_HTTP}40[13]\b|\b(?:un|not[ _])auth(?:ori[sz]ed|enticated|ed)\b|\bforbidden(?:$|[":)])
+        \b(?:permission|access)[ _]?(?:is |to .* is )?denied|operation not permitted|(?:not|n.t) have permiss
+        \b(?:auth login|not logged in)\b|\bauthentication[ _]?(?:failed|required|error)|\brequires re-auth
+        \b(?:invalid|expired|missing|incorrect|bad|no)[ _](?:api[ _-]?key|credentials|(?:access )?token|auth)
+        \b(?:missing|insufficient)[ _](?:scope|permission)|resource not accessible by|could not read username
+        (?:api[ _-]?key|\btoken|credentials)\b[\w ]{{0,30}} (?:expired|is required|not (?:set|configured))
     """),
     ("transient", "message", r"""
-        ^(?:error: )?(?:timeout\W*$|(?:408|429|5\d\d)(?::|$))|\busage limit|\bhit your limit
-        \btime-?out (?:after|while|waiting|error)|\brate[ _-]?limit|\bfetch failed|\bnetwork error
-        "error_code": ?"(?:unavailable|execution_time_exceeded)"|\b(?:try again|retry) (?:later|in \d|after)
+        \Atimeout\b|\b(?:usage limit|hit your limit|too quickly)|_code": ?"(?:unavailable|execution_time)
+        \b(?:try again|retry) (?:later|in \d|after)|\b(?:aborterror|overloaded|(?:quota|deadline)[ _]exceeded)
     """),
-    ("not_found", "message", rf"""
-        {_HTTP}(?:404|410)\b|\b404 (?:not found|client error)|\A(?:file|path|directory) does not exist
-    """),
-    ("invalid_input", "message", rf"""
-        {_HTTP}(?:400|422)\b|\bbad request\b|\bunprocessable\b
-        \bvalidation failed|\binvalid_(?:type|request|enum|arg)
-        \b(?:missing|unknown|unexpected|unrecognized) (?:\w+ ){{0,3}}(?:param|arg|field|propert|key|option)
-        \b(?:is|are) (?:a )?required\b|\bmust (?:be|have|contain|match|provide|not)\b
-        \bis not (?:a )?valid|\bis not of type
-        \binvalid \w+|\bmalformed\b|\bunsupported \w+
-        \bcannot be empty|\bsyntax error\b|additional properties|\bis not one of
-    """),
-    ("command_failed", "opening", r"""
-        ^(?:error: )?(?:bash|shell) command failed
-    """),
+    ("invalid_input", "message", r"\Ainvalid \w+"),
+    ("command_failed", "builtin", r"^(?:bash|shell) command failed"),
     # The shell's and Python's own complaints about a command, whatever else was printed.
-    ("command_failed", "remarks", r"""
-        :\d+: =+ not found$|\bsyntax error near unexpected|^syntaxerror:
-    """),
+    ("command_failed", "remarks", r":\d+: =+ not found$|\bsyntax error near|^syntaxerror:|: unbound var"),
     ("not_found", "remarks message", rf"""
-        no such file or directory|\benoent\b|\bcommand not found|\bno module named|\bno matches found:
-        {_HTTP}(?:404|410)\b|(?:\b|_)not[ _]found\b|notfound(?:error|exception)|\b(?:does|do) ?n[o']t exist
-        \b(?:cannot|can.t|could not|couldn.t|unable to) (?:find|locate|be found)\b|\bno such \w+
-        \bis not recognized as (?:an internal|the name|a name)
-        \bno (?:\S+ ){{1,3}}found (?:for|with|in|at|matching)\b|\bmissing script\b
-        did not match any file|\bunknown revision|could not resolve to an? |no required module provides
-        \bis not installed\b|no matching (?:distribution|version)
+        {_HTTP}(?:404|410)\b|(?:\b|_)not[ _]found|notfound(?:error|exception)|\bno (?:such \w+|module named)
+        \b(?:does|do) ?n[o']t exist|\b(?:cannot|can.t|could not|couldn.t|unable to) (?:find|locate|load such)
+        \bis not recognized as|\bmissing script\b|\bno rule to make|\bno matches found:
+        \bno (?:\S+ ){{1,3}}found (?:for|with|in|at|matching)\b|\bno required module provides
+        did not match any file|\bunknown (?:revision|column)|\b(?:could|did) not resolve to an?\b
     """),
-    ("transient", "code", "^124$"),
-    ("transient", "curl", "^(?:6|7|28|52|56)$"),
-    ("not_found", "code", "^127$"),
-    ("check_failed", "checker", r"""
-        \b(?:fail(?:ed|ures?|ing)?|errors?|warnings?)\b
+    ("other", "message", r"\balready exists|\bconstraint\b|\bcard_declined"),
+    ("invalid_input", "message", rf"""
+        {_HTTP}(?:400|422)\b|\binvalid[ _]\w+|\bis (?:invalid|not (?:a )?valid|not one of|not of type)
+        \b(?:missing|unknown|unexpected|unrecognized) (?:\w+ ){{0,3}}(?:param|arg|field|propert|key|option)
+        \b(?:is|are) (?:a )?required\b|\b(?:must|should) (?:be|have|contain|match|not|appear|provide|specify)
+        \bcannot (?:be empty|specify|query field|insert multiple)|\b(?:strict mode violation|sql syntax)
+        \b(?:unsupported \w+|not supported|malformed|out of range|too (?:long|short|small|big)|ambiguous)\b
+        \b(?:syntax error|parser? error|incomplete input|unrecognized token|not match format)|, received \w
+        \b(?:only \w+ (?:\w+ )?(?:is|are) (?:allowed|supported)|can only execute)|additional properties
     """),
+    ("invalid_input", "opening", r"\bmcp error -3260[0-2]\b"),
+    ("transient", "ending", r"^124 |^(?:6|7|28|52|56) curl\b"),
+    ("not_found", "ending", r"^127 "),
+    # A search, a comparison or a probe answers "no" by its exit code.
+    ("check_failed", "verdict", r"""
+        ^1 (?:git |xargs )?(?:[efp]?grep|rg|diff|cmp|test|\[\[?|which|command -v|lsof)(?: |$)
+        ^2 git diff .*--check|^1 gh pr checks
+    """),
+    ("check_failed", "checker", r"\b(?:fail(?:ed|ures?|ing)?|errors?|warnings?)\b"),
     # A hook's reason and a person's answer come back in their own words, so only their tone tells.
-    ("rejected", "opening", r"""
-        ^(?:no|nope|wait|hold on|actually|hmm+|ok(?:ay)?)[,.!]|^wait a|^(?:let.s|can you|could you|why not)\b
-        ^i (?:don.t|do not|want|think|meant|said|prefer)\b|^(?-i:please) [a-z]|\b(?:i|we) .*\?$
-    """),
-    ("harness", "unrun", r"""
-        \A(?:error: )?(?:(?-i:E[A-Z]{2,}):|failed to|internal error)
-    """),
-    ("rejected", "unrun", r"""
-        \A.*\b(?:i|we|me|my|us|let.s|wait|actually|just|sorry|thanks)[ ,']
-    """),
-    ("blocked", "unrun", r"""
-        \A.*\b(?:use|instead|must|don.t|do not|never|first|before|only|should|denied|refus\w+)\b
-    """),
+    ("rejected", "builtin", r"^(?:no[,.!]|wait\b|let.s|(?-i:please) )|\b(?:i|we) .*\?$"),
+    ("rejected", "unrun", r"\A.*\b(?:i|we|me|my|us|let.s|wait|actually|just|sorry|thanks)[ ,']"),
+    ("blocked", "unrun", r"\A.*\b(?:use|instead|must|don.t|do not|never|first|before|only|should|denied)\b"),
 )  # fmt: skip
 
-_SHELL = r"(?i)(?:^|[_.-])(?:bash|shell|powershell|terminal|(?:run|exec|execute)_(?:\w+_)?(?:command|cmd))$"
+SHELLS = (
+    r"(?i)(?:^|[_.-])(?:bash|shell|powershell|terminal|exec|python|repl|evaluate"
+    r"|(?:run|exec|execute|evaluate|shell)_(?:\w+_)?(?:command|cmd|code|script))$"
+)
+_BUILTIN = (
+    r"^(?:Bash|PowerShell|Read|Write|(?:Multi|Notebook)?Edit|Glob|Grep|LS|Web(?:Fetch|Search)|Task|Agent"
+    r"|Skill|AskUserQuestion|(?:Enter|Exit)(?:PlanMode|Worktree))$"
+)
 _CHECKER = r"""
     \b(?:p?npm|yarn|bun|deno|make|just|mise|task|rake|act|turbo|nx) (?:[^\s;&|]+ ){0,5}TASK\b
     \b(?:cargo|go|mix|gradlew?|mvnw?|dotnet|swift|flutter|dart|zig|bazel) (?:[^\s;&|]+ ){0,2}TASK\b
@@ -275,9 +216,26 @@ _CHECKER = r"""
 """.replace("TASK", "(?:test|spec|lint|(?:type)?check|fmt|format|clippy|vet|analyze|compile|build|verify)")
 _VIEWERS = ["cat", "cd", "echo", "find", "grep", "head", "ls", "nl", "rg", "sed", "sort", "tail", "wc"]
 _EXIT = r"\A(?:Error: )?Exit code:? (-?[0-9]+)"
-_MARKUP = r"\x1b\[[0-9;?]*[A-Za-z]|</?tool_use_error>|\r"
+_MARKUP = r"\x1b\[[0-9;?]*[A-Za-z]|</?tool_use_error>|\r|STDERR: "
+# What SDKs put before a tool's own words.
+_PREFIX = (
+    r"\A(?:(?:(?:(?:Error \w+ing|Failed to execute) tool ?\S*|MCP error -?[0-9]+|(?:Mcp|Tool)?Error):"
+    r"|### (?:Error|Result)|apply_patch verification failed:|\w+_(?:command|stdin) failed:)\s+)+"
+)
+# How an error opens when a tool that runs commands refused its arguments, and so ran none.
+_REFUSAL = r"^(?:mcp error|error executing|apply_patch|write_stdin|failed to parse|\w+ validation err)"
+_ANY_COMPLAINT = r"^(?:\S+: )?(?:[\w.]*error|fatal|usage)(?::|\[)|^\S*sh:\d*:? |^(?:\w*grep|rg|diff): "
+# A wrapper is known by its opening, in which these are the only words. It may be cut, so it is not parsed.
+_WRAPPER = re.compile(
+    r"""(?:\W|null|None|[Ff]alse|[Tt]rue|_?meta|is_?[Ee]rror|type|content|result|Ok|input_text|text
+        |CallToolResult|TextContent|\b[a-z_]*_(?:result|code)\b|\d){1,120}?
+        \b(?:text|output|stdout|stderr) ["']?[:=][ ]?["']""",
+    re.VERBOSE,
+)
+_PART = re.compile(r"""(?s)\b(?:text|output|stdout|stderr|error)["']?[:=] ?(["'])((?:(?!\1)[^\\]|\\.)*+)""")
+_ESCAPE = re.compile(r"""(?:\\u[0-9a-fA-F]{4})+|\\[nrt"\\/]""")
 _QUOTED_CODE = r"""
-    ^(?:\t| {4}|[+-][ \t]| *\d+[:\t|→-][^0-9\n]|\S+\.\w+[:-]\d+[:-]| *(?://|#|\* )).*
+    ^(?:\t| {4}|[-+<>][ \t]| *\d+[:\t|→-][^0-9\n]|\S+\.\w+[:-]\d+[:-]| *(?://|#|\* )).*
     ^.*(?:\) \{|;)$
 """
 _URL = r"""[a-z+]+://[^\s'"`]*[^\s'"`.,:)]"""
@@ -288,10 +246,12 @@ _PATH = r"""
 
 # What says most about a failed command or check: the first of these that is there.
 _TELLING = (
-    r"(?-i:^(?:E +| *)[\w.]*(?:Error|Exception)(?: \[\w+\])?: .*)",
+    r"(?-i:^(?:E +| *)[\w.]*(?:Error|Exception)(?: \[\w+\])?:\s+\S.*)",
     r"\berror(?:\[[\w-]+\]| [A-Z]+\d+)?: .*|^ +\d+:\d+ +error +.*|^(?:fatal|panic): .*|^ *\*\* \(\w.*",
+    r"^thread '.*panicked at.*\n.*|[^:\n]*\(\w+error\)$|^regex parse error",
     r"^\S+\.\w+:\d+:\d+: .*|(?-i:^E   \S.*|^[A-Z]{1,4}\d{3,4} .*|^CONFLICT .*|Assertion with .*)",
 )
+_TALLY = r"(?i)[0-9] (?:tests? )?fail|fail\w*:? +[1-9]|tests failed"
 _COMPLAINTS = (
     r"^(?-i:[a-z(<][\w.()>-]*)(?::\w+)*: .*\b(?:not?|cannot|can.t|invalid|illegal|is a|bad|un\w+)\b.*",
     r"^.*\b(?:errors?|fail(?:ed)?|cannot|unable|unknown|invalid|unrecognized|usage|killed|aborted)\b.*",
@@ -304,14 +264,18 @@ _FIELDS = (
     r'"(?:path|loc)": ?\[(?P<field>[^\]]+)\][^{}]*?"(?:message|msg)": ?"(?P<why>[^"]*)',
     r'"message": ?"(?P<why>[^"]*)"[^{}]*?"path": ?\[(?P<field>[^\]]+)\]',
     r"(?m)^(?P<field>[\w.]+)\n  (?P<why>.*?) \[type=",
-    r"✖ (?P<why>.*)\n\s*→ at (?P<field>\S+)",
+    r"(?m)(?:✖|for tool \S+:) (?P<why>.*?)\s+(?:→ )?at (?P<field>\S+)$",
 )
-_JSON_MESSAGE = r'"(?:error(?:_code|_message)?|message|detail|status|code)": ?(?:"((?:[^"\\]|\\.)+)|(-?\d+))'
+_JSON_MESSAGE = (
+    r"""["'](?:error(?:_code|_message)?|message|detail|reason|status|code)["']: ?"""
+    r"""(?:"((?:[^"\\]|\\.)+)|'([^']+)|(-?\d+))"""
+)
 
 # (pattern, replacement), in order: what differs between like errors.
 _NOISE = (
-    (r"^(?:E |(?:<path>|\w*sh|\(eval\))(?:: eval| -c)?:(?: line \d+:| ?\d+:)? |\(eval\):|\d+:\d+ )", ""),
+    (r"^(?:E |(?:<path>|(?:ba|z)?sh|\(eval\))(?:: eval|: -c)?:(?: line \d+:| ?\d+:)? |\(eval\):)", ""),
     (r"^(?:<path>|\S+\.\w+)[:(]\d+[\d:,)]*:? (?:- )?|^={3,} | ={3,}$", ""),
+    (r"(?-i:^Error: )|</?error>|<<path>>|^\d+:\d+ ", ""),
     (r"(?-i:^(?:(?:--- )?FAIL(?:ED|URES)?\b|\d+\) test |not ok ).*)", "tests failed"),
     (r"(?-i:([^\s.]{2})[.!?] (?:[A-Z].*)?$)|\\n\\n.*", "$1"),  # the advice after the first sentence
     (r"(parallel tool call|approval:|followed by:|with command|merge conflict) .*", "$1"),
@@ -323,7 +287,7 @@ _NOISE = (
 # whole word goes, never its digits alone, since what was left of a credential could not be masked.
 _WORD = r"""[^\s'"`()\[\]{}<>,;:]"""
 _VARIABLE = rf"""(?x) (?<!{_WORD}) (?:
-    (?P<kept> (?: (?i:http(?:/[\d.]+)?|status|code|error) ["':( ]+ -?\d{{1,5}} | [45]\d\d(?=:?\ [A-Z][a-z])
+    (?P<kept> (?: (?i:http(?:/[\d.]+)?|status|code|error) ["':( ]+ -?\d{{1,5}} | [45]\d\d(?=:\ |\ [A-Z][a-z])
         | (?:TS|CS|SC|MSB|SIM|RUF|[EFG])\d{{3,4}} | (?:python|pip|sqlite|utf-?|base|u?int|float)\d\d? ) )
     | (?P<n> [-$\#]?\d+(?:[.,:]\d+)*(?:ms|[smh%]|[KMG]i?B)? )
     | (?P<path> (?={_WORD}*?(?:[/\\]\w|\w/)) {_WORD}+ )
@@ -338,7 +302,7 @@ def classify_errors(
 
     Class and signature are null unless the call failed. `is_fault` is false for a success, a stopped
     call or a failed check, and null where the outcome is unknown. Needs `tool`, `is_error` and
-    `error_text`; uses `denial`, `input` and `version` if they are there.
+    `error_text`; uses `denial`, `input`, `exit_code`, `error_source` and `version` if they are there.
 
     Each of `rules` is `(class, pattern)` or `(class, pattern, tool_pattern)`. They are searched for
     in the whole error, after `denial` and before the built-in rules. A class of your own is a fault.
@@ -350,24 +314,18 @@ def classify_errors(
     [('transient', True, 'HTTP 503 from <url>'), ('sold_out', True, 'Seat <n> is taken')]
     """
     calls = _checked(calls)
-    searches = [_own_rule(rule) for rule in rules]
-    searches += [(name, _text_at(places), _any_of(patterns)) for name, places, patterns in RULES]
-    failed = pl.col("is_error").cast(pl.Boolean)
+    searches = [search for rule in rules for search in _own_rule(rule)]
+    searches += [(name, pl.coalesce(places.split()), any_of(patterns)) for name, places, patterns in RULES]
     given = [
         (pl.col(name) if name in calls.columns else pl.lit(None)).cast(pl.String).alias(name)
-        for name in ("tool", "error_text", "denial", "input", "version")
+        for name in ("tool", "error_text", "denial", "input", "version", "exit_code", "error_source")
     ]
     distinct = (
-        calls.select(failed, *given)
+        calls.select(pl.col("is_error").cast(pl.Boolean), *given)
         .with_row_index("row")
         .filter("is_error")
-        .group_by(
-            "tool",
-            "error_text",
-            "denial",
-            "version",
-            command=pl.col("input").str.json_path_match("$.command"),
-        )
+        .with_columns(pl.when(pl.col("input").str.contains('"(?:commands?|cmd)"')).then("input"))
+        .group_by(pl.exclude("row"))
         .agg("row")
     )
     found = _decide(_with_context(distinct.rechunk()), searches)
@@ -389,7 +347,7 @@ def _checked(calls: Union[pl.DataFrame, "pd.DataFrame"]) -> pl.DataFrame:
     return calls
 
 
-def _own_rule(rule: Sequence[str]) -> tuple[str, pl.Expr, str]:
+def _own_rule(rule: Sequence[str]) -> list[tuple[str, pl.Expr, str]]:
     if isinstance(rule, str) or len(rule) not in (2, 3) or not all(isinstance(part, str) for part in rule):
         raise ValueError(f"Give rules as a list of (class, pattern) or (class, pattern, tool), not {rule!r}.")
     name, pattern, tool = (*rule, "")[:3]
@@ -399,65 +357,102 @@ def _own_rule(rule: Sequence[str]) -> tuple[str, pl.Expr, str]:
         pl.select(pl.lit("").str.contains(pattern), tool=pl.lit("").str.contains(tool))
     except pl.exceptions.ComputeError as error:
         raise ValueError(f"The rule {rule!r} has a pattern that polars refuses: {error}") from None
-    return name, pl.when(pl.col("tool").fill_null("").str.contains(tool)).then("text"), f"(?m){pattern}"
+    applies = pl.when(pl.col("tool").fill_null("").str.contains(tool))
+    return [(name, applies.then(place), f"(?m){pattern}") for place in ("text", "whole")]
 
 
-def _text_at(places: str) -> pl.Expr:
-    return pl.coalesce(places.split())
-
-
-def _any_of(patterns: str) -> str:
+def any_of(patterns: str) -> str:
     """One expression for all the lines, with words in ASCII: Unicode's make a search far slower."""
-    either = "|".join(line.strip() for line in patterns.strip().splitlines())
-    either = either.replace(r"\b", r"(?-u:\b)").replace(r"\w", "[[:word:]]").replace(r"\d", "[0-9]")
-    return f"(?im){either}"
+    either = "|".join(filter(None, map(str.strip, patterns.splitlines())))
+    either = either.replace(r"\w", "[[:word:]]").replace(r"\W", "[[:^word:]]").replace(r"\d", "[0-9]")
+    return "(?im)" + either.replace(r"\b", r"(?-u:\b)")
 
 
 def _without_names(text: pl.Expr) -> pl.Expr:
     """So that a file called rate_limited.py decides nothing."""
-    return text.str.replace_all(_URL, "<url>").str.replace_all(_any_of(_PATH), "<path>")
+    return text.str.replace_all(_URL, "<url>").str.replace_all(any_of(_PATH), "<path>")
+
+
+def unwrapped(text: str) -> str:
+    """What a tool said, out of any MCP result, Python repr or JSON string that holds it."""
+    for _ in range(4):
+        if _WRAPPER.match(text):
+            text = "\n".join(part for _, part in _PART.findall(text))
+        elif string := re.fullmatch(r'(?s)(?:\{\s*"result": ?)?"((?:[^"\\]|\\.)*+)"\s*\}?', text):
+            text = string[1]
+        else:
+            break
+        text = _ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), text.replace("\\'", "'")).strip()
+    return text.encode(errors="replace").decode()  # an escape may be half of a character
+
+
+def _command(input_json: str | None) -> str | None:
+    with suppress(ValueError, TypeError, AttributeError, RecursionError):
+        arguments = json.loads(input_json or "")
+        words = arguments.get("command") or arguments.get("cmd") or arguments.get("commands")
+        if isinstance(words, str):
+            return words
+        return str(words[-1]) if len(words) == 1 or words[1] in ("-c", "-lc") else shlex.join(words)
+    return None
 
 
 def _with_context(errors: pl.DataFrame) -> pl.DataFrame:
-    """The error's plain `text`, its exit `code`, whether a `shell` ran, its `command` and `programs`."""
-    text = pl.col("text")
+    """The error's plain `text`, its exit `code`, whether a `shell` ran, its `command` and its `steps`."""
+    whole = pl.col("error_text").fill_null("").str.replace_all(_MARKUP, "").str.strip_chars()
+    errors = errors.with_columns(
+        whole=whole.str.replace(_EXIT, "").str.strip_chars(),
+        code=pl.coalesce(pl.col("exit_code").str.strip_suffix(".0"), whole.str.extract(_EXIT)),
+        command=pl.Series(map(_command, errors["input"]), dtype=pl.String),
+    )
     quoted = r"""(?s)"(?:[^"\\]|\\.)*"|'[^']*'|<<[^\n]*\n.*?\n[A-Z_]{2,}(?-u:\b)|[0-9]?>&[0-9]"""
-    starts = pl.col("command").str.extract_all(r"(?:^|[;&|\n(])\s*(?:[A-Z_]+=\S*\s+)*[[:word:]./-]+")
+    command = pl.col("command").str.replace_all(quoted, " ")
+    steps = command.str.extract_all(r"[^;&|\n()\s][^;&|\n()]*")
+    plain = pl.Series(map(unwrapped, errors["whole"]), dtype=pl.String).str.replace_all(_MARKUP, "")
+    # The name that a model gave its background work is no part of the error.
+    said = pl.lit(plain.str.replace(r'\A(Agent|Background command) ".*" ', "$1 "))
+    first = said.str.head(600).str.extract(r"\A(?:Error: )?(.*)")
+    is_shell = pl.col("tool").str.contains(SHELLS).fill_null(False) & ~first.str.contains(any_of(_REFUSAL))
+    shell = pl.col("code").is_not_null() | is_shell
     return errors.with_columns(
-        text=pl.col("error_text").fill_null("").str.replace_all(_MARKUP, "").str.strip_chars(),
-        command=pl.col("command").str.replace_all(quoted, " "),
-    ).with_columns(
-        text.str.replace(_EXIT, "").str.strip_chars(),
-        code=text.str.extract(_EXIT),
-        shell=text.str.contains(_EXIT) | pl.col("tool").str.contains(_SHELL).fill_null(False),
-        programs=starts.list.eval(pl.element().str.extract("[[:word:].-]+$", 0)),
+        command,
+        shell=shell,
+        text=pl.when(shell).then(said).otherwise(said.str.replace(_PREFIX, "")),
+        first=first,
+        steps=steps.list.eval(pl.element().str.replace(r"^(?:[A-Z_]+=\S*\s+|\w*sh +)*(?:\S*/)?", "")),
     )
 
 
 def _places() -> dict[str, pl.Expr]:
     """Each place that a rule can look; null where an error has no such place."""
-    text, shell, code, programs = pl.col("text"), pl.col("shell"), pl.col("code"), pl.col("programs")
+    text, shell, code, steps, tool = map(pl.col, ["text", "shell", "code", "steps", "tool"])
     by_harness = pl.col("error_text").str.starts_with("<tool_use_error>")
+    may_be_unrun = code.is_null() & pl.col("error_source").ne_missing("inferred")
     # From 2.0.37, Claude Code states the exit code of every command that it ran.
     states_codes = pl.col("version").str.contains(r"^(?:2\.0\.(?:3[7-9]|[4-9][0-9])|2\.[1-9]|[3-9]\.)")
     # A command that only prints files speaks for itself only on the lines that bear its name.
-    only_prints = programs.list.eval(pl.element().is_in(_VIEWERS)).list.all() & (programs.list.len() > 0)
-    own_words = rf"(?m)^(?:(?:\S*sh|\(eval\)|\S*(?:{'|'.join(_VIEWERS)})):|Command timed out|\[Request int).*"
-    output = pl.when(only_prints).then(text.str.extract_all(own_words).list.join("\n")).otherwise(text)
-    message = pl.when(~shell | by_harness).then(text.str.head(1500).str.replace("(?s)\nString: .*", ""))
+    prints = steps.list.eval(pl.element().str.extract(r"\S*", 0).is_in(_VIEWERS))
+    own_words = (
+        rf"(?im)^(?:(?:\S*sh|\(eval\)|\S*(?:{'|'.join(_VIEWERS)})):|Command t|\[Request|regex parse).*"
+    )
+    only_prints = pl.when(prints.list.all(), steps.list.len() > 0)
+    output = only_prints.then(text.str.extract_all(own_words).list.join("\n")).otherwise(text)
     output = pl.when(shell).then(output)
+    remarks = _without_names(output.str.replace_all(any_of(_QUOTED_CODE), ""))
+    message = text.str.head(1500).str.replace(r"(?s)(\nString: |(expected lines|exact match)).*", "$2")
     first = text.str.head(600).str.extract(".*", 0)
-    has_status = first.str.contains(_any_of(rf"{_REPLY}[45]\d\d{_AFTER_STATUS}|\bmcp error -326\d\d"))
-    is_reply = ~shell & has_status & ~first.str.contains(r"(?i)\bhook\b|^(?:the user|permission to) ")
+    is_reply = ~shell & first.str.contains(any_of(rf"{_REPLY}[45]\d\d{_AFTER_STATUS}"))
+    ending = pl.format("{} {}", code, steps.list.last().fill_null(""))
     return {
-        "opening": pl.when(code.is_null(), ~is_reply).then(first),
+        "opening": pl.when(may_be_unrun | ~shell).then("first"),
+        "builtin": pl.when(may_be_unrun, ~is_reply, by_harness | tool.str.contains(_BUILTIN)).then("first"),
+        "unrun": pl.when(tool == "Bash", may_be_unrun, states_codes).then(text),
+        "message": _without_names(pl.when(~shell | by_harness).then(message)),
         "reply": pl.when(is_reply).then(first),
-        "message": _without_names(message),
         "output": output,
-        "remarks": _without_names(output.str.replace_all(_any_of(_QUOTED_CODE), "")),
-        "unrun": pl.when(pl.col("tool") == "Bash", code.is_null(), states_codes).then(text),
-        "curl": pl.when(programs.list.last() == "curl").then(code),
-        "checker": pl.when(pl.col("command").str.contains(_any_of(_CHECKER))).then(output),
+        "remarks": remarks,
+        "checker": pl.when(pl.col("command").str.contains(any_of(_CHECKER))).then(output),
+        "ending": ending,
+        "verdict": pl.when(~remarks.str.contains(any_of(_ANY_COMPLAINT))).then(ending),
     }
 
 
@@ -483,7 +478,7 @@ def _decide(errors: pl.DataFrame, searches: list[tuple[str, pl.Expr, str]]) -> p
         .then(pl.lit("rejected"))
         .when(denial.str.contains("cancel"))
         .then(pl.lit("cancelled"))
-        .when(denial != "")
+        .when(denial != "", ~pl.col("first").str.contains(any_of(_BROKEN_HOOK)))
         .then(pl.lit("blocked"))
         .otherwise("class")
         .alias("class")
@@ -496,24 +491,29 @@ def _line_at(text: str, place: int) -> str:
 
 def _signatures(errors: pl.DataFrame) -> pl.Series:
     kind, code, text = pl.col("class"), pl.col("code"), pl.col("text")
-    report = pl.when(kind.is_in(["check_failed", "command_failed"])).then("output")
+    ending = pl.format("{}: exit code {}", pl.col("steps").list.last().str.extract(r"\S+", 0), code)
+    ending = ending.fill_null(pl.format("the command: exit code {}", code))
+    by_ending = pl.col("line").str.strip_chars() == pl.col("ending").str.strip_chars()
+    is_verdict = by_ending.fill_null(False) & (kind == "check_failed")
+    report = pl.when(kind.is_in(["check_failed", "command_failed"]), ~is_verdict).then("output")
     remarks = pl.when(kind == "command_failed").then("remarks")
-    last_program = pl.col("programs").list.last().fill_null("the command")
     telling = pl.coalesce(
         pl.when(kind == "command_failed").then("line"),
-        *(report.str.extract(_any_of(pattern), 0) for pattern in _TELLING),
-        *(remarks.str.extract(_any_of(pattern), 0) for pattern in _COMPLAINTS),
-        pl.when(pl.col("line").ne_missing(code)).then("line"),
-        pl.format("{}: exit code {}, no error message", last_program, code),
-        text.str.extract(_any_of(_TELLING[0]), 0),
-        "opening",
-        "reply",
+        *(report.str.extract(any_of(pattern), 0) for pattern in _TELLING),
+        *(remarks.str.extract(any_of(pattern), 0) for pattern in _COMPLAINTS),
+        pl.when(kind == "check_failed", pl.col("line").str.contains(_TALLY)).then(pl.lit("tests failed")),
+        pl.when(~by_ending.fill_null(False), pl.col("line") != pl.col("first")).then("line"),
+        pl.when(text == "").then(ending + ", no error message"),
+        remarks.str.extract(r"\A(.+)(?:\n.*)?\z"),  # so short an output is the complaint
+        pl.when(pl.col("line").is_null() | by_ending).then(ending),
+        text.str.extract(any_of(_TELLING[0]), 0),
+        text.str.head(600).str.extract(".*", 0),
     )
     rows = errors.select("class", "message", telling).rows()
     lines = pl.Series("line", [_gist(*row) for row in rows], pl.String)
     line = _without_names(pl.col("line").str.head(1000)).str.replace_all(r"\s+", " ").str.strip_chars()
     for pattern, replacement in _NOISE:
-        line = line.str.replace_all(_any_of(pattern), replacement)
+        line = line.str.replace_all(any_of(pattern), replacement)
     cleaned = lines.unique().to_frame().select("line", cleaned=line)
     general = {line: _general(plain) for line, plain in cleaned.rows()}
     return pl.Series([general[line] for line in lines], dtype=pl.String)
@@ -531,7 +531,7 @@ def _gist(kind: str, message: str | None, line: str | None) -> str:
             line += " " + message.partition(line)[2].strip().partition("\n")[0]
         line = line.replace(". ", "; ", 1)  # or in the next sentence, which would be cut as advice
     if message and message.startswith(("{", "[")) and (parts := re.findall(_JSON_MESSAGE, message)):
-        return ": ".join(words or f"code {number}" for words, number in parts)
+        return ": ".join(dict.fromkeys(double or single or f"code {n}" for double, single, n in parts))
     return line or ""
 
 

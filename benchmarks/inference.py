@@ -1,0 +1,103 @@
+"""Score inferred failures, and the error classes of MCP tools and Codex, against labels.
+
+    python benchmarks/inference.py FOLDER
+
+FOLDER holds `corpus`, `corpus-extra` and `labels`. `labels/unflagged.tsv` has a row per sampled result that
+the log does not flag: `kind`, `source`, `call_id`, `failed` (yes or no) and `weight`, the number of calls
+that the row stands for. `labels/failures-extra.tsv` has `kind`, `source`, `call_id` and `error_class`.
+"""
+
+import argparse
+import zlib
+from pathlib import Path
+
+import polars as pl
+
+import retrykit as rk
+from retrykit.analysis.inference import with_inferred_errors
+
+# Set aside before any rule was written, with a third of LiveMCPBench's servers.
+HELD_OUT = [
+    *("FSM1__cipher-box", "JanDeDobbeleer__oh-my-posh", "polecatspeaks__StarCar", "ingo-eichhorst__Irrlicht"),
+    *("EntityProcess__agentv", "AcidicSoil__codex-session-view"),
+]
+ROUTER = "execute-tool"
+
+
+def load_sources(folder: Path, sources: list[str]) -> pl.DataFrame:
+    """All calls of the sources, with inferred errors and `held_out`. A router's calls get their real tool."""
+    calls = pl.concat(
+        rk.load(*folder.glob(f"corpus*/*/{source}")).calls.with_columns(source=pl.lit(source))
+        for source in sorted(set(sources))
+    )
+    is_routed, argument = pl.col("tool") == ROUTER, pl.col("input").str.json_path_match
+    server = argument("$.server_name")
+    servers = calls.filter(is_routed).select(server.drop_nulls().unique()).to_series()
+    aside = [name for name in servers if zlib.crc32(name.encode()) % 3 == 0]
+    calls = calls.with_columns(
+        held_out=pl.col("source").is_in(HELD_OUT) | (is_routed & server.is_in(aside)).fill_null(False),
+        tool=pl.when(is_routed)
+        .then(pl.format("mcp__{}__{}", server, argument("$.tool_name")))
+        .otherwise("tool")
+        .fill_null(ROUTER),
+        input=pl.when(is_routed).then(argument("$.params")).otherwise("input"),
+    )
+    return with_inferred_errors(calls)
+
+
+def score(folder: Path) -> pl.DataFrame:
+    """A row per rule and sample. Precision and recall are weighted; the counts are of labelled rows."""
+    unflagged, failures = (
+        pl.read_csv(folder / "labels" / name, separator="\t", infer_schema_length=None).drop("tool")
+        for name in ("unflagged.tsv", "failures-extra.tsv")
+    )
+    calls = load_sources(folder, [*unflagged["source"], *failures["source"]])
+    return pl.concat([_inferred(calls, unflagged), _classes(calls, failures)], how="diagonal").with_columns(
+        pl.col(pl.Float64).round(3)
+    )
+
+
+def _inferred(calls: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
+    wanted, found, weight = pl.col("failed") == "yes", pl.col("is_error"), pl.col("weight")
+    right = wanted & found
+    return _by_sample(
+        _joined(labels, calls),
+        rule=pl.lit("inferred"),
+        labelled=wanted.sum(),
+        linked=found.sum(),
+        right=right.sum(),
+        precision=((weight * right).sum() / (weight * found).sum()).fill_nan(None),
+        recall=((weight * right).sum() / (weight * wanted).sum()).fill_nan(None),
+    )
+
+
+def _classes(calls: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
+    """A label on a poll is for the call whose result it brought. An unseen failure counts as wrong."""
+    place = ["thread_id", "result_line"]
+    failures = rk.classify_errors(calls.filter("is_error")).select(*place, found="error_class")
+    labelled = _joined(labels, calls).join(failures.unique(place, keep="first"), on=place, how="left")
+    right = pl.col("found").eq_missing(pl.col("error_class"))
+    return _by_sample(labelled, rule=pl.lit("error_class"), right=right.sum(), accuracy=right.mean())
+
+
+def _joined(labels: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
+    labelled = labels.join(calls, on=["source", "call_id"])
+    if labelled.height != labels.height:
+        raise ValueError(f"Each label must name one call: {labels.height} labels name {labelled.height}.")
+    return labelled
+
+
+def _by_sample(labelled: pl.DataFrame, /, rule: pl.Expr, **figures: pl.Expr) -> pl.DataFrame:
+    part = pl.when("held_out").then(pl.lit("held-out")).otherwise(pl.lit("tuning"))
+    rows = pl.concat(
+        labelled.with_columns(sample=pl.format("{} {}", "kind", p)) for p in (part, pl.lit("all"))
+    )
+    scores = rows.group_by("sample").agg(failures=pl.len(), **figures).sort("sample")
+    return scores.select(rule.alias("rule"), pl.all())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=140):
+        print(score(parser.parse_args().folder))
