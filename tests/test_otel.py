@@ -66,7 +66,7 @@ def test_spans_may_repeat_and_come_in_any_order(tmp_path):
 
 @pytest.mark.parametrize(
     ("fields", "text"),
-    [({"status": code}, "") for code in (2, "error", "STATUS_CODE_ERROR")]
+    [({"status": code}, "") for code in (2, 2.0, "error", "STATUS_CODE_ERROR")]
     + [({"error__type": "Gone"}, "Gone")],
 )
 def test_what_counts_as_a_failure(load, fields, text):

@@ -185,6 +185,11 @@ def test_a_log_after_a_banner_is_read(read):
     assert (formats(contents), contents.problems) == (["stream-json"], {1: "not JSON"})
 
 
+def test_a_document_after_other_text_is_told_of(read):
+    document = json.dumps(list(map(json.loads, LOGS["openai-responses"].splitlines())), indent=1)
+    assert "other text" in read(f"// a run\n{document}".encode(), "run.json").problems[None]
+
+
 @pytest.mark.parametrize(
     "record",
     [

@@ -40,18 +40,19 @@ def read_file(file: File) -> Contents:
     try:
         with opened(file.path) as source:
             if (has_json := bundles_json(source)) is not None:
-                if has_json:
-                    return Contents(
-                        file, None, [], {None: "a zip or tar file with JSON in it: unpack it first"}
-                    )
+                reason = "a zip or tar file with JSON in it: unpack it first" if has_json else None
             elif recognition.may_hold_json(file.path, source.start):
                 size = file.size if source.is_plain else None
                 return _read(file, Records.from_stream(file.path, source.stream, size))
-            return Contents(file, False, [], {})
+            elif recognition.has_text_before_a_log(file.path, source.start):
+                reason = "other text comes before its JSON: remove that text"
+            else:
+                reason = None
     except DAMAGED as error:
-        return Contents(file, None, [], {None: f"the compressed file is cut short or damaged: {error}"})
+        reason = f"the compressed file is cut short or damaged: {error}"
     except OSError as error:
-        return Contents(file, None, [], {None: f"could not be read: {error.strerror or error}"})
+        reason = f"could not be read: {error.strerror or error}"
+    return Contents(file, None, [], {None: reason}) if reason else Contents(file, False, [], {})
 
 
 def read_text(document: bytes) -> Contents:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 
@@ -24,7 +24,6 @@ from retrykit.readers.rows import Conversation, Thread, Turn, Unreadable, digest
 _REQUESTS = ("request", "responses_create_params")
 _LISTS = ("input", "items", "messages")
 _BY_THE_CLIENT = ("function_call_output", "custom_tool_call_output")
-_Seconds = Annotated[float, msgspec.Meta(ge=0, le=2**33)] | None
 _DECODER = msgspec.json.Decoder()
 
 
@@ -36,8 +35,8 @@ class _Response(msgspec.Struct):
     service_tier: str | None = None
     incomplete_details: dict[str, Any] | None = None
     usage: Usage | None = None
-    created_at: _Seconds = None
-    completed_at: _Seconds = None
+    created_at: float | None = None
+    completed_at: float | None = None
 
 
 def recognises(record: Any) -> bool:
@@ -237,7 +236,7 @@ class _Thread(Conversation):
         model = self.fields.get("model")
         turn.model = (response and response.model) or (model if isinstance(model, str) else None)
         turn.service_tier = response.service_tier if response else None
-        if response and (seconds := response.completed_at or response.created_at):
+        if response and 0 < (seconds := response.completed_at or response.created_at or 0) < 2**32:
             turn.at = datetime.fromtimestamp(seconds, UTC).isoformat()
         for index, (line, item) in enumerate(items):
             try:

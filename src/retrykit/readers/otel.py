@@ -50,7 +50,7 @@ _KINDS = {
     **dict.fromkeys(["chat", "generate_content", "text_completion", "call_llm", "LLM"], "model"),
     **dict.fromkeys(["invoke_agent", "AGENT"], "agent"),
 }
-_FAILED = ("2", "ERROR", "STATUS_CODE_ERROR")
+_FAILED = ("2", "2.0", "ERROR", "STATUS_CODE_ERROR")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DECODER = msgspec.json.Decoder()
 

@@ -33,7 +33,8 @@ _ANY_TOOLS = re.compile(
                   | tool(?:_?name)?" \s*:\s* "[^"]*" \s*,\s* "(?:tool_?)?(?:input|args|arguments)" )"""
 )
 _LOG_NAME = re.compile(r"(?i)\.(?:jsonl|ndjson)\b[^/\\]*$")
-_OPENS_A_LOG = re.compile(rb'"(?:role|call_id|resourceSpans|span_id|spanId|responses_create_params)"')
+_OPENS_A_LOG = re.compile(rb'"(?:role|call_id|resourceSpans|spans|span_id|trace_id|responses_create_params)"')
+_SPAN_ID = re.compile(rb'"span(?:_id|Id)"')
 _OPENS_JSON = re.compile(rb"[\s\0]*(?:\[\s*)*(?:\{|\]|$)")
 
 
@@ -44,6 +45,11 @@ def may_hold_json(name: str, start: bytes) -> bool:
         return True
     lines = (line.rstrip() for line in start.splitlines() if b'{"' in line)
     return 2 * sum(len(line) for line in lines if line.startswith(b"{") or line.endswith(b"}")) > len(start)
+
+
+def has_text_before_a_log(name: str, start: bytes) -> bool:
+    """For a file that `may_hold_json` refused: whether it is meant as JSON, and tells of tool calls."""
+    return name.lower().endswith(".json") and bool(_ANY_TOOLS.search(start) or _SPAN_ID.search(start))
 
 
 def may_be_cut_short(name: str, start: bytes) -> bool:
@@ -102,10 +108,10 @@ def _next_reader(current: ModuleType, text: bytes) -> ModuleType:
 
 
 def _reader_of(record: Any) -> ModuleType | None:
-    found = [reader for reader in READERS if reader.recognises(record)]
-    if found[:2] == [openai_responses, conversations] and _CHAT_TOOLS.search(encode(record)):
+    reader = next((reader for reader in READERS if reader.recognises(record)), None)
+    if reader is openai_responses and conversations.recognises(record) and _CHAT_TOOLS.search(encode(record)):
         return conversations
-    return found[0] if found else None
+    return reader
 
 
 def _is_plain_talk(reader: ModuleType, record: Any) -> bool:
