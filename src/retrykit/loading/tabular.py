@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from retrykit.readers.conventions import IS_POLLING_TOOL
+from retrykit.readers.conventions import ASKS_PERSON, IS_HOSTED, IS_POLLING_TOOL
 from retrykit.readers.objects import as_json
 from retrykit.readers.rows import Thread, encode
 from retrykit.tables import Corpus
@@ -31,6 +31,8 @@ def corpus_of(frame: Any) -> Corpus:
         pl.col("format").fill_null("table"),
         pl.col("server").fill_null(pl.col("tool").str.extract("^mcp__(.+?)__")),
         pl.col("is_poll").fill_null(IS_POLLING_TOOL),
+        pl.col("is_hosted").fill_null(IS_HOSTED),
+        pl.col("asks_person").fill_null(ASKS_PERSON),
     )
     problems = pl.DataFrame(schema=dtypes(PROBLEMS))
     return Corpus(calls.select(*CALLS, *extras), _turns(calls), problems, _logged(calls, extras))
