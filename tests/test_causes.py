@@ -91,7 +91,7 @@ ONE_CAUSE_EACH = [
     ],
     [
         ("Bash", "desk open red-one", "Exit code 1\nError: Nobody sits at desk 'red-one'"),
-        ("Bash", "desk close blue", "Exit code 1\nError: Nobody sits at desk 'blue'"),
+        ("Bash", "desk close blue && git pull", "Exit code 1\nError: Nobody sits at desk 'blue'"),
     ],
     [
         ("mcp__web__click", {}, "A dialog is open and covers the page"),
@@ -110,7 +110,7 @@ def test_like_failures_share_a_cause_and_unlike_ones_do_not():
     groups = [{next(found) for _ in group} for group in ONE_CAUSE_EACH]
     assert [group for group in groups if len(group) != 1] == []
     assert len(set.union(*groups) - {None}) == len(groups)
-    assert groups[1] == {"Program not installed: python"} == {*names(ONE_CAUSE_EACH[1][1])}
+    assert groups[1] == {"Program not found: python"} == {*names(ONE_CAUSE_EACH[1][1])}
 
 
 def test_only_faults_and_blocked_calls_have_a_cause_and_none_spans_classes():
@@ -157,6 +157,13 @@ LESSONS = [
         [
             ("mcp__diary__find", {"who": "{}", "day": "3/1/2026"}, "MCP error -32602: `day` is no date"),
             ("mcp__diary__find", {"who": "{}", "day": "2026-03-01"}, None),
+        ],
+    ),
+    (
+        "without `sleep`",
+        [
+            ("Bash", "sleep 60; tail {}.log", "<tool_use_error>Blocked: sleep 60 followed by: tail"),
+            ("Bash", "tail {}.log", None),
         ],
     ),
     (
@@ -329,7 +336,7 @@ def test_a_remedy_says_where_it_goes():
         for python, error in (("python", NO_PYTHON), ("python3", None))
     ]
     assert remedy(also=swaps, format="codex").endswith(
-        "AGENTS.md:\n`python` is not on the PATH here. Use `python3`."
+        "AGENTS.md:\n`python` is not on the PATH here. What has worked: `python` → `python3`."
     )
     found = remedy({"day": "x"}, tool="mcp__diary__find", error="MCP error -32602: Invalid arguments: day")
     assert found.startswith("Say in the description of `mcp__diary__find`")
@@ -365,4 +372,4 @@ def test_real_causes_hold_every_fault_and_refusal(real):
 def test_a_huge_command_or_error_is_named_like_any_other():
     command, error = "ls x; " * 3000 + "a/" * 20_000, "Exit code 127\n" + "y" * 50_000 + NO_PYTHON[13:]
     calls = table(("Bash", command, error)).calls.with_columns(error_text=pl.lit(error))
-    assert rk.mark_causes(calls)["cause"].item() == "Program not installed: python"
+    assert rk.mark_causes(calls)["cause"].item() == "Program not found: python"

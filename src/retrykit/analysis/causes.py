@@ -43,7 +43,7 @@ def causes(corpus: Corpus, calls: Frame | None = None, across: str = "project") 
 
     >>> found = rk.causes(rk.load(rk.datasets.path("simulated")))
     >>> found.select("tools", "worked").row(0)
-    ('mcp__tracker__search_issues', '`created_after` changed')
+    ('mcp__tracker__search_issues', '`created_after` in the form `"NNNN-NN-NN"`')
     """
     corpus = as_corpus(corpus)
     calls = _prepared(corpus.calls if calls is None else calls, across)

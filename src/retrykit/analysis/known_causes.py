@@ -22,6 +22,9 @@ def _note(line: str) -> str:
     return f"Add to {{notes}}:\n{line}"
 
 
+_USE_ABSOLUTE_PATHS = (
+    "The shell may be in another folder. Use absolute paths that you have seen, in `cd` too."
+)
 _SHELL_SAYS = r"^(?:\S*sh(?:\.exe)?|\(eval\))(?:: (?:eval|-c|line \d+|\d+)|:\d+)*: "
 
 # The first that matches decides.
@@ -69,19 +72,19 @@ KNOWN = (
         rf"command not found: (\S+)|(?<!\S)(\S+): command not found$|{_SHELL_SAYS}(\S+): not found$"
         r"|^(?:\S*env|xargs): \W?([\w.-]+)\W?: no such file"
         r"""|'([^\s']+)' is not recognized as|\bcommand "(\S+)" not found""",
-        "Program not installed: {what}",
+        "Program not found: {what}",
         "Install {what} where the agent runs, or add to {notes}:\n{what} is not on the PATH here.",
     ),
     Known(
         "not_found",
         r"no module named '?(\w+)|cannot find (?:module|package) '([\w@][\w@/-]+)'",
-        "Module not installed: {what}",
+        "Module not found: {what}",
         "Install the package that provides {what} in the environment that {program} uses, "
-        "or name the right environment in {notes}.",
+        "or add to {notes}:\n{program} cannot import {what} here.",
     ),
     Known(
         "not_found",
-        r'missing script: "?([\w:-]+)|packages has a "(\S+)" script',
+        r'missing script: "?([\w:-]+)',
         "Package script does not exist: {what}",
         "Add a {what} script to package.json, or add to {notes}:\nThere is no {what} script.",
     ),
@@ -173,6 +176,18 @@ KNOWN = (
     ),
     Known(
         "command_failed",
+        "not a git repository|does not contain main module",
+        "Command run outside its project's folder",
+        _note(_USE_ABSOLUTE_PATHS),
+    ),
+    Known(
+        "invalid_input",
+        "regex parse error",
+        "{program} given a pattern that ripgrep cannot parse",
+        _note("Search patterns are ripgrep's: escape `(`, `[` and `{{`, and use no look-around."),
+    ),
+    Known(
+        "command_failed",
         "^unknown json field",
         "gh asked for a JSON field that it lacks",
         _note("Do not guess the fields of `gh --json`: given no field, it lists them."),
@@ -189,10 +204,10 @@ NO_PATH = Known(
 )
 WRONG_FOLDER = Known(
     "not_found",
-    r"cannot find main module|go\.mod file not found|not a git repository|could not find `cargo\.toml`"
-    r"|enoent.*package\.json|does not contain main module",
+    r"cannot find main module|go\.mod file not found|could not find `cargo\.toml`"
+    r"|enoent.*package\.json",
     "Relative path not found from the shell's folder",
-    _note("The shell may not be in the folder that you expect. Use absolute paths, in `cd` too."),
+    _note(_USE_ABSOLUTE_PATHS),
 )
 UNAPPROVED = Known(
     "blocked",

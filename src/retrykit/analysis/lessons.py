@@ -75,6 +75,9 @@ def _episode_lessons(failed: _Call, *later: _Call) -> list[str]:
         return [reading]
     old, new = steps_of(failed.input), steps_of(retry.input)
     changes = list(_field_changes(before, after, failed))
+    if old and new and failed.error_class == "blocked" and old != new:  # then any step may be the trouble
+        kept = set(map(step_name, new))
+        changes += [f"without `{step_name(step)}`" for step in old if step_name(step) not in kept]
     if old and new and _essence(old) != _essence(new):
         return [*changes, *_command_changes(old, new)]
     if changes or (not old and before != after):
@@ -147,17 +150,21 @@ def _command_changes(old: list[Step], new: list[Step]) -> Iterator[str]:
             del a[-1], b[-1]
         yield f"`{' '.join(a)}` → `{' '.join(b)}`".replace(" -m`", "`")
     goal = main_step(old)
-    again = next((step for step in new if step_name(step) == step_name(goal)), None)
-    if again is None:
+    same, again = ([step for step in steps if step_name(step) == step_name(goal)] for steps in (old, new))
+    if not again:
         return
     earlier = set(map(step_name, old))
-    for step in new[: new.index(again)]:
+    for step in new[: new.index(again[0])]:
         if step_name(step) not in earlier and (step.rank > LOOK or step.program == "cd"):
             yield f"`{step_name(step)}` first"
-    had, has = ({flag[0] for flag in map(_FLAG.match, step.words) if flag} for step in (goal, again))
+    had, has = (_flags(steps) for steps in (same, again))
     for flag in sorted(had ^ has):
         if not _WAITS.search(flag):
             yield f"`{flag}` {'added' if flag in has else 'removed'}"
+
+
+def _flags(steps: list[Step]) -> set[str]:
+    return {flag[0] for step in steps for flag in map(_FLAG.match, step.words) if flag}
 
 
 def _main_starts(steps: list[Step]) -> list[str]:

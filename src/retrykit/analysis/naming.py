@@ -9,6 +9,7 @@ from retrykit.analysis.frames import WAS_STOPPED, Frame, as_polars, classified
 from retrykit.analysis.known_causes import KNOWN, NO_PATH, UNAPPROVED, WRONG_FOLDER, Known
 from retrykit.analysis.masking import mask
 from retrykit.analysis.programs import main_step, program_of, programs, step_name, steps_of
+from retrykit.errors import unwrapped
 from retrykit.retries import Step, shell_steps
 
 HAS_CAUSE = (pl.col("is_fault") | (WAS_STOPPED & (pl.col("error_class") == "blocked"))).fill_null(False)
@@ -62,6 +63,7 @@ def named(failures: pl.DataFrame) -> pl.DataFrame:
 
 
 def _cause(tool: str, server: str, input: str, text: str, denial: str, kind: str, signature: str) -> Cause:
+    text = unwrapped(text)
     steps = (refused_steps(text) if kind == "blocked" else []) or steps_of(input)
     program = program_of(steps) or tool
     if tool == "WebFetch" and kind in ("blocked", "auth"):  # each site has its own rules
@@ -73,18 +75,15 @@ def _cause(tool: str, server: str, input: str, text: str, denial: str, kind: str
         return _known(UNAPPROVED, program)
     if kind == "not_found" and not server and (about_a_path := _missing_path(text, input, steps)):
         return _known(about_a_path, program)
-    if kind == "blocked":
-        subject = program
-    else:
-        subject = _speaker(steps, signature) if steps else _owner(tool, server, kind, signature)
+    subject = program if kind == "blocked" else _subject(steps, tool, server, kind, signature)
     words = _gist(signature, subject, input)
     return Cause(_name(subject, words, kind), subject, True, words)
 
 
 def _name(subject: str, words: str, kind: str) -> str:
     """It says its class unless the words imply it, so that no name spans two classes."""
-    if subject and kind in _VERBS:
-        return f"{subject} {_VERBS[kind]}: {words}"
+    if kind in _VERBS:
+        return f"{subject or 'Command'} {_VERBS[kind]}: {words}"
     implied = "not_found" if re.search("(?i)not found|does not exist|no such", words) else "other"
     name = f"{subject}: {words}" if subject else words
     return name if kind == implied else f"{name} ({kind.replace('_', ' ')})"
@@ -129,12 +128,19 @@ def _missing_path(text: str, input: str, steps: list[Step]) -> Known | None:
     return NO_PATH if is_absolute or not steps or '"workdir"' in input else WRONG_FOLDER
 
 
-def _speaker(steps: list[Step], signature: str) -> str:
-    """The program whose error it is. Its subcommands share a message, so they count only without one."""
-    signed = [step for step in steps if signature.startswith(f"{step.program}: ")]
-    if SILENT.search(signature):
+def _subject(steps: list[Step], tool: str, server: str, kind: str, signature: str) -> str:
+    """Whose error it is. A telling message is one cause in any command or tool, but not across servers."""
+    stock = re.search(r"(?i)\b[45]\d\d\b|time[d ]*out|internal|unknown error|unexpected error", signature)
+    telling = _count_words(signature) >= 4 and not stock and kind != "invalid_input"
+    if steps and SILENT.search(signature):
         return step_name(main_step(steps))
-    return step_name(main_step(signed or steps)).split(" ")[0]
+    if signed := [step for step in steps if signature.startswith(f"{step.program}: ")]:
+        return signed[0].program
+    if server and (telling or kind in ("auth", "harness")):
+        return f"mcp__{server}"
+    if telling and not SILENT.search(signature):
+        return ""
+    return step_name(main_step(steps)).split(" ")[0] if steps else tool
 
 
 def _gist(signature: str, subject: str, input: str) -> str:
@@ -149,12 +155,3 @@ def _gist(signature: str, subject: str, input: str) -> str:
 
 def _count_words(text: str) -> int:
     return len(re.findall(r"(?<![<\w])\w{2,}", text))
-
-
-def _owner(tool: str, server: str, kind: str, signature: str) -> str:
-    """Tools share a cause when they give the same telling message; never across servers."""
-    stock = re.search(r"(?i)\b[45]\d\d\b|time[d ]*out|internal|unknown error|unexpected error", signature)
-    telling = _count_words(signature) >= 4 and not stock
-    if server and (kind in ("auth", "harness") or (telling and kind != "invalid_input")):
-        return f"mcp__{server}"
-    return "" if telling and kind != "invalid_input" else tool

@@ -50,6 +50,7 @@ def remedies(table: pl.DataFrame, failures: pl.DataFrame, calls: pl.DataFrame) -
     unwanted = {*refused["tool"], *(step_name(step) for text in refused["input"] for step in steps_of(text))}
     built_in = pl.col("format").is_in(list(_NOTES)) & pl.col("server").is_null()
     details = failures.group_by("group").agg(
+        failed_in=pl.coalesce("program", "tool").unique().sort().head(3),
         formats=pl.col("format").unique(),
         is_own_tool=(pl.col("program").is_null() & ~built_in.fill_null(False)).all(),
         awaited=pl.struct(pl.col("tool", "input", "error_text").fill_null("")).filter(awaited),
@@ -62,30 +63,30 @@ def _remedy(cause: dict[str, Any], unwanted: set[str]) -> str:
     notes = " and ".join(sorted({_NOTES.get(name, "the system prompt") for name in cause["formats"]}))
     if cause["awaited"] and notes == "CLAUDE.md" and (rules := allow_rules(cause["awaited"], unwanted)):
         return f"Add to `permissions.allow` in .claude/settings.json:\n{', '.join(map(json.dumps, rules))}"
+    lesson = _lesson(cause["worked"], cause["error_class"])
     if not cause["template"]:
-        return _by_class(cause, notes)
-    text: str = cause["template"].format(
+        return _by_class(cause, notes, lesson)
+    text = str(cause["template"]).format(
         notes=notes, program=code(cause["subject"]), what=code(cause["what"])
     )
-    swap = re.fullmatch(rf"`{re.escape(cause['what'])}\b[^`]*` → (`[^`]*`)", cause["worked"] or "")
-    return (
-        f"{text} Use {swap[1]}."
-        if swap and cause["what"] and "\n" in text and "sudo" not in swap[1]
-        else text
-    )
+    return text + lesson if cause["what"] else text
 
 
-def _by_class(cause: dict[str, Any], notes: str) -> str:
-    kind, worked = cause["error_class"], cause["worked"]
-    by_tools = not cause["subject"] or (cause["is_own_tool"] and kind not in ("auth", "harness"))
-    subject = ", ".join(map(code, cause["tools"].split(", ")[:3] if by_tools else [cause["subject"]]))
-    # What got round a refusal or a safeguard is reported in `worked`, but never recommended.
-    is_lesson = worked and not _NO_ADVICE.search(worked) and (kind != "blocked" or worked.endswith(" first"))
-    if kind in ("command_failed", "other") and SILENT.search(cause["what"]) and not is_lesson:
+def _lesson(worked: str | None, kind: str) -> str:
+    """What got round a refusal or a safeguard is reported in `worked`, but never recommended."""
+    if not worked or _NO_ADVICE.search(worked) or (kind == "blocked" and not worked.endswith(" first")):
+        return ""
+    return f" What has worked: {worked}."
+
+
+def _by_class(cause: dict[str, Any], notes: str, lesson: str) -> str:
+    kind = cause["error_class"]
+    by_calls = not cause["subject"] or (cause["is_own_tool"] and kind not in ("auth", "harness"))
+    subject = " or ".join(map(code, cause["failed_in"] if by_calls else [cause["subject"]]))
+    if kind in ("command_failed", "other") and SILENT.search(cause["what"]) and not lesson:
         return f"The log does not say why {subject} failed. Open a case, and make it say why."
     mends = _MENDS | _MENDS_OF_A_TOOL if cause["is_own_tool"] else _MENDS
     mend = mends.get(kind, "Add to {notes}:").format(subject=subject, notes=notes)
     ends = "is refused" if kind == "blocked" else "can fail"
-    lesson = f" What has worked: {worked}." if is_lesson else ""
-    advice = _ADVICE.get(kind, "" if is_lesson else "Rule that out before you use it.")
+    advice = _ADVICE.get(kind, "" if lesson else "Rule that out before you use it.")
     return f"{mend}\n{subject} {ends} with {code(cause['what'])}. {advice}".rstrip() + lesson
