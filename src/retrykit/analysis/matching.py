@@ -35,13 +35,13 @@ def difference(tally: pl.DataFrame, confidence: float, is_share: bool) -> pl.Dat
     groups = groups.join(_between_clusters(tally), on="group").join(_pooled(tally), on="group")
     t, z = critical(groups["freedom"], confidence), critical(math.inf, confidence)[0]
     rounding = _ROUNDING * pl.col("rate_before").abs()  # so that a constant is never said to have moved
-    margin = pl.max_horizontal(t * pl.col("variance").sqrt(), z * pl.col("pooled").sqrt(), rounding)
+    margin = pl.max_horizontal(t * pl.col("error"), z * pl.col("pooled").sqrt(), rounding)
     change = pl.col("difference")
     groups = groups.with_columns(
         low=change - margin, high=change + margin, size=pl.col("size") * (z / t) ** 2
     )
     if is_share:
-        groups = _allowing_for_few_events(groups, confidence)
+        groups = _widened_for_shares(groups, confidence)
     return groups.select("group", "rate_before", "rate_after", "difference", "low", "high")
 
 
@@ -62,7 +62,7 @@ def _fitted(tally: pl.DataFrame) -> pl.DataFrame:
 
 
 def _between_clusters(tally: pl.DataFrame) -> pl.DataFrame:
-    """The cluster-robust `variance`, corrected for leverage, and Satterthwaite's degrees of `freedom`."""
+    """The cluster-robust standard `error`, corrected for leverage, and Satterthwaite's degrees of `freedom`."""
     side, contrast, share = pl.col("side"), pl.col("contrast"), pl.col("share")
     tilt = (side * _TRIALS).sum().over("stratum", "cluster") / _TRIALS.sum().over("stratum")
     clusters = (
@@ -72,13 +72,18 @@ def _between_clusters(tally: pl.DataFrame) -> pl.DataFrame:
             influence=(contrast * pl.col("residual")).sum(),
             share=(contrast * side * _TRIALS).sum(),
             absorbed=(contrast * pl.col("tilt") * _TRIALS).sum(),
+            is_pair=_AFTER.n_unique() == 2,
         )
     )
     # Fitting the slope and the levels takes up part of each cluster's own noise.
     left = (1 - share - pl.col("absorbed") / share).clip(lower_bound=_ROUNDING)
+    freedom = (1 / (share**2 / left).sum()).clip(lower_bound=1)
+    # With no change, a pair is as likely to go up as down, so unequal sizes do less harm to a verdict.
+    eased = freedom + (freedom - 1) * share.filter(pl.col("is_pair")).sum() / 2
     return clusters.group_by("group").agg(
-        variance=(pl.col("influence") ** 2 / left).sum(),
-        freedom=(1 / (share**2 / left).sum()).clip(lower_bound=1),
+        error=(pl.col("influence") ** 2 / left).sum().sqrt(),
+        freedom=pl.max_horizontal(freedom, pl.min_horizontal(eased, pl.len() - 1)),
+        far_freedom=(freedom + 1) / 2,
     )
 
 
@@ -95,12 +100,19 @@ def _pooled(tally: pl.DataFrame) -> pl.DataFrame:
     return blocks.group_by("group").agg(pl.sum("pooled"))
 
 
-def _allowing_for_few_events(groups: pl.DataFrame, confidence: float) -> pl.DataFrame:
-    """A handful of events, or none, shows too little variance: each end reaches an exact binomial bound."""
+def _widened_for_shares(groups: pl.DataFrame, confidence: float) -> pl.DataFrame:
+    """Few events show too little variance, and a sample tends to lack the clusters that changed most.
+
+    So each end reaches at least an exact binomial bound, and the end away from zero reaches further.
+    """
     change = groups["difference"]
-    rise, fall = change.clip(0, 1), (-change).clip(0, 1)
-    up, down = (clopper_pearson(part, groups["size"], confidence)[1] - part for part in (rise, fall))
+    far = critical(groups["far_freedom"], confidence) * groups["error"]
+
+    def margin(part: pl.Series) -> pl.Expr:
+        _, exact = clopper_pearson(part, groups["size"], confidence)
+        return pl.max_horizontal(exact - part, far * (part > _ROUNDING))
+
     return groups.with_columns(
-        low=pl.min_horizontal("low", change - down).clip(lower_bound=-1),
-        high=pl.max_horizontal("high", change + up).clip(upper_bound=1),
+        low=pl.min_horizontal("low", change - margin((-change).clip(0, 1))).clip(lower_bound=-1),
+        high=pl.max_horizontal("high", change + margin(change.clip(0, 1))).clip(upper_bound=1),
     )
