@@ -14,6 +14,8 @@ _FILES = {
     "simulated": "simulated",
     "baseline": "baseline.csv",
     "accuracy": "accuracy.csv",
+    "bashkit-runs": "bashkit-runs.csv",
+    "bashkit-calls": "bashkit-calls.csv",
 }
 _REPOSITORY = "https://raw.githubusercontent.com/frederick-douglas-pearce/claude-code-sessions"
 _COMMITS = {
@@ -30,6 +32,7 @@ def path(name: str) -> Path:
     - "simulated": a folder of simulated sessions with planted faults; no evidence about real agents
     - "baseline": counts measured on public transcripts, a row per source, session and tool
     - "accuracy": the retry rules scored against model-labelled failures
+    - "bashkit-runs", "bashkit-calls": a real before and after, published by Everruns; counts and classes
 
     >>> rk.load(rk.datasets.path("parameter-shape")).calls.height
     18

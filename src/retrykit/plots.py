@@ -1,4 +1,7 @@
-"""Charts of the analysis tables. Each draws on `ax`, or on a new figure, and returns the axes."""
+"""Charts of the analysis tables. Each draws on `ax`, or on a new figure, and returns the axes.
+
+A chart draws at most 60 rows, and says so when there are more.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -25,8 +28,9 @@ _UNITS = {
     "error_rate": "Errors, % of calls with a known outcome",
     "retry_rate": "Retries, % of calls",
 }
+_SHARES = ("_rate", "_share")
 _COUNTS = ["sessions", "calls", "unknown", "errors", "faults", "retries"]
-_LONGEST_LABEL, _MOST_ATTEMPTS = 52, 15
+_LONGEST_LABEL, _MOST_ATTEMPTS, _MOST_ROWS = 52, 15, 60
 
 
 def rates(rates: Frame, metric: str = "fault_rate", ax: "Axes | None" = None) -> "Axes":
@@ -39,6 +43,7 @@ def rates(rates: Frame, metric: str = "fault_rate", ax: "Axes | None" = None) ->
     table, keys = _rates_table(rates, metric)
     if table[metric].is_null().all():
         return _message(ax, "No calls with a known outcome")
+    table, cut = _capped(table)
     notes = [
         f"{_share(rate)}  ({counted(calls, 'call')}, {counted(sessions, 'session')})"
         for rate, calls, sessions in table.select(metric, "calls", "sessions").rows()
@@ -48,7 +53,7 @@ def rates(rates: Frame, metric: str = "fault_rate", ax: "Axes | None" = None) ->
     _intervals(ax, table.select(metric, f"{metric}_low", f"{metric}_high"), colours)
     ax.set_xlim(left=-0.015 * ax.get_xlim()[1])
     _percent(ax.xaxis)
-    ax.set_xlabel(f"{_UNITS[metric]} (95% interval)")
+    ax.set_xlabel(f"{_UNITS[metric]} (95% interval){cut}")
     return ax
 
 
@@ -69,6 +74,8 @@ def error_classes(calls: Frame, ax: "Axes | None" = None) -> "Axes":
         .filter(pl.col("errors") > 0)
         .sort("faults", "errors", "tool", descending=[True, True, False])
     )
+    tools, cut = _capped(tools)
+    cells = cells.join(tools, on="tool", how="semi", nulls_equal=True)
     is_fault = dict(cells.select("error_class", "is_fault").rows())
     order = [*CLASSES, *sorted(is_fault.keys() - CLASSES)]
     classes = sorted(is_fault, key=lambda name: (not is_fault[name], order.index(name)))
@@ -84,7 +91,7 @@ def error_classes(calls: Frame, ax: "Axes | None" = None) -> "Axes":
     ax.tick_params(labeltop=True, labelbottom=False)
     slant: dict[str, Any] = {"rotation": 40, "ha": "left", "rotation_mode": "anchor", "parse_math": False}
     ax.set_xticks(range(len(classes)), map(_label, classes), **slant)
-    ax.set(xlim=(-0.5, len(classes) - 0.5), xlabel="Failed calls: faults in blue, other errors in grey")
+    ax.set(xlim=(-0.5, len(classes) - 0.5), xlabel=f"Failed calls: faults in blue, other errors in grey{cut}")
     ax.grid(False, axis="x")
     ax.grid(axis="y", color=_FAINT, linewidth=0.5)
     return ax
@@ -156,7 +163,7 @@ def timeline(calls: Frame, ax: "Axes | None" = None) -> "Axes":
     if calls.is_empty():
         return _message(ax, "No calls")
     calls = classified(marked(calls)).sort("seq")
-    tools = calls.group_by("tool", maintain_order=True).len().with_row_index("row")
+    tools, cut = _capped(calls.group_by("tool", maintain_order=True).len().with_row_index("row"))
     calls = calls.join(tools, on="tool", nulls_equal=True, maintain_order="left")
     ax = _rows(ax, _names(tools, ["tool"]), [counted(n, "call") for n in tools["len"]], height=0.42, width=7)
     failed, fault = pl.col("is_error"), pl.col("is_fault")
@@ -180,13 +187,13 @@ def timeline(calls: Frame, ax: "Axes | None" = None) -> "Axes":
         ax.lines[-1].set_label(f"link to its retry ({links.height:,})")
         marks.append(ax.lines[-1])
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    ax.set_xlabel("Place of the call in its thread (seq)")
+    ax.set_xlabel(f"Place of the call in its thread (seq){cut}")
     _legend(ax, marks, columns=3 if len(marks) > 4 else 4)
     return ax
 
 
 def before_after(comparison: Frame, ax: "Axes | None" = None) -> "Axes":
-    """A line per row of `compare`: the change with its interval, both rates, the calls and the verdict.
+    """A line per row of `compare`: the change with its interval, both means, the sample and the verdict.
 
     >>> calls = rk.load(rk.datasets.path("simulated")).calls
     >>> early = pl.col("called_at").dt.month() == 7
@@ -197,21 +204,33 @@ def before_after(comparison: Frame, ax: "Axes | None" = None) -> "Axes":
     table = as_table(comparison, measures, "the result of rk.compare")
     if table["before"].is_null().all() and table["after"].is_null().all():
         return _message(ax, "No calls with a known outcome")
-    notes = [
-        f"{verdict}: {_share(before)} → {_share(after)}  ({n:,} → {m:,} calls)"
-        for before, after, _, _, _, verdict, n, m in table.select(measures).rows()
-    ]
-    ax = _rows(ax, _names(table, _keys(table, measures)), notes, width=4)
+    table, cut = _capped(table)
+    metrics = {row.get("metric") or "fault_rate" for row in table.iter_rows(named=True)}
+    keys = _keys(table, measures) or (["metric"] if "metric" in table else [])
+    ax = _rows(ax, _names(table, keys), list(map(_change_note, table.iter_rows(named=True))), width=4)
     colours = [{"better": _BLUE, "worse": _RED}.get(verdict, _GREY) for verdict in table["verdict"]]
     for note, colour in zip(ax.child_axes[-1].get_yticklabels(), colours, strict=True):
         note.set(color=colour, weight="normal" if colour == _GREY else "bold")
     ax.axvline(0, color=_GREY, linewidth=0.8, zorder=1)
     _intervals(ax, table.select("difference", "low", "high"), colours)
+    scale, unit = 1, _label(f"mean {min(metrics)}") if len(metrics) == 1 else "each row's own unit"
+    if all(metric.endswith(_SHARES) for metric in metrics):
+        scale, unit = 100, "the rate, percentage points"
     ax.xaxis.set_major_formatter(
-        lambda change, _: f"{100 * change:+g}".replace("-", "−") if round(change, 9) else "0"
+        lambda change, _: f"{scale * change:+,g}".replace("-", "−") if round(change, 9) else "0"
     )
-    ax.set_xlabel("Change in the rate, percentage points (95% interval)")
+    levels = table["confidence"].fill_null(0.95).unique().sort() if "confidence" in table else [0.95]
+    level = " or ".join(f"{100 * confidence:.4g}%" for confidence in levels)
+    ax.set_xlabel(f"Change in {unit} ({level} interval){cut}", parse_math=False)
     return ax
+
+
+def _change_note(row: dict[str, Any]) -> str:
+    shown = _share if (row.get("metric") or "fault_rate").endswith(_SHARES) else _amount
+    counts = row["calls_before"], row["calls_after"]
+    are_sessions = row.get("metric") and counts == (row.get("sessions_before"), row.get("sessions_after"))
+    sample = f"{counts[0]:,} → {counts[1]:,} {'sessions' if are_sessions else 'calls'}"
+    return f"{row['verdict']}: {shown(row['before'])} → {shown(row['after'])}  ({sample})"
 
 
 def recovery(recovery: Frame, ax: "Axes | None" = None) -> "Axes":
@@ -244,6 +263,12 @@ def _rates_table(rates: Frame, metric: str) -> tuple[pl.DataFrame, list[str]]:
     return table, _keys(table, [*needs, *_COUNTS])
 
 
+def _capped(table: pl.DataFrame) -> tuple[pl.DataFrame, str]:
+    """The rows to draw, and what the axis label must add about the rest."""
+    cut = f"\nThe first {_MOST_ROWS} of {table.height:,} rows are shown" if table.height > _MOST_ROWS else ""
+    return table.head(_MOST_ROWS), cut
+
+
 def _keys(table: pl.DataFrame, measures: Iterable[str]) -> list[str]:
     """The columns that it is grouped by, which come before its measures."""
     return table.columns[: min(table.columns.index(name) for name in measures if name in table.columns)]
@@ -265,6 +290,10 @@ def _label(value: object) -> str:
 
 def _share(rate: float | None) -> str:
     return "–" if rate is None else f"{rate:.1%}"
+
+
+def _amount(mean: float | None) -> str:
+    return "–" if mean is None else f"{mean:.3g}" if abs(mean) < 100 else f"{mean:,.0f}"
 
 
 def _axes(ax: "Axes | None", width: float, height: float) -> "Axes":
@@ -323,9 +352,10 @@ def _percent(axis: Any) -> None:
 
 def _legend(ax: "Axes", lines: Sequence[Any], columns: int) -> list[Any]:
     """A legend above the axes, in which no name is taken for mathematics. Returns its marks."""
-    names = [line.get_label() for line in lines]
+    # Matplotlib 3.8 drops a name that starts with "_", so the names go in afterwards.
+    blanks = [" "] * len(lines)
     place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
-    legend = ax.legend(lines, names, ncols=columns, frameon=False, fontsize=9, handletextpad=0.4, **place)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    legend = ax.legend(lines, blanks, ncols=columns, frameon=False, fontsize=9, handletextpad=0.4, **place)
+    for text, line in zip(legend.get_texts(), lines, strict=True):
+        text.set(text=line.get_label(), parse_math=False)
     return legend.get_lines()

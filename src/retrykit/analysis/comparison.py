@@ -46,6 +46,7 @@ def compare(
     - `cluster`: the column whose values are independent, such as the task in repeated runs. A value on
       both sides makes a pair.
     - `better`: "lower", or "higher" for an outcome such as passing.
+    - `confidence`: the interval's. Any but 0.95 is stated in a column of that name.
 
     `low` to `high` is the difference's interval. The verdict is `worse` or `better` when it excludes 0,
     else `unclear`; with under 3 clusters or 10 rows on a side it is `too little data`. Rows come in that
@@ -88,6 +89,8 @@ def compare(
     if metric not in METRICS and "metric" not in keys:
         suffix = "_share" if rows[metric].dtype == pl.Boolean else ""
         table = table.with_columns(metric=pl.lit(metric + suffix))
+    if confidence != 0.95:
+        table = table.with_columns(confidence=confidence)
     volume = pl.col("calls_before") + pl.col("calls_after")
     return name_groups(table.sort(pl.col("verdict").cast(_VERDICTS), -volume, "group"), keys)
 

@@ -88,16 +88,21 @@ def _between_clusters(tally: pl.DataFrame) -> pl.DataFrame:
 
 
 def _pooled(tally: pl.DataFrame) -> pl.DataFrame:
-    """The variance if sessions vary alike on both sides: a small side can look calm by luck."""
-    pair = pl.when(on_both_sides("stratum", "cluster")).then("cluster")
+    """The variance if sessions vary alike on both sides: a small side can look calm by luck.
+
+    A pair with as many sessions on each side has no small side, and adds nothing.
+    """
+    pair = pl.when(on_both_sides("stratum", "cluster")).then("cluster").alias("pair")
     residual, total = pl.col("residual"), _TRIALS.sum()
     spread = (residual**2 / _TRIALS).sum() - residual.sum() ** 2 / total
     weight = _TRIALS.filter(_AFTER).sum() * _TRIALS.filter(~_AFTER).sum() / total
     scale = (pl.col("contrast") / pl.col("side")).first()
     blocks = tally.group_by("group", "stratum", pair, maintain_order=True).agg(
-        pooled=(scale**2 * weight * spread / (pl.len() - 1)).fill_nan(0).clip(lower_bound=0)
+        pooled=(scale**2 * weight * spread / (pl.len() - 1)).fill_nan(0).clip(lower_bound=0),
+        is_even=_AFTER.mean() == 0.5,
     )
-    return blocks.group_by("group").agg(pl.sum("pooled"))
+    counts = pl.col("pair").is_null() | ~pl.col("is_even")
+    return blocks.group_by("group").agg(pl.col("pooled").filter(counts).sum())
 
 
 def _widened_for_shares(groups: pl.DataFrame, confidence: float) -> pl.DataFrame:
