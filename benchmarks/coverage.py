@@ -105,7 +105,7 @@ class Team(NamedTuple):
     sessions: int = 12  # of the median person, on each side
     shift: float = 0.7  # the spread of the logarithm of that number
     fewest: int = 3
-    calls: int = 12
+    calls: int = 8
     spread: float = 0.5
     rate: float = 0.1  # of the median person
     correlation: float = 0.05
@@ -250,20 +250,29 @@ def change_on_target(result: dict[str, object]) -> bool:
     return is_honest and result["fix_found"] >= result["t_fix_found"] - 0.05
 
 
-def measure_weeks(tools: int, weeks: int, seed: int = 0) -> dict[str, object]:
+def measure_weeks(tools: list[int], comparisons: int, seed: int = 0) -> pl.DataFrame:
     """How often the weekly check of docs/statistics.md raises any alarm, in weeks when nothing changed."""
     random = np.random.default_rng(seed)
-    rates = np.minimum(0.05 * random.lognormal(0, 0.8, (weeks * tools, 3, 1)), 0.6).repeat(2, axis=2)
-    counts = 1 + random.poisson([16, 4] * random.lognormal(0, 0.6, rates.shape))  # a month, then a week
+    rates = np.minimum(0.08 * random.lognormal(0, 0.8, (comparisons, 3, 1)), 0.6).repeat(2, axis=2)
+    counts = 1 + random.poisson([12, 3] * random.lognormal(0, 0.6, rates.shape))  # a month, then a week
     cells = np.repeat(np.arange(counts.size), counts.ravel())
-    sizes = np.ceil(4 * random.lognormal(0, 0.8, len(cells))).astype(int)
+    sizes = np.ceil(3 * random.lognormal(0, 0.8, len(cells))).astype(int)
     calls = sides(cells, 3, random.binomial(sizes, scattered(random, rates.ravel()[cells], 0.05)), sizes)
 
-    def alarms(confidence: float) -> float:
+    def alarms(confidence: float) -> pl.Series:
         found = rk.compare(*calls, by="repeat", metric="error_rate", match="unit", confidence=confidence)
-        return (found.filter(verdict="worse")["repeat"] // tools).n_unique() / weeks
+        return found.filter(verdict="worse")["repeat"]
 
-    return {"tools": tools, "false_alarms": alarms(1 - 0.05 / tools), "if_each_at_95": alarms(0.95)}
+    uncorrected = alarms(0.95)
+    return pl.DataFrame(
+        {
+            "tools": count,
+            "weeks": comparisons // count,
+            "false_alarms": (alarms(1 - 0.05 / count) // count).n_unique() * count / comparisons,
+            "if_each_at_95": (uncorrected // count).n_unique() * count / comparisons,
+        }
+        for count in tools
+    )
 
 
 def against_statsmodels(seed: int = 0) -> pl.DataFrame:
@@ -304,17 +313,16 @@ def show(table: pl.DataFrame, scale: int = 100, digits: int = 1) -> None:
 if __name__ == "__main__":
     repeats = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
     missed = []
-    for function, is_met, usual, hard in [
-        (measure, on_target, SCENARIOS, HARD),
-        (measure_change, change_on_target, TEAMS, HARD_TEAMS),
-        (measure_change, change_on_target, EVALUATIONS, []),
+    for function, is_met, usual, hard, times in [
+        (measure, on_target, SCENARIOS, HARD, repeats),
+        (measure_change, change_on_target, TEAMS, HARD_TEAMS, repeats // 2),
+        (measure_change, change_on_target, EVALUATIONS, [], repeats // 2),
     ]:
-        results = [function(scenario, repeats) for scenario in usual + hard]
+        results = [function(scenario, times) for scenario in usual + hard]
         show(pl.DataFrame(results))
         missed += [result["scenario"] for result in results[: len(usual)] if not is_met(result)]
-    weekly = [measure_weeks(tools, repeats // 4) for tools in (1, 5, 20, 60)]
-    show(pl.DataFrame(weekly))
-    missed += [f"{result['tools']} tools a week" for result in weekly if result["false_alarms"] > 0.05]
+    show(weekly := measure_weeks([1, 5, 20, 60], 6 * repeats))
+    missed += ["the weekly check"] if weekly["false_alarms"].max() > 0.05 else []
     show(checked := against_statsmodels(), scale=1, digits=4)
     missed += [] if agrees(checked) else ["statsmodels"]
     if missed:

@@ -216,3 +216,28 @@ def test_coverage_false_alarms_and_power(name):
     assert benchmark["on_target"](result), result
     assert result["if_binomial"] < 0.85
     assert result["fix_found"] > 0.6
+
+
+def test_faults_are_the_sum_of_is_fault_however_it_was_changed(simulated):
+    calls = rk.classify_errors(rk.mark_retries(simulated))
+    rates = rk.retry_rates(calls.with_columns(is_fault="is_error"))
+    assert rates["faults"].sum() == calls["is_error"].sum() > calls["is_fault"].sum()
+    assert rates["fault_rate"].equals(rates["error_rate"])  # a refusal that counts as a fault also ran
+
+
+@pytest.mark.parametrize("by", ["error_class", "cause", "error_source", ["tool", "is_fault"]])
+def test_groups_of_the_outcome_get_counts_and_no_rate(simulated, by):
+    rates = rk.retry_rates(simulated, by=by)
+    assert rates["errors"].sum() == simulated["is_error"].sum()
+    assert rates.select(pl.sum_horizontal(pl.col("^.*_rate.*$").count())).item() == 0
+    with pytest.raises(ValueError, match="only failures"):
+        rk.compare(*[rk.classify_errors(simulated)] * 2, by=by, metric="retry_rate")
+
+
+@pytest.mark.parametrize("name", ["task", "group", "cluster"])
+def test_a_cluster_takes_the_place_of_the_session_in_the_interval_alone(name):
+    calls = counted(*[(8, 10)] * 4, *[(1, 10)] * 12)
+    calls = calls.with_columns((pl.col("session_id").str.slice(1).cast(int) // 4).alias(name))
+    by_task = rk.retry_rates(calls, cluster=name).row(0, named=True)
+    assert (by_task["fault_rate_low"], by_task["fault_rate_high"]) == interval((32, 40), *[(4, 40)] * 3)
+    assert by_task["sessions"] == 16

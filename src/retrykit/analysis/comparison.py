@@ -9,7 +9,8 @@ from retrykit.analysis.frames import Frame, as_polars, as_table, classified, mar
 from retrykit.analysis.groups import By, keys_of, name_groups, number_groups, splits_by_outcome
 from retrykit.analysis.masking import mask_text
 from retrykit.analysis.matching import on_both_sides
-from retrykit.analysis.rates import FEW_CALLS, METRICS, check_cluster
+from retrykit.analysis.rates import FEW_CALLS
+from retrykit.analysis.tallies import METRICS, check_cluster, tally_sides
 
 FEW_SESSIONS = 3
 _AFTER, _TRIALS = pl.col("is_after"), pl.col("trials")
@@ -60,22 +61,24 @@ def compare(
         raise ValueError(f'better is "lower" or "higher", not {better!r}.')
     if not 0 < confidence < 1:
         raise ValueError(f"confidence lies between 0 and 1, such as 0.95, not {confidence!r}.")
-    sides = [_prepared(side, metric, match, cluster) for side in (before, after)]
-    if isinstance(by, str) and by == "tool" and not any("tool" in side for side in sides):
+    frames = [as_table(side, ["is_error"] if metric in METRICS else [], "calls") for side in (before, after)]
+    if isinstance(by, str) and by == "tool" and not any("tool" in side for side in frames):
         by = None  # sessions have no tool
-    rows, keys = _grouped(sides, by, metric)
-    is_share = metric in METRICS or rows[metric].cast(pl.Float64).drop_nans().is_in([0.0, 1.0]).all()
-    strata = keys_of(rows, match)
+    sides = [_prepared(side, metric, [by, match], cluster) for side in frames]
+    rows = pl.concat(sides, how="diagonal_relaxed")
+    groups, keys = _groups(rows, by, metric)
+    is_matched = bool(keys_of(rows, match))
     # Unmatched rows are tallied by project all the same, to see whether the mix explains a verdict.
-    mix = strata or keys_of(rows, "project" if "project" in rows else None)
-    tally = _tally(rows, sides[0].height, metric, mix, cluster)
-    if strata:
+    mix = match if is_matched else "project" if "project" in rows else None
+    tally = tally_sides(rows, sides[0].height, groups, metric, mix, cluster)
+    is_share = metric in METRICS or rows[metric].cast(pl.Float64).drop_nans().is_in([0.0, 1.0]).all()
+    if is_matched:
         found = _matched(tally, confidence, is_share)
         _warn(_THIN, found.filter("is_thin"), keys)
     else:
         found = _unmatched(tally, confidence, is_share, finds_pairs=cluster != "session_id")
         _warn(_MIXED, _explained_by_mix(found, tally, confidence, is_share), keys)
-    table = rows.select("group").unique().join(found, on="group", how="left")
+    table = groups.unique().to_frame().join(found, on="group", how="left")
     table = table.select(
         "group",
         *(pl.col(f"rate_{side}").alias(side) for side in _SIDES),
@@ -84,7 +87,7 @@ def compare(
         "high",
         _verdict(better).alias("verdict"),
         *(pl.col(f"{count}_{side}").fill_null(0) for count in ("calls", "sessions") for side in _SIDES),
-        *(["matched_share"] if strata else []),
+        *(["matched_share"] if is_matched else []),
     )
     if metric not in METRICS and "metric" not in keys:
         suffix = "_share" if rows[metric].dtype == pl.Boolean else ""
@@ -95,15 +98,15 @@ def compare(
     return name_groups(table.sort(pl.col("verdict").cast(_VERDICTS), -volume, "group"), keys)
 
 
-def _prepared(frame: Frame, metric: str, match: By, cluster: str) -> pl.DataFrame:
-    rows = as_table(frame, ["is_error"] if metric in METRICS else [], "calls")
+def _prepared(rows: pl.DataFrame, metric: str, keys: list[By], cluster: str) -> pl.DataFrame:
     rows = as_polars(rows, name="calls" if "is_error" in rows else "sessions")
     check_cluster(rows, cluster)
     if metric not in METRICS:
         _check_column(rows, metric)
     elif metric != "error_rate":
         rows = marked(rows, needs="is_retry") if metric == "retry_rate" else classified(rows)
-    keys_of(rows, match)  # a key that one side lacks is an error, not a group of nulls
+    for key in keys:
+        keys_of(rows, key)  # a key that one side lacks is an error, not a group of nulls
     return rows
 
 
@@ -118,11 +121,8 @@ def _check_column(rows: pl.DataFrame, metric: str) -> None:
         raise ValueError(f"The column {metric!r} holds an infinite value, so it has no mean.")
 
 
-def _grouped(sides: list[pl.DataFrame], by: By, metric: str) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Both sides in one table, with their groups numbered; and the groups' keys."""
-    for side in sides:
-        keys_of(side, by)
-    rows = pl.concat(sides, how="diagonal_relaxed")
+def _groups(rows: pl.DataFrame, by: By, metric: str) -> tuple[pl.Series, pl.DataFrame]:
+    """The number of each row's group, and the groups' keys."""
     if metric == "retry_rate" and "retry_rule" in rows and rows["retry_rule"].drop_nulls().n_unique() > 1:
         raise ValueError("The calls were marked by different rules: mark them all by one, then split.")
     rows, keys = number_groups(rows, by)
@@ -131,27 +131,7 @@ def _grouped(sides: list[pl.DataFrame], by: By, metric: str) -> tuple[pl.DataFra
             "A group made from the error itself holds only failures: to follow one error, count it alone, "
             'with calls.with_columns(is_fault=pl.col("error_signature") == "...").'
         )
-    return rows, keys
-
-
-def _tally(rows: pl.DataFrame, cut: int, metric: str, mix: list[pl.Expr], cluster: str) -> pl.DataFrame:
-    """The tally that `matching` describes, of rows that are "after" from `cut` on."""
-    value = pl.col(metric).cast(pl.Float64).fill_nan(None)
-    event, trial = METRICS.get(metric, (value, value.is_not_null()))
-    keys = {f"key_{number}": key for number, key in enumerate(mix)}
-    session = pl.col("session_id" if "session_id" in rows else cluster)
-    columns = {"cluster": pl.col(cluster), "session": session, **keys}
-    counted = pl.concat(
-        side.select("group", **columns, is_after=is_after, events=event, trials=trial)
-        for is_after, side in [(False, rows[:cut]), (True, rows[cut:])]
-    )
-    tally = counted.group_by("group", *columns, "is_after").agg(
-        pl.sum("events").cast(pl.Float64), pl.sum("trials").cast(pl.Int64)
-    )
-    # Two rows whose person is unknown are not known to share one.
-    known = pl.all_horizontal(True, *(pl.col(name).is_not_null() for name in keys))
-    stratum = pl.when(known).then(pl.struct("group", *keys).rank("dense"))
-    return tally.filter(_TRIALS > 0).with_columns(stratum=stratum).drop(*keys)
+    return rows["group"], keys
 
 
 def _counts(tally: pl.DataFrame) -> pl.DataFrame:

@@ -62,7 +62,7 @@ def _fitted(tally: pl.DataFrame) -> pl.DataFrame:
 
 
 def _between_clusters(tally: pl.DataFrame) -> pl.DataFrame:
-    """The cluster-robust standard `error`, corrected for leverage, and Satterthwaite's degrees of `freedom`."""
+    """The cluster-robust standard `error`, corrected for leverage, and its degrees of `freedom`."""
     side, contrast, share = pl.col("side"), pl.col("contrast"), pl.col("share")
     tilt = (side * _TRIALS).sum().over("stratum", "cluster") / _TRIALS.sum().over("stratum")
     clusters = (
@@ -72,7 +72,7 @@ def _between_clusters(tally: pl.DataFrame) -> pl.DataFrame:
             influence=(contrast * pl.col("residual")).sum(),
             share=(contrast * side * _TRIALS).sum(),
             absorbed=(contrast * pl.col("tilt") * _TRIALS).sum(),
-            is_pair=_AFTER.n_unique() == 2,
+            is_pair=_AFTER.any() & ~_AFTER.all(),
         )
     )
     # Fitting the slope and the levels takes up part of each cluster's own noise.
@@ -95,7 +95,7 @@ def _pooled(tally: pl.DataFrame) -> pl.DataFrame:
     pair = pl.when(on_both_sides("stratum", "cluster")).then("cluster").alias("pair")
     residual, total = pl.col("residual"), _TRIALS.sum()
     spread = (residual**2 / _TRIALS).sum() - residual.sum() ** 2 / total
-    weight = _TRIALS.filter(_AFTER).sum() * _TRIALS.filter(~_AFTER).sum() / total
+    weight = (_TRIALS * _AFTER).sum() * (_TRIALS * ~_AFTER).sum() / total
     scale = (pl.col("contrast") / pl.col("side")).first()
     blocks = tally.group_by("group", "stratum", pair, maintain_order=True).agg(
         pooled=(scale**2 * weight * spread / (pl.len() - 1)).fill_nan(0).clip(lower_bound=0),

@@ -3,21 +3,11 @@
 import polars as pl
 
 from retrykit.analysis import intervals
-from retrykit.analysis.frames import WAS_STOPPED, Frame, as_polars, as_table, classified, marked
+from retrykit.analysis.frames import Frame, as_polars, classified, marked
 from retrykit.analysis.groups import By, name_groups, number_groups, splits_by_outcome
-from retrykit.tables import counted
+from retrykit.analysis.tallies import METRICS, check_cluster, number_units
 
-_KNOWN = pl.col("is_error").is_not_null()
-_RAN = (_KNOWN & ~WAS_STOPPED) | pl.col("is_fault").fill_null(False)
-# Where no outcome is known, no retry of an error could have been seen: that is no rate of 0.
-_VISIBLE = (_KNOWN | pl.col("is_retry")).any().over("group")
-
-# For each rate: which calls are its events, and which its trials.
-METRICS = {
-    "error_rate": (pl.col("is_error"), _KNOWN),
-    "fault_rate": (pl.col("is_fault"), _RAN),
-    "retry_rate": (pl.col("is_retry"), _VISIBLE),
-}
+_PARTS = ("events", "trials")
 FEW_CALLS = 10
 
 
@@ -41,27 +31,35 @@ def retry_rates(
     """
     calls = classified(marked(as_polars(calls, needs=["session_id", "tool", "is_error"]), rule, "is_retry"))
     check_cluster(calls, cluster)
+    units = number_units(calls, cluster)
     calls, keys = number_groups(calls, by)
-    counts = {
-        "sessions": pl.col("session_id").n_unique(),
-        "calls": pl.len(),
-        "unknown": (~_KNOWN).sum(),
-        "errors": METRICS["error_rate"][0].sum(),
-        "faults": METRICS["fault_rate"][0].sum(),
-        "retries": METRICS["retry_rate"][0].sum(),
+    flags = {
+        f"{name}_{part}": flag for name in METRICS for part, flag in zip(_PARTS, METRICS[name], strict=True)
     }
-    table = calls.group_by("group").agg(
-        **{name: count.cast(pl.Int64) for name, count in counts.items()},
-        only_tool=pl.when(pl.col("tool").n_unique() == 1).then(pl.col("tool").first()),
-        ran=_RAN.sum(),
-        ran_sessions=pl.col("session_id").filter(_RAN).n_unique(),
-        fault_sessions=pl.col("session_id").filter(METRICS["fault_rate"][0]).n_unique(),
+    tally = calls.select("group", *units, calls=True, **flags).group_by("group", "cluster", "session").sum()
+    tally = tally.cast(pl.Int64)
+    counts = {
+        "sessions": pl.n_unique("session").cast(pl.Int64),
+        "calls": pl.sum("calls"),
+        "unknown": pl.sum("calls") - pl.sum("error_rate_trials"),
+        "errors": pl.sum("error_rate_events"),
+        "faults": pl.sum("fault_rate_events"),
+        "retries": pl.sum("retry_rate_events"),
+    }
+    table = tally.group_by("group").agg(
+        **counts,
+        ran=pl.sum("fault_rate_trials"),
+        ran_sessions=pl.col("session").filter(pl.col("fault_rate_trials") > 0).n_unique(),
+        fault_sessions=pl.col("session").filter(pl.col("fault_rate_events") > 0).n_unique(),
     )
-    for metric, (event, trial) in METRICS.items():
+    tools = calls.select("group", only_tool="tool").unique().unique("group", keep="none")
+    table = table.join(tools, on="group", how="left")
+    for metric in METRICS:
         names = {metric: "rate", f"{metric}_low": "low", f"{metric}_high": "high"}
-        tally = calls.select("group", session=cluster, events=event, trials=trial)
-        tally = tally.group_by("group", "session").agg(pl.all().sum().cast(pl.Int64))
-        found = intervals.estimate(tally).select("group", **names)
+        sums = {part: pl.sum(f"{metric}_{part}") for part in _PARTS}
+        found = intervals.estimate(tally.group_by("group", session="cluster").agg(**sums)).select(
+            "group", **names
+        )
         table = table.join(found, on="group", how="left")
     table = table.sort(
         "faults", "fault_rate", "calls", "group", descending=[True] * 3 + [False], nulls_last=True
@@ -73,17 +71,6 @@ def retry_rates(
     table = name_groups(table, keys)
     times = [key.name for key in keys if key.dtype.is_temporal()]
     return table.sort(times, nulls_last=True, maintain_order=True) if times else table
-
-
-def check_cluster(rows: pl.DataFrame, cluster: str) -> None:
-    if not isinstance(cluster, str):
-        raise TypeError(f"cluster takes the name of one column, not a {type(cluster).__name__}.")
-    missing = as_table(rows, [cluster], "calls")[cluster].null_count()
-    if missing and cluster != "session_id":
-        raise ValueError(
-            f"The cluster {cluster!r} is null in {counted(missing, 'row')}: drop those, or fill it with "
-            f'pl.coalesce("{cluster}", "session_id").'
-        )
 
 
 def _note() -> pl.Expr:
