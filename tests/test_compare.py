@@ -287,7 +287,9 @@ def test_the_bashkit_tables_equal_a_fresh_count_and_its_authors_totals(bashkit, 
     assert_frame_equal(fresh[0].drop("dollars"), bashkit[0].drop("dollars"))  # list prices may change
     assert_frame_equal(fresh[1], bashkit[1])
     summaries = [json.loads(path.read_bytes())["summary"] for path in sorted(folder.glob("eval-*.json"))]
-    totals = bashkit[0].group_by("model", "period", maintain_order=True).sum()
+    totals = (
+        bashkit[0].group_by("model", "period", maintain_order=True).agg(pl.sum("errors", "calls", "passed"))
+    )
     assert totals.select("errors", "calls", "passed").rows() == [
         (each["tool_calls_error"], each["total_tool_calls"], each["total_passed"]) for each in summaries
     ]
