@@ -115,9 +115,10 @@ def test_a_hook_that_crashed_refused_nothing():
 def test_a_command_has_one_class_however_it_is_given():
     commands = ["make lint", ["make", "lint"], ["bash", "-lc", "make lint"], ["make lint"]]
     inputs = [json.dumps({key: command}) for key in ("command", "cmd") for command in commands]
-    found = classify(*["style: failed"] * 8, input=inputs, exit_code=2)
+    inputs += ['{"commands": "make lint"}', '{"commands": ["cd a", "make lint"]}']
+    found = classify(*["style: failed"] * 10, input=inputs, exit_code=2)
     assert set(found["error_class"]) == {"check_failed"}
-    odd = ['{"command": []}', '{"command": [1, 2]}', '{"cmd": 3}', '["command"]', '{"command"']
+    odd = ['{"commands": []}', '{"command": [1, 2]}', '{"cmd": 3}', '["command"]', '{"command"']
     assert set(classify(*["style: failed"] * 5, input=odd, exit_code=2)["error_class"]) == {"command_failed"}
 
 

@@ -390,8 +390,8 @@ def _command(input_json: str | None) -> str | None:
     with suppress(ValueError, TypeError, AttributeError, RecursionError):
         arguments = json.loads(input_json or "")
         words = arguments.get("command") or arguments.get("cmd") or arguments.get("commands")
-        if isinstance(words, str):
-            return words
+        if isinstance(words, str) or "commands" in arguments:
+            return words if isinstance(words, str) else "\n".join(words)
         return str(words[-1]) if len(words) == 1 or words[1] in ("-c", "-lc") else shlex.join(words)
     return None
 
