@@ -1,9 +1,11 @@
 import json
 import re
+from collections import Counter
 
 import pandas as pd
 import polars as pl
 import pytest
+import secret_forms
 from builder import Session
 from polars.testing import assert_frame_equal
 
@@ -72,6 +74,38 @@ def test_secret_goes_at_any_depth_of_json(text):
     assert mask_text(mask_text(text)) == mask_text(text)
 
 
+def test_random_values_go_from_every_form():
+    forms, values, texts = zip(*secret_forms.examples(secret_forms.FORMS), strict=True)
+    masked = rk.mask(pl.DataFrame({"text": texts}))["text"]
+    shown = Counter(row[0] for row in zip(forms, values, masked, strict=True) if secret_forms.shows(*row))
+    assert all(map(secret_forms.shows, forms, values, texts))
+    assert shown.total() < 0.01 * len(texts)
+    assert [form for form, times in shown.items() if times > 0.1 * forms.count(form)] == []
+    assert all(json.loads(text)["timeout"] == 5 for text in masked[1::2])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("password: tulip\nport: 5432", "password: [masked]\nport: 5432"),
+        ("DB_PASSWORD_PROD=tulip make", "DB_PASSWORD_PROD=[masked] make"),
+        ("Uid=me;Pwd=tu;lip;Encrypt=yes", "Uid=me;Pwd=[masked];Encrypt=yes"),
+        ("é mysql -p'tu lip é' shop", "é mysql -p'[masked]' shop"),
+        (r'{"pass": "tu\"lip", "n": 1}', '{"pass": "[masked]", "n": 1}'),
+        ("curl -H 'token: Zq7Xw2Lp9' -u me:tulip x", "curl -H 'token: [masked]' -u me:[masked] x"),
+    ],
+)
+def test_the_value_goes_and_its_surroundings_stay(text, expected):
+    assert mask_text(text) == expected
+
+
+def test_json_stays_json_when_a_string_ends_where_a_value_would_begin():
+    heads = [form.partition("§")[0] for form in secret_forms.FORMS]
+    inputs = [{"a": head, "b": [head, None], "c": [head, 12345678], "token": 12345678} for head in heads]
+    masked = rk.mask(pl.DataFrame({"input": map(json.dumps, inputs)}))["input"]
+    assert [list(json.loads(text)) for text in masked] == list(map(list, inputs))
+
+
 def test_signatures_leave_nothing_that_masking_would_miss():
     texts = [f"Error: {'word ' * padding}{text}" for text in SECRETS for padding in (0, 24, 28)]
     calls = rk.classify_errors(pl.DataFrame({"error_text": texts, "tool": "get", "is_error": True}))
@@ -116,6 +150,14 @@ def test_a_preview_that_cuts_off_what_names_a_secret(text):
         'TOKEN=$GITHUB_TOKEN "password": "${DB_PASSWORD}" api_key="<yours>"',
         '[{"pattern": "password:", "path": "a"}, {"pattern": "token="}]',
         "a bearer token is needed: --token string",
+        "failed to refresh token: context deadline exceeded; secret: permission denied",
+        "SyntaxError: Unexpected token '}' and password authentication failed for user shop",
+        "lint\tpass\t12m40s, to rerun pass `--test=e2e`: Bad credentials (https://example.com/graphql)",
+        "--- PASS: TestLogin (0.02s) with bypass=always and PWD=/home/me",
+        "TOKEN_TYPE=access PASSWORD_FILE=/run/secrets/db TOKEN_URL=https://example.com/token",
+        "password = self.password\nsecret = load_secret(name)\napi_key: apiKey,",
+        '{"issue_key": "SHOP-1042", "token_count": 123456, "token": null}',
+        "mysql -u root -p shop && mkdir -p build; curl -b cookies.txt example.com",
         "http://localhost:3000/@me and ssh://git@example.com/a.git",
     ],
 )
@@ -154,8 +196,14 @@ def test_a_corpus_is_no_frame():
 
 
 def test_real_transcripts_keep_their_ids_and_nearly_all_their_text(real):
-    texts = ["input", "error_text", "result_preview"]
+    texts = ["input", "error_text", "result_preview", "suspect_text"]
     masked = rk.mask(real.calls)
     assert_frame_equal(masked.drop(texts), real.calls.drop(texts))
     assert all((masked[name] != real.calls[name]).sum() < real.calls.height / 100 for name in texts)
     assert all(json.loads(text) is not None for text in masked["input"])
+
+
+def test_real_error_lines_stay(real):
+    lines = real.calls.select(pl.col("error_text").drop_nulls().str.split("\n").explode().unique())
+    assert lines.height > 1000
+    assert (rk.mask(lines) != lines).sum().item() <= lines.height / 1000

@@ -1,12 +1,12 @@
 """Hiding credentials in transcript text before it is shown or shared."""
 
-import re
 from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
 import polars as pl
 
 from retrykit.analysis.frames import Frame
+from retrykit.analysis.named_secrets import is_secret_name, mask_named_values
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,21 +32,12 @@ _VENDORS = rf"""
     | SG\.{_KEY}{{16,}}\.{_KEY}{{16,}} | hvs\.{_KEY}{{20,}} | AGE-SECRET-KEY-[A-Z0-9]+
     | [0-9]{{8,10}}:AA{_KEY}{{30,}} | eyJ{_KEY}{{8,}}\.{_KEY}{{8,}}(?:\.{_KEY}*)?
 """
-_NAME = (
-    r"(?i:passw(?:or)?d|passphrase|[_-]pass|[_-]pwd|secret|token|credentials?"
-    r"|(?:api|access|secret|private|account|auth|signing|encryption|master|license)[ _-]?key(?:_base)?)"
-)
-_IS = r"\]? *(?::?=|:|=>) *"
 _BARE = r"""[^\s"'`\\]"""
-# The first character of a value that is no variable, placeholder, structure or mask.
-_LITERAL = r"""(?:[^\s"'`\\$<{}\[\](=:,]|\$[a-z0-9])"""
-_NO_WORD = (
-    f"(?:[A-Za-z][A-Za-z_+/!@#]{{2,}}(?:[0-9]|-[A-Za-z0-9])|{_KEY}*[0-9]{_KEY}{{7}}|[A-Za-z]{{24}}){_BARE}*"
-)
 _RANDOM = "(?:[a-z][A-Z][A-Za-z_-]*[0-9]|[0-9][A-Za-z_-]*[a-z][A-Z]|[A-Z][0-9]+[a-z]|[a-z][0-9]+[A-Z])"
 _TOKEN = "[A-Za-z0-9._~+/=-]"
 _CUT_NAME = f"{_CUT}(?:{_KEY}*(?:[ :=.]|{_QUOTE}){{1,4}}){{1,2}}"  # as in "…rer " for "Bearer "
 _PEM_LINE = rf"(?:[A-Za-z0-9+/=:,…]|-[A-Za-z0-9]|{_GAP}|[0-9]+[→\t])"
+_TO_A_LOGIN = rf"(?:{_QUOTE})? ?\| ?(?:sudo -S|[^\n|]*--(?:password-stdin|with-token))"
 
 # (what comes before it, the secret, and perhaps what comes after), applied in order.
 _PATTERNS = (
@@ -61,29 +52,13 @@ _PATTERNS = (
     (_CUT, r"""[^\s/@"\\]+""", "@[A-Za-z0-9.-]+[:/]"),
     (_CUT_NAME, f"{_KEY}*(?:{_RANDOM}{_KEY}{{8}}|[0-9a-f]{{20}}){_TOKEN}*"),
     (_CUT, f"{_KEY}*(?:{_RANDOM}|[A-Za-z0-9]{{16}}){_TOKEN}*"),
-    # URLs, headers and command lines.
+    # URLs and connection strings.
     (r"""://[^\s:/@"'\\]*:""", r"""[^\s/"'\\$\[][^\s/"'\\]*""", "@"),
     (r"""://[^\s:/@"'\\]*:""", r"""[A-Za-z][^\s@"'\\]*""", "@"),  # with a slash, where no port can be meant
     ("://", f"{_KEY}{{20,}}", "@"),
-    (f"[?&;](?:[A-Za-z_-]*(?:{_NAME}|[Ss]ignature)|key|sig|Pwd)=", rf"""{_LITERAL}[^\s"'`\\&;]{{3,}}"""),
-    (
-        f"(?i:authorization(?:{_QUOTE})?{_IS}(?:{_QUOTE})?(?:bearer|basic|token|bot|apikey) +)",
-        f"{_TOKEN}{{6,}}",
-    ),
-    (f"{_START}(?i:bearer) +", f"{_TOKEN}*[0-9]{_TOKEN}{{7,}}|{_TOKEN}{{20,}}"),
-    ("(?i:cookie): ?", r"""[A-Za-z0-9_.-]+=[^\n"'\\]{8,}"""),
-    (rf"curl [^\n|;]*?(?:-u|--user) (?:{_QUOTE})?[A-Za-z0-9_.@-]+:", f"{_LITERAL}{_BARE}*"),
-    (r"mysql(?:dump)? (?:[^\n|;]*? )?-p", f"{_LITERAL}{_BARE}{{3,}}"),
-    (rf"(?:sshpass|(?:docker|podman) login(?: [^\n|;]*?)?) -p ?(?:{_QUOTE})?", f"{_LITERAL}{_BARE}*"),
-    (f"--[a-z-]*(?:password|token|secret|api-key) (?:{_QUOTE})?", _NO_WORD),
-    # A value under a telling name: quoted, in a variable, or unlike a word.
-    (f'{_NAME}"?{_IS}"', rf'{_LITERAL}(?:[^"\\\n]|\\.){{2,}}'),
-    (rf"""{_NAME}(?:{_QUOTE})?{_IS}(?:\\+"|')""", rf"""{_LITERAL}[^"'\\\n]{{2,}}"""),
-    (f"(?:_PASS|_PWD|SECRET|TOKEN|CREDENTIALS?|[A-Z]_KEY|APIKEY)=(?:{_QUOTE})?", f"{_LITERAL}{_BARE}{{2,}}"),
-    ("(?i:passw(?:or)?d|passphrase)=|_PASSWORD: ", f"{_LITERAL}{_BARE}{{2,}}"),
-    (f"{_NAME} ?[:=] ?", _NO_WORD),
-    (f"<[A-Za-z_:-]*{_NAME}>", f'{_LITERAL}[^<"\\\\\\n]*', "</"),
-    (rf"{_NAME}(?:{_QUOTE},|{_GAP}){_GAP}*(?:{_QUOTE})?[Vv]alue(?:{_QUOTE})?: ?(?:{_QUOTE})?", _NO_WORD),
+    (f"{_KEY}:", f"{_BARE}+", r"@(?:tcp|unix)\("),
+    ("jdbc:oracle:[a-z]+:[A-Za-z0-9_]+/", f"{_BARE}+", "@"),
+    (f"echo (?:-n )?(?:{_QUOTE})?", rf"(?:[^\s\"'\\$]|\$[a-z0-9]){_BARE}*", _TO_A_LOGIN),
 )
 _RULES = [f"({before})(?:{secret})({''.join(after)})" for before, secret, *after in _PATTERNS]
 # One search for all the rules outgrows the regex engine's cache, and takes twice as long as these two.
@@ -117,15 +92,15 @@ def mask_text(text: str) -> str:
 
 
 def _mask_strings(texts: pl.Series) -> pl.Series:
-    if re.search(f"{_NAME}$", texts.name):  # a field of an input, made into a column
+    if is_secret_name(texts.name):  # a field of an input, made into a column
         return texts.str.replace("(?s).+", MASK)
     suspects = (texts.str.contains(_AT_A_CUT) | texts.str.contains(_ELSEWHERE)).arg_true()
-    if suspects.is_empty():
-        return texts
-    masked = texts.gather(suspects)
-    for rule in _RULES:
-        masked = masked.str.replace_all(rule, f"${{1}}{MASK}${{2}}")
-    return texts.clone().scatter(suspects, masked)
+    if not suspects.is_empty():
+        masked = texts.gather(suspects)
+        for rule in _RULES:
+            masked = masked.str.replace_all(rule, f"${{1}}{MASK}${{2}}")
+        texts = texts.clone().scatter(suspects, masked)
+    return mask_named_values(texts, MASK)
 
 
 def _mask_column(column: pl.Series) -> pl.Series:

@@ -1,0 +1,113 @@
+"""Credentials that only the words before them give away: `password: …`, `mysql -p…`, `Cookie: …`.
+
+polars finds the telling words, and each rule is tried only where one begins. What a rule may pass over
+before its value is bounded, so the time grows with the text and not with its square.
+"""
+
+import re
+from itertools import repeat
+
+import polars as pl
+
+_KINDS_OF_KEY = "api|access|secret|private|account|auth|signing|encryption|master|license"
+_COMMANDS = "curl|mysql|maria|mongo|sshpass|login|twine|sqlcmd|redis|ldap|smbclient|securestring"
+_TELLING = f"{_KINDS_OF_KEY}|{_COMMANDS}|pass|pw|psk|token|credential|key|sig|cookie|bearer|identified"
+
+_PASS = r"(?:(?<![a-z])|(?<=\\[nrt])|(?<=store|quire)|(?<=bind|root))(?:pass|pw|psk)|Pass|(?<=_)(?:PASS|PW)"
+_SECRET = rf"(?:{_PASS}|(?i:passw(?:or)?d|passphrase|pwd|secret|(?:{_KINDS_OF_KEY})[ _-]?key(?:_base)?))"
+_NAME = rf"(?:{_SECRET}|(?i:token|credentials?|authorization|cookies?))"
+_LONGER_NAME = rf"(?:{_NAME}(?:[_-]?[A-Z0-9][a-z]*|[_-][a-z]+){{0,20}}+|(?<=[A-Z]_)KEY|key-data)"
+
+# Inputs are JSON text, in which quotes, tabs and newlines are escaped, perhaps more than once.
+_QUOTE = r"""\\{0,7}["']"""
+_SPACE = r"(?:[ \t]|\\{1,2}t)"
+_TYPE = r"(?:: ?[\w&][\w\[\]|.' ]{1,30}?| string)"
+_IS = rf"(?:{_QUOTE})?\]?(?:{_TYPE}(?= =))?{_SPACE}{{0,60}}+(?:=>|[:?]?=(?!=)|:(?!:)){_SPACE}{{0,60}}+"
+_STRING_END = r"""\\*"(?:[,:] ?[\[{]*(?:\\*"|(?:true|false|null|[\d.]+)[,}\]])|[}\]]+(?:[,\s"\\]|$)|$)"""
+_LINE_END = rf"(?:[\r\n]|\\+[nr]|{_STRING_END}|$)"
+_OPENING = f"(?!{_LINE_END})(?:{_QUOTE})?"
+_CLOSING = r"""\\*["'`](?![^\s,;)}\]"'\\])"""
+_END = rf"(?:{_LINE_END}|{_CLOSING}|{_SPACE}|[,;](?:\s|$)|[;&][A-Za-z_]{{4,30}}=|</)"
+_CHARACTER = r"(?:\\++.?|.)"
+
+# What stands in a credential's place and is none.
+_VARIABLE = r"\$(?:[A-Z_]{2,60}\d?|[a-z_]{3,20})\b|\$[{(]\{? ?[A-Za-z_. ]{3}|%[A-Z_]{3,60}%|process\.env\."
+_BLANK = r"<[A-Za-z_ -]{2,40}>|\{\{? ?[A-Za-z_.]{2,40} ?\}|\[masked\]|%s|\*{3}|\.{3}"
+_PLACE = r"[~.]{0,2}/(?:[a-z_.-]{3,30}|Users)\b|\(?https?://|[A-Z]:\\"
+_CALL = r"(?:[A-Z]?[a-z_.]{3,50}+){1,5}[(\[][\w\"'\\)]"
+_KEYWORD = rf"(?i:null|none|true|false|undefined|str|string|required|bearer|basic)(?:\W?{_END})"
+_NO_VALUE = rf"{_VARIABLE}|{_BLANK}|{_PLACE}|{_KEYWORD}"
+# Random letters are told from words by runs that no one could pronounce.
+_UNSPOKEN = r"[b-df-gj-np-rtv-xz]{4}|[b-df-hj-np-tv-xz]{6}|q[^ul]|[jvz][b-df-hj-np-tv-y]|[cfghkmp-t][jqxz]"
+_WORD = r"(?:[A-Z]?[a-z]{2,15}+(?:[A-Z][a-z]{1,14}+){0,5}|[A-Z]{2,14}+)"
+_SPOKEN = rf"(?![\w.-]{{0,60}}(?:{_UNSPOKEN}|{_UNSPOKEN.upper()}))_?{_WORD}(?:[_.-]{_WORD}){{0,8}}"
+_PROSE = rf"[&*(]{{0,2}}(?:{_SPOKEN}|[\d,.]{{1,7}}|\S{{1,5}}?)[.,:;?!*`)}}\]]{{0,3}}{_END}|[^ -~]"
+
+
+def _quoted(unless: str) -> str:
+    opening = rf"""[bf]?(?!{_LINE_END})(?P<quote>\\{{0,7}}["'`])(?![,.:;)]*(?:\s|{_LINE_END})|{unless})"""
+    return rf"{opening}(?P<secret>(?:(?!(?P=quote)|{_LINE_END}){_CHARACTER}){{3,}}+)"
+
+
+def _bare(unless: str) -> str:
+    start = rf"""(?<!":)(?<!": )(?![bf]?\\*["'`]|{unless}|{_CALL})"""  # JSON must stay JSON
+    return rf"{start}(?P<secret>(?:(?!{_END}){_CHARACTER}){{3,}}+)"
+
+
+_ANY = _QUOTED, _BARE = _quoted(_NO_VALUE), _bare(_NO_VALUE)
+_NO_WORD = _QUOTED_NO_WORD, _BARE_NO_WORD = _quoted(f"{_NO_VALUE}|{_PROSE}"), _bare(f"{_NO_VALUE}|{_PROSE}")
+_COOKIES = rf"{_OPENING}(?=[\w.-]{{1,60}}=)(?P<secret>(?:(?!{_LINE_END}|{_CLOSING}){_CHARACTER}){{8,}}+)"
+_ARGUMENTS = r"(?:(?!curl )[^\n|]|\\\n){0,400}? "
+_AS_USER = rf"curl(?= ){_ARGUMENTS}(?:-[a-zA-Z]{{0,6}}?u ?|--(?:proxy-)?user[ =]){_OPENING}"
+
+# (what comes before the value, the values that count there)
+_PATTERNS = (
+    # Where nothing but a credential can be meant, a plain word is masked too.
+    (f"{_NAME}{_IS}", _QUOTED),
+    (rf"(?:{_SECRET}|TOKEN|(?<=[A-Z]_)KEY)(?:_?\d|_(?:PROD|STAG|DEV|TEST)[A-Z]{{0,6}})?=(?!=)", *_ANY),
+    (rf"(?i:authorization{_IS}{_OPENING}(?:bearer|basic|token|bot|apikey) +)", _BARE),
+    (rf"{_SECRET}{_IS}(?=[^\s,;()\[\]{{}}_.]{{4,64}}?{_LINE_END})", _BARE),
+    (rf"{_NAME}(?:{_QUOTE},?)?(?:\s|\\+n){{1,40}}(?:{_QUOTE})?[Vv]alue{_IS}", *_ANY),
+    (rf"{_NAME}>(?=[^\n]{{3,400}}?</)", *_ANY),
+    (r"(?i:identified (?:with \w{1,40} )?by |password (?:for \S{1,80} = )?(?=')|securestring )", _QUOTED),
+    (rf"(?i:auth=?|login)\({_QUOTE}[^,]{{1,60}}, ", _QUOTED),
+    (rf"(?i:cookie){_IS}|curl(?= ){_ARGUMENTS}(?:-[a-zA-Z]{{0,6}}?b|--cookie) ", _COOKIES),
+    (rf"{_AS_USER}[\w.@+$-]{{1,80}}:", *_ANY),
+    (rf"{_AS_USER}(?=\S{{8,200}}?:{_END})", *_ANY),  # a key in the user's place
+    (rf"(?:mysql|maria)[a-z-]{{0,9}}(?= ){_ARGUMENTS}-p", *_ANY),
+    (rf"(?:mongo[a-z]{{0,9}}|sshpass|login|twine|sqlcmd)(?= ){_ARGUMENTS}-[pP] ?", *_ANY),
+    (
+        rf"(?:redis-cli|ldap[a-z]{{3,9}}|secret set)(?= ){_ARGUMENTS}(?:-[aw]|--body) ",
+        *_ANY,
+    ),
+    (rf"smbclient(?= ){_ARGUMENTS}-U ?\w{{1,40}}%", *_ANY),
+    (r"(?<=ht)passwd -\w?b\w? \S{1,200} \S{1,60} |(?<=vault )login (?!--?[a-z]{4})", *_ANY),
+    # Where code or a sentence could be meant, words stay.
+    (f"{_LONGER_NAME}{_IS}", _QUOTED_NO_WORD),
+    (rf"(?:{_LONGER_NAME}{_IS}|(?<=[?&;])(?:key|sig)=|[Ss]ignature=)", _BARE_NO_WORD),
+    (rf"(?i:key|auth){_IS}(?:{_QUOTE})?", r"(?=[\w+/-]{0,20}?[A-Za-z][A-Za-z0-9]{19})(?P<secret>[\w+/=-]+)"),
+    (rf"(?!(?<![-_e])(?i:pass)\b)(?:{_NAME}|[Bb]earer)(?: is:?| provided:)?{_SPACE}{{1,60}}+", *_NO_WORD),
+    (rf"{_NAME}(?:\(|{_QUOTE}, | (?:\|\||\?\?|or|===?) )", _QUOTED_NO_WORD),
+)
+_RULES = [re.compile(f"(?:{before}){value}", re.ASCII) for before, *values in _PATTERNS for value in values]
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(re.search(f"{_NAME}$", name))
+
+
+def mask_named_values(texts: pl.Series, mask: str) -> pl.Series:
+    plain = texts.str.replace_all(r"[^\x00-\x7f]", "?")  # so that bytes and characters count alike
+    starts = plain.str.find_many(_TELLING.split("|"), ascii_case_insensitive=True, overlapping=True)
+    rows = (starts.list.len() > 0).arg_true()
+    masked = list(map(_masked, texts.gather(rows), starts.gather(rows).to_list(), repeat(mask)))
+    return texts.clone().scatter(rows, masked) if masked else texts
+
+
+def _masked(text: str, starts: list[int], mask: str) -> str:
+    hidden = bytearray(len(text) + 1)  # a flag for each character, and one for the end
+    for start in sorted(starts):
+        for rule in () if hidden[start] else _RULES:
+            if match := rule.match(text, start):
+                hidden[match.start("secret") : match.end("secret")] = b"\1" * len(match["secret"])
+    return mask.join(text[kept.start() : kept.end()] for kept in re.finditer(b"\0+", hidden))
