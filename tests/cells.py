@@ -2,9 +2,11 @@
 
 import ast
 import json
+from pathlib import Path
 from unittest import mock
 
 import matplotlib.pyplot as plt
+import polars as pl
 
 
 def code_cells(notebook):
@@ -23,3 +25,27 @@ def run(source, names):
     if hasattr(value, "_repr_html_"):
         value._repr_html_()
     return value
+
+
+def cells_of(number):
+    (path,) = Path(__file__).parent.parent.glob(f"notebooks/{number}-*.ipynb")
+    return code_cells(path.read_bytes())
+
+
+def source_with(number, text):
+    (source,) = [cell["source"] for cell in cells_of(number) if text in cell["source"]]
+    return source
+
+
+def is_recipe(cell):
+    return "recipe" in cell["metadata"].get("tags", [])
+
+
+def run_notebook(number, old="", new=""):
+    """Run a notebook, perhaps with a reader's edit, and return the names that it defines."""
+    assert not old or source_with(number, old)
+    names = {}
+    with pl.Config():  # the notebooks change how tables are printed
+        for cell in cells_of(number):
+            run(cell["source"].replace(old, new), names)
+    return names

@@ -24,4 +24,4 @@ def test_the_wheel_carries_its_data_notebooks_and_types(tmp_path):
     assert (tmp_path / "site/retrykit/py.typed").exists()
     assert not [*tmp_path.rglob(".ipynb_checkpoints"), *tmp_path.rglob("__pycache__")]
     run = subprocess.run([sys.executable, "-c", CHECK], cwd=tmp_path, capture_output=True, text=True)
-    assert (run.stderr, run.stdout) == ("", "56 7\n")
+    assert (run.stderr, run.stdout) == ("", f"56 {len(list(ROOT.glob('notebooks/*.ipynb')))}\n")
