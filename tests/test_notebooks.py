@@ -70,7 +70,7 @@ def test_the_switch_for_originals_runs_on_the_download(number, name, tmp_path, m
 
 def assert_pasted_rules_agree(calls):
     """The cells of notebooks 02 and 03 that claim to hold on any corpus."""
-    calls = calls.drop("rewound_at", "caller", "is_poll")
+    calls = calls.drop("caller", "is_poll")
     names = {"pl": pl, "calls": calls, "sessions": {"enumeration": calls}}
     for number, text in [("02", "by_hand = "), ("02", "gaps = "), ("03", "listing = ")]:
         run(source_with(number, text), names)
