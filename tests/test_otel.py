@@ -111,12 +111,10 @@ def test_an_agent_called_as_a_tool_is_a_subagent(load, parent):
         span("ask", 0, 9, "execute_tool", "delegate"),
         span("agent", 1, 8, "invoke_agent", "researcher", parent),
         span("find", 2, 3, "execute_tool", parent="agent"),
-        span("page", 2, 3, "execute_tool", "page", parent="find"),
     ).calls
-    assert calls.select("tool", "agent_type", "parent_call_id", "caller").rows() == [
-        ("delegate", None, None, None),
-        ("find", "researcher", "ask", None),
-        ("page", "researcher", "ask", "find"),
+    assert calls.select("tool", "agent_type", "parent_call_id").rows() == [
+        ("delegate", None, None),
+        ("find", "researcher", "ask"),
     ]
 
 

@@ -1,8 +1,13 @@
 """Logs of the Responses API, made of the OpenAI SDK's own objects."""
 
+import asyncio
 import json
 
+import agents
 import pytest
+from httpx2 import AsyncClient, MockTransport
+from httpx2 import Response as Reply
+from openai import AsyncOpenAI
 from openai.types.responses import Response, ResponseFunctionToolCall
 
 import retrykit as rk
@@ -103,6 +108,36 @@ def test_the_sdks_objects_with_dollars_and_an_unknown_outcome():
     ]
     assert corpus.turns["stop_reason"].to_list() == ["max_output_tokens", None]
     assert rk.price(corpus.turns)["dollars"][0] == pytest.approx((600 * 2 + 400 * 0.5 + 10 * 8) / 1e6)
+
+
+def test_a_run_of_the_agents_sdk():
+    @agents.function_tool
+    def weather(city: str) -> str:
+        return "Snow" if city == "Oslo" else "Error: no such city"
+
+    replies = iter([response(call("a", "Olso")), response(call("b")), response(SAID)])
+    transport = MockTransport(lambda _: Reply(200, json=next(replies).to_dict()))
+    client = AsyncOpenAI(api_key="unused", http_client=AsyncClient(transport=transport))
+    agent = agents.Agent("forecaster", model=agents.OpenAIResponsesModel("gpt-4.1", client), tools=[weather])
+    run = asyncio.run(
+        agents.Runner.run(agent, "Weather?", run_config=agents.RunConfig(tracing_disabled=True))
+    )
+    for saved in (run, run.to_input_list(), run.new_items):
+        calls = rk.from_messages(saved, error_pattern="^Error").calls
+        assert calls.select("turn", "tool", "is_error").rows() == [
+            (0, "weather", True),
+            (1, "weather", False),
+        ]
+    assert rk.price(rk.from_messages(run).turns)["dollars"].to_list() == pytest.approx([0.00148] * 3)
+    assert rk.from_messages(run.raw_responses).turns["input_tokens"].to_list() == [600] * 3
+
+
+def test_no_depth_of_nesting_raises(tmp_path):
+    line = json.dumps([ASK, call("a") | {"arguments": "HOLE"}, output("a", "HOLE")])
+    nested = (line.replace('"HOLE"', "[" * depth + "]" * depth) for depth in range(800, 1600, 3))
+    (tmp_path / "log.jsonl").write_text("\n".join([line, *nested]))
+    with pytest.warns(UserWarning, match="levels deep"):
+        assert rk.load(tmp_path).calls.height == 1
 
 
 def test_hosted_and_mcp_tools():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ class _Response(msgspec.Struct):
     model: str | None = None
     status: str | None = None
     service_tier: str | None = None
-    incomplete_details: dict[str, Any] | None = None
+    incomplete_details: dict[str, str | None] | None = None
     usage: Usage | None = None
     created_at: float | None = None
     completed_at: float | None = None
@@ -49,14 +50,18 @@ def read(records: Records) -> list[Thread]:
     log = _Log(records)
     loose = None
     for number, record in records.decode(_DECODER):
-        if _is_entry(record):
-            loose = log.by_response.get(str(record.get("previous_response_id"))) or loose or log.new_thread()
-            log.add(loose, number, record)
-        elif conversations := list(_conversations(record)):
-            for entries, fields in conversations:
-                log.add_conversation(number, entries, fields)
-        elif record != [] and not (isinstance(record, dict) and "sequence_number" in record):
-            records.problems[number] = "neither an item nor a conversation"
+        try:
+            if _is_entry(record):
+                earlier = log.by_response.get(str(record.get("previous_response_id")))
+                loose = earlier or loose or log.new_thread()
+                log.add(loose, number, record)
+            elif conversations := list(_conversations(record)):
+                for entries, fields in conversations:
+                    log.add_conversation(number, entries, fields)
+            elif record != []:
+                records.problems[number] = "neither an item nor a conversation"
+        except RecursionError:
+            records.problems[number] = TOO_DEEP
     for thread in log.threads:
         thread.end_response()
     return list(log.threads)
@@ -83,19 +88,12 @@ def of_agents_sdk(value: Any) -> Any:
 
 def _is_item(value: Any) -> bool:
     match value:
-        case {"type": "function_call" | "custom_tool_call", "call_id": _} | {
-            "type": "reasoning",
-            "summary": _,
-        }:
-            return True
-        case {"type": str(kind), "call_id": _} | {"type": str(kind), "id": _, "status": _} if (
-            kind != "tool_call"
-        ):
-            return kind.endswith(("_call", "_call_output"))
-        case {"type": str(kind), "server_label": _}:
-            return kind.startswith("mcp_")
         case {"role": _, "content": [{"type": "input_text" | "output_text"}, *_]}:
             return True
+        case {"type": "reasoning", "summary": _} | {"type": str(), "server_label": _}:
+            return True
+        case {"type": str(kind)} if kind != "tool_call" and value.keys() & {"call_id", "status"}:
+            return kind.endswith(("_call", "_call_output"))
     return False
 
 
@@ -110,7 +108,7 @@ def _is_entry(value: Any) -> bool:
     """Whether this is an item, a plain message or a whole response."""
     if not isinstance(value, dict):
         return False
-    is_typed = "type" in value and not value.keys() & {"sequence_number", "response", *_LISTS}
+    is_typed = "type" in value and not value.keys() & {"response", *_LISTS}
     return is_typed or "role" in value or _is_item(value) or _is_response(value)
 
 
@@ -127,8 +125,8 @@ def _conversations(value: Any, *, inner: bool = False) -> Iterator[tuple[list[An
         asked: Any = next((request[name] for name in _LISTS if name in request), [])
         entries = list(asked) if isinstance(asked, list) else [{"role": "user", "content": asked}]
         response = value.get("response", {name: value[name] for name in value if name != "input"})
-        if isinstance(response, dict) and _is_response(response := response.get("body", response)):
-            entries += [] if response.get("status") in ("queued", "in_progress") else [response]
+        if _is_response(response) and response.get("status") != "in_progress":
+            entries.append(response)
             request = {"previous_response_id": response.get("previous_response_id")} | request
         if any(map(_is_entry, entries)):
             yield entries, value | request
@@ -149,9 +147,7 @@ class _Log:
 
     def add_conversation(self, line: int, entries: list[Any], fields: dict[str, Any]) -> None:
         """One that names or repeats an earlier one is its next request, and adds only what is new."""
-        histories = [""]
-        for entry in entries:
-            histories.append(_extended(histories[-1], entry))
+        histories = list(accumulate(entries, _extended, initial=""))
         known = next((n for n in range(len(entries) - 1, 0, -1) if histories[n] in self.by_history), 0)
         thread = self.by_history.pop(histories[known], None)
         thread = thread or self.by_response.get(str(fields.get("previous_response_id"))) or self.new_thread()
@@ -165,8 +161,6 @@ class _Log:
             thread.add(line, entry)
         except msgspec.ValidationError as error:
             self.records.problems[line] = f"an item of an unexpected shape: {error}"
-        except RecursionError:
-            self.records.problems[line] = TOO_DEEP
         if _is_response(entry) and entry.get("id"):
             self.by_response[str(entry["id"])] = thread
 
@@ -205,9 +199,8 @@ class _Thread(Conversation):
             self.end_response(response)
             if self.turns and response.output:
                 note_usage(self.turns[-1], response.usage or Usage())
-                self.turns[-1].stop_reason = (response.incomplete_details or {}).get(
-                    "reason", response.status
-                )
+                details = response.incomplete_details or {}
+                self.turns[-1].stop_reason = details.get("reason") or response.status
         else:
             self.add_item(line, msgspec.convert(entry, Item, strict=False))
 
@@ -259,18 +252,13 @@ class _Thread(Conversation):
 
     def add_result(self, line: int, item: Item) -> None:
         key = len(self.results)
-        if item.approve is False:
-            self.answer(
-                key, line, item.approval_request_id or "", "Not approved", True, denial="user-rejected"
-            )
-        if not item.is_output:
-            return
-        call_id = item.call_id or item.id or ""
-        if item.type == "tool_search_output" and not item.call_id:
+        if item.approve is False and (request := item.approval_request_id):
+            self.answer(key, line, request, "Not approved", True, denial="user-rejected")
+        if not (item.is_output and item.call_id):
             return
         failed, code = _outcome(item)
         text, other = output_text(item.output or item.result or item.tools)
-        self.answer(key, line, call_id, text, failed, other=other, exit_code=code)
+        self.answer(key, line, item.call_id, text, failed, other=other, exit_code=code)
 
 
 def _outcome(item: Item) -> tuple[bool | None, int | None]:
