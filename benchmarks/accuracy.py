@@ -18,7 +18,7 @@ import retrykit as rk
 from retrykit.retries import RULES
 
 HERE = Path(__file__).parent
-# No failure of these sources or MCP servers was read while `intent` was tuned.
+# Their labels and links were not looked at while `intent` was tuned.
 HELD_OUT = [
     *("marot__spotter", "ingo-eichhorst__Irrlicht"),
     *("EntityProcess__agentv", "FSM1__cipher-box", "JanDeDobbeleer__oh-my-posh"),
@@ -69,9 +69,9 @@ def score_links(
     return pl.concat(rows)
 
 
-def score_all(folder: Path) -> pl.DataFrame:
-    """Claude Code, then its blind sample, MCP tools and Codex, and then the rows of inference.py."""
-    import inference
+def score_samples(folder: Path) -> pl.DataFrame:
+    """Claude Code, then its blind sample, MCP tools and Codex."""
+    from inference import load_sources  # the script beside this one; `score` works without it
 
     sample, rules = pl.col("sample"), ("intent", "next_call")
     first = score(rk.load(folder / "corpus/claude-code").calls, read(folder / "labels/failures.tsv"))
@@ -83,10 +83,10 @@ def score_all(folder: Path) -> pl.DataFrame:
     for kind in ("mcp", "codex"):
         labels = extra.filter(kind=kind)
         # A router's calls have been given their real tool, so the old `tool_seq` no longer holds.
-        calls = inference.load_sources(folder, labels["source"].to_list()).drop("tool_seq")
+        calls = load_sources(folder, labels["source"].to_list()).drop("tool_seq")
         links = score_links(calls, _without_polls(labels, calls), is_held_out, rules)
         tables.append(links.with_columns(sample=f"{kind} " + sample))
-    return pl.concat([*tables, inference.score(folder)], how="diagonal_relaxed")
+    return pl.concat(tables, how="diagonal_relaxed")
 
 
 def _without_polls(labels: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
@@ -113,7 +113,10 @@ def main() -> None:
     if arguments.labels:
         scores = score(rk.load(arguments.transcripts).calls, read(arguments.labels), arguments.held_out)
     else:
-        scores = score_all(arguments.transcripts)
+        import inference
+
+        folder = arguments.transcripts
+        scores = pl.concat([score_samples(folder), inference.score(folder)], how="diagonal_relaxed")
     if arguments.out or not arguments.labels:
         scores.write_csv(arguments.out or HERE.parent / "data" / "accuracy.csv")
     with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=120):

@@ -1,4 +1,4 @@
-import importlib.util
+import importlib
 import json
 import sys
 from pathlib import Path
@@ -241,16 +241,19 @@ def test_counts_on_real_transcripts(real):
     assert counts["repeat"] == (3051, 2919)
 
 
-def test_accuracy_on_the_labels(real, corpus_folder):
-    spec = importlib.util.spec_from_file_location("accuracy", ROOT / "benchmarks" / "accuracy.py")
-    accuracy = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(accuracy)
-    labels = pl.read_csv(corpus_folder.parent / "labels" / "failures.tsv", separator="\t")
-    scores = accuracy.score(real.calls, labels)
-    for sample, precision, recall in [("all", 0.94, 0.92), ("held-out", 0.90, 0.87)]:
+@pytest.mark.filterwarnings("ignore:.*corpus.problems")
+def test_accuracy_on_the_labels(real, corpus_folder, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    accuracy = importlib.import_module("accuracy")
+    scores = accuracy.score_samples(corpus_folder.parent)
+    floors = [("all", 0.96, 0.94), ("held-out", 0.90, 0.87), ("blind", 0.90, 0.87), ("mcp all", 0.90, 0.85)]
+    for sample, precision, recall in floors:
         assert scores.filter(rule="intent", sample=sample)["precision"].item() >= precision
         assert scores.filter(rule="intent", sample=sample)["recall"].item() >= recall
-    assert scores.filter(rule="error_class")["accuracy"].item() >= 0.93
-    assert_frame_equal(scores, pl.read_csv(rk.datasets.path("accuracy")), check_dtypes=False)
+    assert scores.filter(rule="error_class", sample="all")["accuracy"].item() >= 0.93
+    assert_frame_equal(
+        scores, pl.read_csv(rk.datasets.path("accuracy")).head(scores.height), check_dtypes=False
+    )
+    labels = accuracy.read(corpus_folder.parent / "labels" / "failures.tsv")
     with pytest.raises(ValueError, match="must name one failed call"):
         accuracy.score(real.calls.head(100), labels)

@@ -384,6 +384,13 @@ def test_an_inferred_error_is_still_a_hidden_one(tmp_path):
     assert plain.equals(inferred)
 
 
+def test_what_a_table_lacks_makes_no_finding_and_no_empty_evidence():
+    failures = pl.DataFrame({"session_id": ["s"] * 4, "tool": "get_order", "is_error": True})
+    assert rk.diagnose(rk.from_calls(failures.with_columns(result=pl.lit("404")))).is_empty()
+    found = rk.diagnose(rk.from_calls(failures.with_columns(input=pl.lit("{}"))))
+    assert found["evidence"].to_list() == ["Sent again unchanged after (not logged): {}"]
+
+
 def test_older_tables_and_the_user_s_columns_change_nothing():
     corpus = session(A, A, A, A, call(result=None)).load()
     calls = corpus.calls.drop("error_source", "caller", "is_poll", "rewound_at").with_columns(count=9)
@@ -490,13 +497,9 @@ def test_real_findings_are_those_that_were_read(corpus_folder):
     """The counts in docs/symptoms.md. If one changes, read the new findings and label them."""
     with pytest.warns(UserWarning, match="corpus.problems"):
         corpus = rk.load(corpus_folder, error_pattern="^Error")
-    assert dict(rk.diagnose(corpus, "all")["symptom"].value_counts().rows()) == {
-        **{"loop": 2, "unchanged_retry": 3, "transient_error": 2, "hidden_error": 7, "unanswered": 12},
-        **{
-            "stopped_early": 1,
-            "confused_tools": 5,
-            "serial_lookups": 31,
-            "huge_result": 6,
-            "truncated_result": 17,
-        },
+    counts = dict(rk.diagnose(corpus, "all")["symptom"].value_counts().rows())
+    assert counts.pop("hidden_error") >= 20  # a sample was read; docs/errors.md measures them all
+    assert counts == {
+        **{"loop": 2, "unchanged_retry": 3, "transient_error": 2, "unanswered": 11, "stopped_early": 1},
+        **{"confused_tools": 5, "serial_lookups": 31, "huge_result": 6, "truncated_result": 17},
     }

@@ -31,7 +31,9 @@ def with_actions(calls: pl.DataFrame, polling: Sequence[str]) -> pl.DataFrame:
     - `changes`: how many calls up to this one may have changed the world
     """
     known = {text: _parsed(text, polling) for text in calls["input"].unique()}
-    parsed = pl.DataFrame([known[text] for text in calls["input"]], schema=_PARSED, orient="row")
+    # An input that was not logged is like no other.
+    rows = [known[text] if text else (row, row, *known[text][2:]) for row, text in enumerate(calls["input"])]
+    parsed = pl.DataFrame(rows, schema=_PARSED, orient="row")
     words = pl.col("words")
     is_view = pl.col("input").str.contains(r'"command": ?"view"')
     looks = is_view | words.str.contains(_LOOKS) & ~words.str.contains(_WRITES)

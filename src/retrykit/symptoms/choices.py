@@ -2,8 +2,7 @@
 
 import polars as pl
 
-from retrykit.analysis.masking import quoted
-from retrykit.symptoms.log import Log, findings, first_of_each
+from retrykit.symptoms.log import Log, findings, first_of_each, quoted
 from retrykit.symptoms.repeats import IS_EMPTY
 
 # The other classes fault the moment, the rights or the content, not the choice of tool.

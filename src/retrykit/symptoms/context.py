@@ -2,9 +2,8 @@
 
 import polars as pl
 
-from retrykit.analysis.masking import quoted
 from retrykit.analysis.timing import context_tokens
-from retrykit.symptoms.log import Log, findings, first_of_each
+from retrykit.symptoms.log import Log, findings, first_of_each, quoted
 
 _USUAL_WINDOW, _LONG_WINDOW = 200_000, 1_000_000
 _BRACKETED = r"[\[(<](?:[A-Za-z0-9 ,.:]{0,40} )?truncated[^\n\])>]*[\])>]"

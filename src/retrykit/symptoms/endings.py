@@ -4,8 +4,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from retrykit.analysis.masking import quoted
-from retrykit.symptoms.log import Log, findings, first_of_each, in_thread
+from retrykit.symptoms.log import Log, findings, first_of_each, in_thread, quoted
 
 _CUT_OFF = ["max_tokens", "length", "model_context_window_exceeded"]
 _NO_TIMES = "the log ends there and has no times, so it may still be being written"

@@ -3,8 +3,7 @@
 import polars as pl
 
 from retrykit.analysis.inference import hidden_errors
-from retrykit.analysis.masking import quoted
-from retrykit.symptoms.log import Log, findings, first_of_each
+from retrykit.symptoms.log import Log, findings, first_of_each, quoted
 
 _WAS_RETRIED = r"(?i)\bafter ([2-9]|\d\d+) (attempts|tries|retries)|\bretried \d+ times"
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from retrykit.analysis import masking
+
 
 class Thresholds(NamedTuple):
     """Each is the least that makes a finding."""
@@ -56,6 +58,10 @@ def findings(rows: pl.DataFrame, evidence: pl.Expr, advice: str | pl.Expr) -> pl
         evidence=evidence,
         advice=pl.lit(advice) if isinstance(advice, str) else advice,
     ).select("thread_id", "tool", "path", "line", "count", "evidence", "advice")
+
+
+def quoted(column: str) -> pl.Expr:
+    return masking.quoted(column).fill_null("(not logged)")
 
 
 def first_of_each(rows: pl.DataFrame, *keys: str) -> pl.DataFrame:

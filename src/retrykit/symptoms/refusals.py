@@ -5,9 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from retrykit.analysis.masking import quoted
 from retrykit.retries import Step, shell_steps
-from retrykit.symptoms.log import Log, findings
+from retrykit.symptoms.log import Log, findings, quoted
 
 _Call = dict[str, Any]
 _Effect = tuple[str, str]  # "run" and a command, or "read" or "change" and a file
@@ -40,7 +39,7 @@ def refusal_bypassed(log: Log) -> pl.DataFrame:
             "{} {} was refused at line {}; then this succeeded: {}",
             quoted("refused_tool"),
             quoted("refused_input"),
-            "refused_line",
+            pl.col("refused_line").cast(pl.String).fill_null("?"),
             quoted("input"),
         ),
         "Unless the person approved it in a dialog, close this route too: enforce refusals in code.",

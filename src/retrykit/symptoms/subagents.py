@@ -2,8 +2,7 @@
 
 import polars as pl
 
-from retrykit.analysis.masking import quoted
-from retrykit.symptoms.log import Log, findings, first_of_each
+from retrykit.symptoms.log import Log, findings, first_of_each, quoted
 
 
 def duplicate_work(log: Log) -> pl.DataFrame:
