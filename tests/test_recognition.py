@@ -166,7 +166,9 @@ QUIET = {
     "notes.txt": b"A log looks like this:\n" * 20 + lines(ASK),
     "agent": b'#!/usr/bin/env python\nMESSAGES = [\n    {"role": "user", "content": "hi"},\n]\n',
     "server.log": b"[2026-01-01 10:00] INFO started\n" * 10_000,
-    "events.log": lines(*[{"level": "info", "tool": "make", "name": "built"}] * 2000),
+    "events.log": lines(
+        *[{"level": "info", "tool": "make", "name": "built", "trace_id": "a", "span_id": "b"}] * 2000
+    ),
     "program": bytes(range(256)) * 100,
     "schema.json": lines({"properties": {"tool_calls": {"type": "array"}, "toolUse": {"type": "object"}}}),
     "tools.json": lines([{"type": "function", "name": "weather", "parameters": {}}]),

@@ -187,6 +187,13 @@ def test_hosted_and_mcp_tools():
     assert calls["turn"].unique().to_list() == [0]
 
 
+@pytest.mark.parametrize("created_at", [1780000000, 1780000000000])
+def test_a_responses_time(created_at):
+    assert (
+        rk.from_messages([response(SAID, created_at=created_at)]).turns["at"].dt.epoch("s")[0] == 1780000000
+    )
+
+
 def test_runs_that_reuse_ids_are_separate():
     runs = [[ASK, call("call_0"), output("call_0", text)] for text in ("Snow", "Snow", "Rain")]
     assert rk.from_messages(runs).calls["session_id"].n_unique() == 3

@@ -229,7 +229,8 @@ class _Thread(Conversation):
         model = self.fields.get("model")
         turn.model = (response and response.model) or (model if isinstance(model, str) else None)
         turn.service_tier = response.service_tier if response else None
-        if response and 0 < (seconds := response.completed_at or response.created_at or 0) < 2**32:
+        if response and 0 < (time := response.completed_at or response.created_at or 0) < 2**42:
+            seconds = time if time < 2**32 else time / 1000  # so large a number is of milliseconds
             turn.at = datetime.fromtimestamp(seconds, UTC).isoformat()
         for index, (line, item) in enumerate(items):
             try:

@@ -38,6 +38,7 @@ _KINDS = {
     "model": {"chat", "generate_content", "text_completion", "call_llm", "LLM"},
     "agent": {"invoke_agent", "AGENT"},
 }
+_SPAN_KEYS = {"startTimeUnixNano", "start_time", "attributes"}  # a plain log's lines can name a span too
 _FAILED = ("2", "2.0", "ERROR", "STATUS_CODE_ERROR")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -64,7 +65,7 @@ class Span:
 
 def spans_in(value: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
     if isinstance(value, dict):
-        if "name" in value and _id(value, "span") and _id(value, "trace"):
+        if value.keys() & _SPAN_KEYS and _id(value, "span") and _id(value, "trace"):
             yield value
             return
         value = [value[name] for name in ("resourceSpans", "scopeSpans", "spans") if name in value]
@@ -79,7 +80,7 @@ def span_of(found: dict[str, Any], line: int) -> Span:
     operation = attributes.get("gen_ai.operation.name", "gen_ai.tool.name" in attributes and "execute_tool")
     said = {operation, attributes.get("openinference.span.kind")}
     kind = next((kind for kind, names in _KINDS.items() if names & said), None)
-    facts = {"tool": str(found["name"])}
+    facts = {"tool": str(found.get("name") or "unnamed")}
     for name, keys in (_FACTS | _TOOL_FACTS if kind == "tool" else _FACTS).items():
         value = _first(attributes, *keys)
         value = value[0] if name == "stop_reason" and isinstance(value, list) and value else value
