@@ -16,7 +16,7 @@ import polars as pl
 import retrykit as rk
 
 TOP = 5
-FEWEST = 5  # faults and refusals in each half
+FEWEST = 3  # faults and refusals in each half
 AT = pl.col("called_at")
 BEGAN = AT.min().over("session_id")
 CUTS = {

@@ -8,6 +8,7 @@ from builder import START, Session, load
 from polars.testing import assert_frame_equal
 
 import retrykit as rk
+from retrykit.analysis.naming import named
 
 UNREAD = "<tool_use_error>File has not been read yet. Read it first before writing to it.</tool_use_error>"
 NO_PYTHON = "Exit code 127\nbash: line 1: python: command not found"
@@ -113,6 +114,38 @@ def test_like_failures_share_a_cause_and_unlike_ones_do_not():
     assert groups[1] == {"Program not found: python"} == {*names(ONE_CAUSE_EACH[1][1])}
 
 
+WORDINGS = """File has been modified since read, either by the user or by a linter.
+Found 2 matches of the string to replace, but replace_all is false.
+File content (30000 tokens) exceeds maximum allowed tokens (25000).
+EISDIR: illegal operation on a directory, read
+Search failed: rg: regex parse error:
+m is temporarily unavailable, so auto mode cannot determine the safety of Agent right now.
+Permission for this action was denied by the Claude Code auto mode classifier.
+ls in '/etc' was blocked. For security, Claude Code may only list files in the allowed working directories
+$ ModuleNotFoundError: No module named 'yaml'
+$ npm error Missing script: "lint"
+$ (eval):1: == not found
+$ zsh:1: unmatched '
+$ fatal: The current branch a has no upstream branch.
+$ fatal: failed to write commit object
+$ fatal: Unable to create '/a/.git/index.lock': File exists.
+$ fatal: not a git repository (or any of the parent directories): .git
+$ The following paths are ignored by one of your .gitignore files:
+$ Unknown JSON field: "merged"
+$ run 7 is still in progress; logs will be available when it is complete
+$ sudo: a password is required
+$ Command timed out after 2m 0s""".splitlines()
+
+
+def test_known_wordings_are_of_the_class_that_their_cause_expects():
+    calls = [
+        ("Bash", "run", f"Exit code 1\n{text[2:]}") if text[0] == "$" else ("Read", {}, text)
+        for text in WORDINGS
+    ]
+    templates = named(rk.classify_errors(table(*calls).calls))["template"]
+    assert [text for text, template in zip(WORDINGS, templates, strict=True) if not template] == []
+
+
 def test_only_faults_and_blocked_calls_have_a_cause_and_none_spans_classes():
     rejected = ("Bash", "ls", "The user doesn't want to proceed with this tool use.")
     assert (
@@ -157,6 +190,13 @@ LESSONS = [
         [
             ("mcp__diary__find", {"who": "{}", "day": "3/1/2026"}, "MCP error -32602: `day` is no date"),
             ("mcp__diary__find", {"who": "{}", "day": "2026-03-01"}, None),
+        ],
+    ),
+    (
+        "other quoting",
+        [
+            ("Bash", "curl {}.test/?a=1", "Exit code 1\nzsh:1: no matches found: a.test/?a=1"),
+            ("Bash", "curl '{}.test/?a=1'", None),
         ],
     ),
     (

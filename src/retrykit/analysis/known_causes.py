@@ -137,6 +137,18 @@ KNOWN = (
         _note("{program} can outlast the shell's time limit: run it in the background, or allow it longer."),
     ),
     Known(
+        "transient",
+        "is still in progress; logs will be",
+        "gh asked for the log of an unfinished run",
+        _note("Wait for a run with `gh run watch` before you ask for its log."),
+    ),
+    Known(
+        "command_failed",
+        r"\Aexit code 8\b(?s:.*)\tpending\t",
+        "gh asked for checks that are still running",
+        _note("Wait for checks with `gh pr checks --watch`. Exit code 8 only means that some are pending."),
+    ),
+    Known(
         "blocked",
         r"\Ablocked: (?:standalone )?sleep",
         "sleep refused as a way to wait",
@@ -197,7 +209,8 @@ KNOWN = (
 # These are told from the command as well as the error.
 NO_PATH = Known(
     "not_found",
-    r"^.*(?:no such file or directory|cannot find path|unknown revision or path|or directory not found).*"
+    r"^.*(?:no such file or directory|cannot find path|or directory not found).*"
+    r"|^.*argument '(?![^']*\.\.)[^']*\.\w+': unknown revision or path"
     r"|\A(?:file|path|directory) does not exist",
     "Path does not exist",
     _note("Do not guess a path or type it from memory. Copy it from a listing or a search result."),

@@ -12,7 +12,7 @@ from retrykit.analysis.inputs import parse
 from retrykit.analysis.masking import mask
 from retrykit.analysis.naming import code
 from retrykit.analysis.programs import main_step, step_name, steps_of
-from retrykit.retries import LOOK, SCAFFOLD, Step
+from retrykit.retries import LOOK, SCAFFOLD, Step, shell_command
 
 _REACH = 20  # calls before the retry that are looked at
 _REMARKS = ("description", "justification", "explanation", "max_output_tokens")
@@ -80,6 +80,8 @@ def _episode_lessons(failed: _Call, *later: _Call) -> list[str]:
         changes += [f"without `{step_name(step)}`" for step in old if step_name(step) not in kept]
     if old and new and _essence(old) != _essence(new):
         return [*changes, *_command_changes(old, new)]
+    if old and _quotes(failed) != _quotes(retry):
+        changes.append("other quoting")
     if changes or (not old and before != after):
         return [] if failed.error_class == "stale_read" else changes  # no rewording cures a stale read
     doings = [f"{name} first" for call in between for name in _doings(call, failed)]
@@ -88,7 +90,7 @@ def _episode_lessons(failed: _Call, *later: _Call) -> list[str]:
 
 def _reading(edit: dict[str, Any], between: list[_Call]) -> str | None:
     """Whether the file that an edit or a patch failed on was shown in between, and how."""
-    patched = re.search(r"\*\*\* Update File: (.+)", str(edit.get("input")))
+    patched = re.search(r"\*\*\* Update File: (.+?)(?:\n|\\n|$)", str(edit.get("input")))
     name = re.split(r"[/\\]", patched[1] if patched else str(edit.get("file_path")))[-1]
     mentions = [call for call in between if name in (call.input or "")]
     if any(call.tool == "Read" for call in mentions):
@@ -103,6 +105,11 @@ def _essence(steps: list[Step]) -> list[str]:
         " ".join([*s.wrappers, s.program, *s.words]) for s in steps if s.rank > SCAFFOLD or s.program == "cd"
     )
     return [re.sub(r"(?i)(?<!\S)(?:-o )?\S*time_?out\S*(?: \d+\w?)? ?", "", line).strip() for line in lines]
+
+
+def _quotes(call: _Call) -> list[str]:
+    """Up to the first pipe, since a filter on the output may bring its own."""
+    return re.findall("['\"]", (shell_command(call.input) or "").partition(" | ")[0])
 
 
 def _arguments(call: _Call, failed: _Call) -> dict[str, Any]:

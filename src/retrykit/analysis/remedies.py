@@ -84,7 +84,7 @@ def _by_class(cause: dict[str, Any], notes: str, lesson: str) -> str:
     by_calls = not cause["subject"] or (cause["is_own_tool"] and kind not in ("auth", "harness"))
     subject = " or ".join(map(code, cause["failed_in"] if by_calls else [cause["subject"]]))
     if kind in ("command_failed", "other") and SILENT.search(cause["what"]) and not lesson:
-        return f"The log does not say why {subject} failed. Open a case, and make it say why."
+        return f"No reason was found in what {subject} printed. Open a case to see why it failed."
     mends = _MENDS | _MENDS_OF_A_TOOL if cause["is_own_tool"] else _MENDS
     mend = mends.get(kind, "Add to {notes}:").format(subject=subject, notes=notes)
     ends = "is refused" if kind == "blocked" else "can fail"
