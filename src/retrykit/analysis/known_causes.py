@@ -125,7 +125,7 @@ KNOWN = (
         _note("Stage only paths that `git status --short` lists; the others are ignored on purpose."),
     ),
     Known(
-        "auth",
+        "command_failed",
         r"^sudo: .*(?:password|terminal) is required",
         "sudo needs a password",
         _note("`sudo` cannot ask for a password here. Ask me to run such a command."),

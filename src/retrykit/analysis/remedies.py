@@ -38,6 +38,7 @@ _ADVICE = {
     "invalid_input": "Check the arguments for that before you call it.",
     "not_found": "Look a name, id or address up before you use it.",
     "too_large": "Ask for less at a time.",
+    "other": "Check for that before you call it.",
 }
 
 
@@ -88,5 +89,4 @@ def _by_class(cause: dict[str, Any], notes: str, lesson: str) -> str:
     mends = _MENDS | _MENDS_OF_A_TOOL if cause["is_own_tool"] else _MENDS
     mend = mends.get(kind, "Add to {notes}:").format(subject=subject, notes=notes)
     ends = "is refused" if kind == "blocked" else "can fail"
-    advice = _ADVICE.get(kind, "" if lesson else "Rule that out before you use it.")
-    return f"{mend}\n{subject} {ends} with {code(cause['what'])}. {advice}".rstrip() + lesson
+    return f"{mend}\n{subject} {ends} with {code(cause['what'])}. {_ADVICE.get(kind, '')}".rstrip() + lesson
