@@ -83,9 +83,10 @@ def test_run_all_and_click_through_to_what_changed(lab, page, tmp_path):
     chosen.click()
     expect(episode).to_contain_text(chosen.inner_text().split("·")[1].strip())  # its file and line
     causes.get_by_role("option", name="python").first.click()
-    expect(episode.locator("mark")).to_have_text(["python", "python3"])
-    failed, retry = (mark.bounding_box() for mark in episode.locator("mark").all())
-    assert (failed["y"], True) == (retry["y"], failed["x"] < retry["x"])
+    expect(episode.locator("mark")).to_have_text(["python", "-m", "uv", "run"])
+    failed, *_, retry = (mark.bounding_box() for mark in episode.locator("mark").all())
+    assert failed["y"] == retry["y"]
+    assert failed["x"] < retry["x"]
 
     expect(page.locator(".jp-OutputArea [data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
     episode.scroll_into_view_if_needed()
