@@ -17,7 +17,6 @@ from builder import START, Session, load
 
 import retrykit as rk
 from retrykit import briefing
-from retrykit.analysis import summary
 from retrykit.views import report
 
 ROOT = Path(__file__).parents[1]
@@ -213,7 +212,7 @@ def test_the_sentences_by_tool_follow_a_changed_frame(change, kinds):
     corpus = session.call("Bash", {"command": "pytest"}, error="Exit code 1\n1 failed, 2 passed in 1s").load()
     calls = rk.classify_errors(rk.mark_retries(corpus.calls)).with_columns(**change)
     rates, costs = rk.retry_rates(calls), rk.costs(corpus, calls=calls)
-    assert summary.failure_kinds(calls)["failures"].to_list() == kinds
+    assert briefing.failure_kinds(calls)["failures"].to_list() == kinds
     text = words(briefing.findings(corpus, calls, rates, costs).markup)
     assert f"{kinds[0]} fault" in text
     assert ("ranks first" in text) == (kinds[0] > 0)

@@ -1,30 +1,24 @@
-"""The sentences of the notebooks on a user's own corpus. Every figure comes from a frame passed in."""
+"""The sentences of the notebooks on a user's own corpus. Every figure comes from a frame passed in.
+
+What else notebook 04 needs is passed on here, so that a copy of it imports no inner module.
+"""
 
 from pathlib import Path
 
 import polars as pl
 
 from retrykit import datasets
-from retrykit.analysis import summary
+from retrykit.analysis.caches import with_cold_dollars as with_cold_dollars
 from retrykit.analysis.prices import price
+from retrykit.analysis.summary import failure_kinds, messages, price_gaps
 from retrykit.display import Html, dollars, join, percent, say, table
 from retrykit.tables import Corpus, counted
 from retrykit.tables.paths import root_of
-from retrykit.views.cards import as_markdown, changes
-from retrykit.views.notebook import chart, short_errors
+from retrykit.views.cards import as_markdown as as_markdown
+from retrykit.views.cards import changes as changes
+from retrykit.views.notebook import chart as chart
+from retrykit.views.notebook import short_errors as short_errors
 from retrykit.views.pieces import BLUE, ORANGE, box
-
-__all__ = [
-    "as_markdown",
-    "changes",
-    "chart",
-    "cost_caveats",
-    "failures",
-    "findings",
-    "overview",
-    "short_errors",
-    "shortlist",
-]
 
 _MADE_UP = {
     "simulated": "<b>Simulated data.</b> Its faults were planted: it says nothing about any real agent.",
@@ -69,7 +63,7 @@ def overview(corpus: Corpus) -> Html:
 
 
 def failures(kinds: pl.DataFrame) -> Html:
-    """`summary.failure_kinds` in words, each kind with its meaning."""
+    """`failure_kinds` in words, each kind with its meaning."""
     failed, inferred = int(kinds["failures"].sum()), int(kinds["inferred"].sum())
     if failed == 0:
         return say("No call is known to have failed.")
@@ -85,7 +79,7 @@ def failures(kinds: pl.DataFrame) -> Html:
 
 
 def cost_caveats(gaps: pl.DataFrame) -> Html:
-    """`summary.price_gaps` in words, where they matter."""
+    """`price_gaps` in words, where they matter."""
     unpriced, placeholders = gaps.select("unpriced_share", "placeholder_share").row(0)
     parts = []
     if 0 < unpriced < 1:
@@ -102,14 +96,14 @@ def findings(corpus: Corpus, calls: pl.DataFrame, rates: pl.DataFrame, costs: pl
         return say("No call has a known outcome, so no tool can be ranked.")
     if not calls["is_error"].any():
         return say("No call is known to have failed, so there is nothing to fix.")
-    parts = [failures(summary.failure_kinds(calls))]
+    parts = [failures(failure_kinds(calls))]
     for tool, faults in _leaders(rates).select("tool", "faults").head(1).rows():
         lead = "<b><code>{}</code> ranks first</b>, with {}. For what to change, see <code>rk.causes</code>."
         parts.append(say(lead, tool, counted(faults, "fault")))
     if costs["detour_dollars"].count():
         lost = dollars(float(costs["detour_dollars"].sum()))
         parts.append(say(f"The faults' detours cost <b>{lost}</b> at list prices."))
-        parts.append(cost_caveats(summary.price_gaps(price(corpus.turns))))
+        parts.append(cost_caveats(price_gaps(price(corpus.turns))))
     elif costs.height:
         parts.append(say("Their cost is unknown: the log lacks tokens, or its models have no list price."))
     return join(*parts)
@@ -117,7 +111,7 @@ def findings(corpus: Corpus, calls: pl.DataFrame, rates: pl.DataFrame, costs: pl
 
 def shortlist(calls: pl.DataFrame, rates: pl.DataFrame, costs: pl.DataFrame) -> Html:
     """A card for each of the five tools with most faults: its rate, its cost and its commonest errors."""
-    messages, cards = summary.messages(calls), []
+    errors, cards = messages(calls), []
     leaders = _leaders(rates).head(5).join(costs, on="tool", how="left", maintain_order="left")
     for rank, row in enumerate(leaders.to_dicts(), 1):
         rate, low, high = (percent(row[f"fault_rate{end}"]) for end in ("", "_low", "_high"))
@@ -126,7 +120,7 @@ def shortlist(calls: pl.DataFrame, rates: pl.DataFrame, costs: pl.DataFrame) -> 
         if row["detour_dollars"] is not None:
             facts += f" Their detours cost {dollars(row['detour_dollars'])}."
         heading = say("<b>{}. <code>{}</code></b>: {} {}", rank, row["tool"], facts, row["note"] or "")
-        commonest = messages.filter(pl.col("tool").eq_missing(row["tool"])).drop("tool").head(4)
+        commonest = errors.filter(pl.col("tool").eq_missing(row["tool"])).drop("tool").head(4)
         cards.append(Html(box(join(heading, say("Its commonest errors:"), table(commonest)).markup, BLUE, 0)))
     return join(*cards) if cards else say("<i>No tool is known to have a fault.</i>")
 

@@ -1,48 +1,27 @@
-"""The totals that a report opens with: how the calls failed, and where the dollars went."""
+"""The totals that a report opens with: how the calls failed, and what their prices leave out."""
 
 import polars as pl
 
 from retrykit.analysis.frames import WAS_STOPPED, Frame, as_polars, classified
 
-KINDS = ("fault", "refusal", "failed check", "interruption")
 _PLACEHOLDER = 30  # output tokens; a response that calls a tool or ends a task takes more
 
 
 def failure_kinds(calls: Frame) -> pl.DataFrame:
-    """A row for each of the four `KINDS`: its `failures`, and how many of those are `inferred`."""
+    """A row per `kind` of failure: its `failures`, and how many of those are `inferred`."""
     calls = classified(as_polars(calls, needs=["is_error"]))
-    refused = WAS_STOPPED & (pl.col("error_class") == "blocked")
-    kind = pl.when("is_fault").then(0).when(refused).then(1).when(~WAS_STOPPED).then(2).otherwise(3)
-    inferred = pl.col("error_source") == "inferred" if "error_source" in calls else pl.lit(False)
-    failed = calls.filter("is_error").with_columns(kind=kind, inferred=inferred)
-    parts = [failed.filter(kind=number) for number in range(len(KINDS))]
-    return pl.DataFrame(
-        {
-            "kind": KINDS,
-            "failures": [part.height for part in parts],
-            "inferred": [part["inferred"].sum() for part in parts],
-        }
-    )
-
-
-def spending(priced: pl.DataFrame, causes: pl.DataFrame) -> pl.DataFrame:
-    """A row per thing that dollars were `spent_on`, from `with_cold_dollars` and `causes`. The rows overlap.
-
-    What has no price has no row.
-    """
-    refused = causes["error_class"] == "blocked"
-    faults, refusals = causes.filter(~refused), causes.filter(refused)
-    parts = {
-        "Faults: the failed calls": faults["failed_dollars"],
-        "Faults: with their detours": faults["detour_dollars"],
-        "Refusals: with their detours": refusals["detour_dollars"],
-        "Cold caches": priced["cold_dollars"],
-        "All turns": priced["dollars"],
+    refused = pl.col("error_class").eq_missing("blocked")
+    kinds = {
+        "fault": pl.col("is_fault"),
+        "refusal": WAS_STOPPED & refused,
+        "failed check": pl.col("is_error") & ~pl.col("is_fault") & ~WAS_STOPPED,
+        "interruption": WAS_STOPPED & ~refused,
     }
-    sums = [(name, part.sum()) for name, part in parts.items() if part.count()]
-    table = pl.DataFrame(sums, {"spent_on": pl.String, "dollars": pl.Float64}, orient="row")
-    total = pl.col("dollars").last()
-    return table.with_columns(spending_share=pl.col("dollars") / total).filter(total > 0)
+    inferred = pl.col("error_source") == "inferred" if "error_source" in calls else pl.lit(False)
+    return pl.concat(
+        calls.select(kind=pl.lit(name), failures=chosen.sum(), inferred=(chosen & inferred).sum())
+        for name, chosen in kinds.items()
+    )
 
 
 def price_gaps(priced: pl.DataFrame) -> pl.DataFrame:

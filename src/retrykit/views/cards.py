@@ -21,7 +21,7 @@ _HOME = r"""(?:/[a-z]|[A-Z]:)?[/\\](?:Users|home)[/\\][^/\\\s'"]+"""
 _STATUSES = {
     "ongoing": "Ongoing: last seen on {:%Y-%m-%d}, with no clear sign that it has stopped.",
     "stopped": "Stopped: last seen on {:%Y-%m-%d}, and absent since for too long to be chance.",
-    "unknown": "Cannot tell: last seen on {:%Y-%m-%d}, with no recent calls of that kind to judge by.",
+    "unknown": "Cannot tell: last seen on {:%Y-%m-%d}, with too few such calls since where it occurred.",
 }
 
 
@@ -96,11 +96,8 @@ def _case(cause: Cause) -> str:
     blamed = [
         f"{name}: {text}" for name, text in pieces.fields(cause["input"]).items() if name.lower() in words
     ]
-    argument = (
-        shell_command(cause["input"])
-        or ", ".join(blamed)
-        or pieces.main_argument(cause["input"], or_any=False)
-    )
+    main = pieces.main_argument(cause["input"], or_any=False)
+    argument = main if shell_command(cause["input"]) else ", ".join(blamed) or main
     argument = re.sub("<<.*", "<< …", re.sub(_HOME, "~", " ".join(argument.split())))  # no here-document
     lines = [
         f"<b>{as_code(cause['tool'])}</b> {as_code(argument, 130)}",

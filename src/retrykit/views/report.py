@@ -15,6 +15,7 @@ from retrykit.tables import Corpus
 
 _NOTEBOOKS = datasets._ROOT / "notebooks"
 _LOADING = r"rk\.(load|archive)\("
+_SLOW_IMPORTS = "import IPython, genai_prices.data, matplotlib.pyplot, retrykit.briefing, scipy.special"
 _INLINE_CHARTS = {"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
 
 
@@ -39,9 +40,12 @@ def report(
         raise ValueError(f'Name the page to write first, as in rk.report("report.html", source), not {page}.')
     cells = _cells()
     _replace_loading(cells)
-    corpus = _corpus(sources, error_pattern)
-    with loky.ProcessPoolExecutor(1, env=_INLINE_CHARTS) as fresh:
-        cells = fresh.submit(_run, cells, corpus).result()
+    fresh = loky.ProcessPoolExecutor(1, env=_INLINE_CHARTS)
+    try:
+        fresh.submit(exec, _SLOW_IMPORTS, {})  # while the transcripts load
+        cells = fresh.submit(_run, cells, _corpus(sources, error_pattern)).result()
+    finally:
+        fresh.shutdown(kill_workers=True)
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(_NOTEBOOKS))
     templates.filters["markdown2html"] = mistune.html
     markup = templates.get_template("report.html.j2").render(nb={"cells": cells}, made=date.today())
