@@ -134,7 +134,9 @@ def test_a_change_comes_with_its_evidence_and_a_runaway_after_it():
         edit = {"file_path": "/work/a.py", "replace_all": False}
         session.call("Edit", edit, error=UNREAD).call("Read", {"file_path": "/work/a.py"}).call("Edit", edit)
     for _ in range(12):
-        sessions[0].wait(8).call("Bash", {"command": "swift build"}, error="This command requires approval")
+        sessions[0].wait(7).prompt().call(
+            "Bash", {"command": "swift build"}, error="This command requires approval"
+        )
     text, names = run(load(*sessions))
     assert "16 calls failed: 4 faults" in text.replace(":4", ": 4")
     assert "4 faults in 4 sessions and 2 projects, using Edit." in text

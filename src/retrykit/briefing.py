@@ -72,7 +72,7 @@ def failures(kinds: pl.DataFrame) -> Html:
         for kind, count in kinds.select("kind", "failures").rows()
         if count or kind in ("fault", "refusal")  # the page goes on to use these two words
     )
-    known = f", {inferred:,} of them inferred from the result's text, since the log flags no error"
+    known = f", {inferred:,} of them inferred from the result's text and not flagged in the log"
     return join(
         say(f"<b>{counted(failed, 'call')} failed</b>{known if inferred else ''}:"), Html(f"<ul>{items}</ul>")
     )
