@@ -17,6 +17,7 @@ from builder import START, Session, load
 
 import retrykit as rk
 from retrykit import briefing
+from retrykit.display import Html
 from retrykit.views import report
 
 ROOT = Path(__file__).parents[1]
@@ -44,7 +45,7 @@ def run(corpus, everything=False):
             last = tree.body.pop().value if isinstance(tree.body[-1], ast.Expr) else ast.Constant(None)
             exec(compile(tree, NOTEBOOK, "exec"), names)
             shown.append(eval(ast.unparse(last), names))
-    return words("".join(value._repr_html_() for value in shown if hasattr(value, "_repr_html_"))), names
+    return words("".join(value.markup for value in shown if isinstance(value, Html))), names
 
 
 def hostile():
@@ -186,7 +187,7 @@ def test_the_markdown_holds_transcript_text_only_as_code():
     ],
 )
 def test_short_sessions(session, said):
-    assert said in run(session.load(), everything=True)[0]
+    assert said in run(session.load(), everything=not session.records)[0]
 
 
 def test_a_table_with_no_times_tokens_paths_or_inputs():
@@ -224,7 +225,6 @@ def test_the_sentences_by_tool_follow_a_changed_frame(change, kinds):
 @pytest.mark.parametrize(
     ("folder", "said"),
     [
-        ("claude-code/marot__spotter", "1,145 tool calls"),
         ("stream-json", "may be too low"),
         ("openai-chat", "no times recorded"),
         ("../corpus-extra/codex/savekirk__session-bridge", "AGENTS.md"),

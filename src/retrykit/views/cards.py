@@ -16,7 +16,7 @@ from retrykit.views.pieces import as_code, box, faint, labelled
 
 Cause = dict[str, Any]
 
-_NONE = "No fault or refusal is known to be going on, so there is nothing to fix."
+_NONE = "These logs show nothing to fix: no fault or refusal is known to be going on."
 _HOME = r"""(?:/[a-z]|[A-Z]:)?[/\\](?:Users|home)[/\\][^/\\\s'"]+"""
 _STATUSES = {
     "ongoing": "Ongoing: last seen on {:%Y-%m-%d}, with no clear sign that it has stopped.",
@@ -42,7 +42,7 @@ def as_markdown(causes: pl.DataFrame, across: str = "project") -> str:
     sections = []
     for rank, cause in enumerate(mask(causes).to_dicts(), 1):
         advice, _, paste = cause["remedy"].partition("\n")
-        facts = {**_facts(cause, across), "Change": advice}
+        facts = {**_facts(cause, across), "Remedy": advice}
         lines = [f"### {rank}. `{_inert(cause['cause'])}`", ""]
         lines += [f"- **{name}:** {_markdown(text)}" for name, text in facts.items()]
         lines += ["", *(f"      {line}" for line in paste.splitlines())]  # a code block inside the list
@@ -81,7 +81,7 @@ def _status(cause: Cause) -> str:
 def _card(rank: int, cause: Cause, across: str) -> str:
     facts = "".join(labelled(name, _html(text)) for name, text in _facts(cause, across).items())
     advice, _, paste = cause["remedy"].partition("\n")
-    change = f"<b>{_html(advice)}</b>"
+    change = f"<b>Remedy.</b> {_html(advice)}"
     if paste:
         change += f'<div style="margin-top:4px;user-select:all">{as_code(paste, len(paste))}</div>'
     heading = say('<b style="font-size:1.15em">{}. {}</b>', rank, cause["cause"]).markup
