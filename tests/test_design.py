@@ -93,23 +93,28 @@ print(count(rk.datasets.path("mixed-tools")))
 
 
 SIGNATURES = """
-.archive(folder, *sources, error_pattern=None, executor=None)
+.archive(folder, *sources, error_pattern=None, executor=None, infer_errors=False)
+.causes(corpus, calls=None, across='project')
 .check_inputs(calls, tools)
 .classify_errors(calls, rules=())
-.compare(before, after, by='tool', metric='fault_rate')
+.compare(before, after, by='tool', metric='fault_rate', *, match=None, cluster='session_id', \
+better='lower', confidence=0.95)
 .compare_rules(calls, within=None)
 .copy_notebooks(folder)
 .costs(corpus, by='tool', calls=None, prices=None)
 .diagnose(corpus, symptoms=None, *, calls=None, polling=(), now=None, **thresholds)
 .episodes(calls, rule=None)
 .explore(corpus, calls=None)
-.from_messages(messages, *, error_pattern=None)
-.load(*sources, error_pattern=None, executor=None)
+.from_calls(frame, *, error_pattern=None, infer_errors=False)
+.from_messages(messages, *, error_pattern=None, infer_errors=False)
+.load(*sources, error_pattern=None, executor=None, infer_errors=False)
+.mark_causes(calls)
 .mark_retries(calls, rule='intent', within=None)
 .mask(frame)
 .price(turns, prices=None)
 .recovery(calls, rule=None)
-.retry_rates(calls, by='tool', rule=None)
+.report(path, *sources, error_pattern=None)
+.retry_rates(calls, by='tool', rule=None, *, cluster='session_id')
 .show_episode(calls, thread_id, seq)
 .turn_log(corpus)
 .datasets.copy_notebooks(folder)
@@ -121,6 +126,8 @@ SIGNATURES = """
 .plots.recovery(recovery, ax=None)
 .plots.timeline(calls, ax=None)
 .plots.trend(rates, metric='fault_rate', ax=None)
+.briefing.cost_caveats(gaps)
+.briefing.failures(kinds)
 .briefing.findings(corpus, calls, rates, costs)
 .briefing.overview(corpus)
 .briefing.shortlist(calls, rates, costs)
@@ -128,8 +135,13 @@ SIGNATURES = """
 .display.join(*parts)
 .display.percent(share)
 .display.say(sentence, *values)
-.display.table(frame, if_empty='Nothing to show.')
+.display.table(frame, if_empty='Nothing to show.', *, corpus=None)
 """
+
+
+def test_briefing_passes_on_what_copies_of_notebook_04_import():
+    passed_on = "as_markdown changes chart failure_kinds price_gaps short_errors with_cold_dollars"
+    assert set(passed_on.split()) <= set(vars(briefing))
 
 
 def public(module):
@@ -174,6 +186,9 @@ COLUMNS = {
     "compare": "tool before after difference low high verdict calls_before calls_after sessions_before "
     "sessions_after",
     "check_inputs": "tool field problem calls checked example path line",
+    "causes": "cause error_class tools failures sessions spread first_seen last_seen status failed_dollars "
+    "detour_dollars worked worked_in remedy path line",
+    "mark_causes": "program cause",
     "compare_rules": "rule retries after_no_error",
     "episodes": "path line project session_id thread_id seq tool error_class is_fault error_signature "
     "error_text attempts turns outcome last_seq failed_input working_input changes",
@@ -198,11 +213,12 @@ def tables():
         **{name: getattr(corpus, name) for name in ("calls", "turns", "problems")},
         "mark_retries": rk.mark_retries(calls).drop(calls.columns),
         "classify_errors": rk.classify_errors(calls).drop(calls.columns),
+        "mark_causes": rk.mark_causes(rk.classify_errors(calls)).drop(rk.classify_errors(calls).columns),
         "price": rk.price(corpus.turns).drop(corpus.turns.columns),
         "compare": rk.compare(calls, calls),
         "check_inputs": rk.check_inputs(calls, [{"name": "Read", "input_schema": {"required": ["limit"]}}]),
         **{f.__name__: f(calls) for f in (rk.compare_rules, rk.episodes, rk.recovery, rk.retry_rates)},
-        **{f.__name__: f(corpus) for f in (rk.costs, rk.diagnose, rk.turn_log)},
+        **{f.__name__: f(corpus) for f in (rk.causes, rk.costs, rk.diagnose, rk.turn_log)},
     }
 
 
