@@ -3,6 +3,7 @@
 import builtins
 import json
 import symtable
+from datetime import UTC, datetime
 
 import polars as pl
 import pytest
@@ -65,6 +66,7 @@ def awkward(tmp_path, monkeypatch):
     rewound.records[5]["parentUuid"] = rewound.records[1]["uuid"]
     rewound.write(tmp_path / "s6.jsonl")
 
+    Session("s7", start=datetime.now(UTC)).call(result=None).write(tmp_path / "s7.jsonl")
     (tmp_path / "history.jsonl").write_text(json.dumps({"display": "hello"}) + "\n[1]\n")
     monkeypatch.setenv("RETRYKIT_SOURCE", str(tmp_path))
 
@@ -77,6 +79,7 @@ def test_the_asserts_hold_on_awkward_transcripts(awkward):
         "another kind of id": 3,
         "an outcome from elsewhere": 1,
         "results that disagree": 1,
+        "still running": 1,
     }
     assert names["corpus"].calls["rewound_at"].count() == 1
     assert names["unchanged"].height > 0
