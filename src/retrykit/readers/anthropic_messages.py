@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from retrykit.readers.blocks import API_IDS, USES, Block, Message, add_call, add_result, id_of, note_response
+from retrykit.readers.blocks import API_IDS, USES, Block, Message, add_call, add_result, note_response
 from retrykit.readers.rows import Conversation, digest, encode
 
 _FORMAT = "anthropic-messages"
@@ -52,7 +52,7 @@ def _add_response(thread: Conversation, line: int, message: Message, blocks: lis
 
 def _api_key(call: Block, thread: Conversation) -> str | None:
     """History has no message ids, so the API's call ids are all that can tell a copy."""
-    if not id_of(call).startswith(API_IDS):
+    if not (call.id or "").startswith(API_IDS):
         return None
     key = f"{call.id} {digest(msgspec.json.encode([call.name, call.input], order='sorted'))}"
     return None if key in thread.calls else key

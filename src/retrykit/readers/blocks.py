@@ -109,20 +109,14 @@ def _note_iterations(turn: Turn, texts: list[msgspec.Raw]) -> None:
     turn.iterations = encode(rows).decode()
 
 
-def id_of(call: Block) -> str:
-    if call.id is None or not call.name:
-        raise Unreadable("a tool call without an id or a name")
-    return call.id
-
-
 def add_call(
     thread: Thread, key: str, turn: Turn, format: str, line: int, call: Block, at: str | None
 ) -> None:
+    if call.id is None or not call.name:
+        raise Unreadable("a tool call without an id or a name")
     server = call.server_name or call.toolset_name
     caller = call.caller.tool_id if isinstance(call.caller, Caller) else None
-    thread.call(
-        key, turn, format, line, call.id or "", call.name or "", call.input, at, server, caller=caller
-    )
+    thread.call(key, turn, format, line, call.id, call.name, call.input, at, server, caller=caller)
 
 
 def add_result(
@@ -131,7 +125,7 @@ def add_result(
     if block.tool_use_id is None:
         raise Unreadable("a tool result without the id of its call")
     content, failed, exit_code = block.content, bool(block.is_error), None
-    if isinstance(content, dict) and block.type != "tool_result":  # a server tool has no flag
+    if block.type != "tool_result" and isinstance(content, dict):  # a server tool has no flag
         exit_code = content["return_code"] if isinstance(content.get("return_code"), int) else None
         failed = failed or bool(exit_code) or str(content.get("type")).endswith("_error")
     text, other = result_text(content)

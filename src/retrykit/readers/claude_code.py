@@ -180,14 +180,18 @@ class _Transcript:
             return
         if line.is_compact_summary:
             thread.compacted = True
-        is_meta = bool(line.is_meta or line.is_compact_summary or is_not_human(line.origin))
+        is_meta = bool(line.is_meta or line.is_compact_summary or (line.origin and is_not_human(line.origin)))
         call_id = thread.user(
             number, message.content, at, stamp, is_meta=is_meta, denial=line.tool_denial_kind
         )
         started = line.tool_use_result
         if call_id is None and thread.agent_id is None:
             rewinds.prompt(line.parent_uuid, stamp, previous)
-        elif call_id and isinstance(started, _ToolUseResult):
+        elif (
+            call_id
+            and isinstance(started, _ToolUseResult)
+            and (started.agent_id or started.background_task_id)
+        ):
             self.add_start(line, thread, call_id, started)
 
     def add_start(self, line: _Line, thread: EventThread, call_id: str, started: _ToolUseResult) -> None:

@@ -12,11 +12,13 @@ from retrykit.readers.blocks import (
     add_call,
     add_result,
     context_size,
-    id_of,
     note_response,
     turn_context_size,
 )
 from retrykit.readers.rows import OUTCOME, PLACEHOLDER, Result, Thread, Turn
+
+# Claude Code's own tools that flag every failure, and whose other results only show files or confirm.
+_TRUSTED = frozenset({"Read", "Grep", "Glob", "Edit", "MultiEdit", "Write", "NotebookEdit", "TodoWrite"})
 
 
 class EventThread(Thread):
@@ -54,20 +56,30 @@ class EventThread(Thread):
         if at:
             turn.at = at
         note_response(turn, message)
-        for index, block in enumerate(blocks):
-            if block.type in USES:
-                call_id = id_of(block)
-                key = f"{call_id} {message_id}"
-                is_unique = call_id.startswith(API_IDS) and message_id and message_id.startswith("msg_")
-                if not is_unique:
-                    key = f"{key} {stamp} {index}"
-                if block.type == "tool_use":  # the API runs the others within the response
-                    if not (is_unique or self._latest_calls):
-                        self._rename(turn, key)
-                    self._latest_calls[call_id] = False
-                add_call(self, key, turn, self.format, line, block, at)
-            elif block.type.endswith("tool_result"):
-                add_result(self, (block.tool_use_id, stamp, index), line, block, at)
+        for block in blocks:
+            kind = block.type
+            if kind == "text" or kind == "thinking":
+                continue
+            if kind in USES:
+                self._add_use(line, turn, block, message, at, stamp)
+            elif kind.endswith("tool_result"):
+                add_result(self, (block.tool_use_id, stamp), line, block, at)
+
+    def _add_use(
+        self, line: int, turn: Turn, use: Block, message: Message, at: str | None, stamp: str
+    ) -> None:
+        call_id, message_id = use.id or "", message.id
+        key = f"{call_id} {message_id}"
+        if not (call_id.startswith(API_IDS) and message_id and message_id.startswith("msg_")):
+            key = f"{key} {stamp} {[block is use for block in message.content or ()].index(True)}"
+            if use.type == "tool_use" and use.id is not None and use.name and not self._latest_calls:
+                self._rename(turn, key)
+            self.trusted.discard(call_id)
+        add_call(self, key, turn, self.format, line, use, at)
+        if use.type == "tool_use":  # the API runs the others within the response
+            self._latest_calls[call_id] = False
+        if use.name in _TRUSTED:
+            self.trusted.add(call_id)
 
     def user(
         self,
@@ -115,7 +127,7 @@ class EventThread(Thread):
         if summary:  # it replaces a bare change of status
             self.results.pop(key, None)
         if exit_code not in notices.KILLED:
-            text = summary or "The background task failed."
+            text = summary.encode(errors="replace").decode() or "The background task failed."
             self.answer(key, line, call_id, text, True, at, exit_code=exit_code, standing=OUTCOME)
 
     def result_of(self, call_id: str | None) -> Result | None:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from retrykit.readers.openai_responses import of_agents_sdk
+
 
 def as_json(messages: Any) -> bytes:
     return json.dumps(messages, default=_plain).encode()
@@ -14,14 +16,16 @@ def as_json(messages: Any) -> bytes:
 def _plain(value: Any) -> Any:
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", warnings=False)
+    if type(value).__module__.startswith("agents."):
+        return of_agents_sdk(value)
     if dataclasses.is_dataclass(value):
-        return _of_agent_sdk(value)
+        return _of_claude_sdk(value)
     if isinstance(value, Iterable) and not isinstance(value, bytes):
         return dict(value) if isinstance(value, Mapping) else list(value)
     return str(value)
 
 
-def _of_agent_sdk(value: Any) -> dict[str, Any]:
+def _of_claude_sdk(value: Any) -> dict[str, Any]:
     """The class tells the type: `ToolUseBlock`, `AssistantMessage`, `StreamEvent` and so on."""
     name = re.sub(r"\B(?=[A-Z])", "_", type(value).__name__).lower()
     fields = {"type": name.removesuffix("_block").removesuffix("_message"), **vars(value)}

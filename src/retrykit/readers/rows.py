@@ -96,6 +96,7 @@ class Thread:
         self.turns: list[Turn] = []
         self.calls: dict[str, Call] = {}
         self.results: dict[object, Result] = {}
+        self.trusted: set[str] = set()  # the ids of calls whose results never hide a failure
         self.new_prompts = 0
         self.compacted = False
         self._prompted_at: str | None = None
@@ -204,7 +205,7 @@ class Thread:
             _head_and_tail(text, PREVIEW_CHARACTERS),
             len(encoded),
             digest(encoded + other),
-            None if is_error else suspect_text(text),
+            None if is_error or call_id in self.trusted else suspect_text(text),
             exit_code if exit_code is None or abs(exit_code) < 2**63 else None,
             standing,
         )
@@ -219,7 +220,7 @@ class Conversation(Thread):
 
     @property
     def content(self) -> str | None:
-        hashes = "".join(result.result_hash for result in self.results.values())
+        hashes = "".join(result.result_hash or "" for result in self.results.values())
         return None if self.has_own_id else digest((self.history + hashes).encode())
 
     def respond(
