@@ -26,9 +26,7 @@ def test_results_under_any_role(role):
         {"role": "assistant", "content": [{"toolUse": {"toolUseId": "t1", "name": "get", "input": {}}}]},
         {"role": "assistant", "content": [{"type": "tool-call", "toolCallId": "t1", "toolName": "get"}]},
         {"role": "assistant", "content": "", "toolInvocations": [{"toolName": "get"}]},
-        {"role": "assistant", "parts": [{"type": "tool-get", "toolCallId": "t1"}]},
-        {"role": "assistant", "parts": [{"type": "dynamic-tool", "toolCallId": "t1"}]},
-        {"role": "model", "parts": [{"functionCall": {"name": "get"}}]},
+        {"role": "assistant", "content": "", "parts": [{"type": "tool-invocation"}]},
         USE,  # whose result went back as plain text
     ],
 )
@@ -36,6 +34,16 @@ def test_calls_that_cannot_be_read_or_paired_are_told_of(message):
     with pytest.warns(UserWarning, match="rk.from_calls"):
         corpus = rk.from_messages([ASK, message, {"role": "user", "content": "Result: 4"}, DONE])
     assert corpus.problems["line"].to_list() == [2]
+
+
+@pytest.mark.parametrize(
+    "part", [{"type": "tool-get", "toolCallId": "t1"}, {"functionCall": {"name": "get"}}]
+)
+def test_messages_of_parts_alone_are_told_of(tmp_path, part):
+    messages = [{"role": "user", "parts": [{"text": "Go."}]}, {"role": "assistant", "parts": [part]}]
+    (tmp_path / "log.json").write_text(json.dumps(messages))
+    with pytest.warns(UserWarning, match="rk.from_calls"):
+        rk.load(tmp_path)
 
 
 def test_a_last_call_may_lack_its_result():

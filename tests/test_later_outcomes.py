@@ -164,3 +164,9 @@ def test_server_tools_in_a_transcript(message_id, content, outcome):
     corpus = session.use("toolu_2", id=message_id).answer("toolu_2").load()
     assert corpus.calls.select("is_error", "exit_code").rows() == [outcome, (False, None)]
     assert corpus.turns["calls"].to_list() == [2]
+
+
+def test_a_tool_that_only_shows_files_is_not_searched_for_failures():
+    text = "Error: boom\n" * 100
+    calls = Session().call("Grep", result=text).call("Bash", result=text).load().calls
+    assert calls["suspect_text"].is_null().to_list() == [True, False]

@@ -10,17 +10,15 @@ from typing import Any
 import msgspec
 
 from retrykit.readers import anthropic_messages, openai_chat
-from retrykit.readers.histories import ROLES, extended, is_standard, loosely_extended
+from retrykit.readers.histories import extended, is_standard, loosely_extended
 from retrykit.readers.records import Records
 from retrykit.readers.repair import TOO_DEEP
 from retrykit.readers.rows import Conversation, Thread, Unreadable, digest
 
 _MOST_LEVELS = 4  # of objects and lists around the object that holds a conversation
 _ADVICE = "make a table with a row per call, and give it to rk.from_calls"
-# How Bedrock's Converse, Vercel's AI SDK, Gemini and others mark a call or a result.
-_OTHER_DIALECT = re.compile(
-    r"tool(?:Use|Result|Calls?|Invocations)|function(?:Call|Response|_response)|tool_call|tool-.+|dynamic-tool"
-)
+# How Bedrock's Converse, Vercel's AI SDK and others mark a call or a result: as a key, or as a type.
+_OTHER_DIALECT = re.compile(r"tool(?:Use|Result|Calls?|Invocations|_call|-.+)|function(?:Call|Response)")
 _DECODER = msgspec.json.Decoder()
 
 
@@ -116,9 +114,9 @@ class _Log:
             if not _is_message(message):
                 raise Unreadable("not a message: it has no known role")
             is_openai = openai_chat.recognises(message) and not anthropic_messages.holds_results(message)
+            (openai_chat if is_openai else anthropic_messages).add_message(thread, line, message, model)
             if not message.get("tool_calls") and (mark := _other_dialect(message)):
                 raise Unreadable(f"a tool's call or result in an unknown dialect (`{mark}`): {_ADVICE}")
-            (openai_chat if is_openai else anthropic_messages).add_message(thread, line, message, model)
         except Unreadable as error:
             self.records.problems[line] = str(error)
         except msgspec.ValidationError as error:
@@ -126,27 +124,15 @@ class _Log:
 
 
 def _is_message(value: Any) -> bool:
-    if is_standard(value):
-        return True
-    if not isinstance(value, dict) or not isinstance(role := value.get("role"), str):
-        return False
-    return anthropic_messages.holds_results(value) or ("parts" in value and role in (*ROLES, "model"))
-
-
-def _parts(message: dict[str, Any]) -> list[dict[str, Any]]:
-    lists = (found for name in ("content", "parts") if isinstance(found := message.get(name), list))
-    return [part for parts in lists for part in parts if isinstance(part, dict)]
+    has_role = isinstance(value, dict) and "role" in value
+    return is_standard(value) or (has_role and anthropic_messages.holds_results(value))
 
 
 def _other_dialect(message: dict[str, Any]) -> str | None:
-    for part in [message, *_parts(message)]:
-        for name, value in part.items():
-            mark = str(value) if name == "type" else name
-            if value and (
-                _OTHER_DIALECT.fullmatch(mark) or (mark == "function_call" and part is not message)
-            ):
-                return mark
-    return None
+    lists = (found for name in ("content", "parts") if isinstance(found := message.get(name), list))
+    parts = [message, *(part for parts in lists for part in parts if isinstance(part, dict))]
+    marks = (str(value) if key == "type" else key for part in parts for key, value in part.items() if value)
+    return next(filter(_OTHER_DIALECT.fullmatch, marks), None)
 
 
 def _conversations(value: Any) -> list[tuple[list[Any], dict[str, Any]]]:
@@ -166,7 +152,7 @@ def _own_conversation(value: Any) -> tuple[list[Any], dict[str, Any]] | None:
     if not isinstance(value, dict):
         return None
     request = value["request"] if isinstance(value.get("request"), dict) else value
-    messages = request.get("messages") or request.get("traj") or request.get("contents")
+    messages = request.get("messages", request.get("traj"))
     if not isinstance(messages, list) or not any(map(_is_message, messages)):
         return None
     response = value.get("response")
@@ -193,8 +179,6 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _uses_tools(message: Any) -> bool:
-    if not _is_message(message):
-        return False
-    return bool(
-        message.get("tool_calls") or anthropic_messages.holds_results(message) or _other_dialect(message)
+    return _is_message(message) and bool(
+        message.get("tool_calls") or anthropic_messages.holds_results(message)
     )

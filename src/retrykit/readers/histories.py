@@ -5,9 +5,10 @@ from typing import Any
 import msgspec
 
 from retrykit.readers import openai_chat
+from retrykit.readers.items import parsed
 from retrykit.readers.rows import digest
 
-ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 
 def is_standard(value: Any) -> bool:
@@ -15,7 +16,7 @@ def is_standard(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     has_content = bool(value.keys() & {"content", "tool_calls", "function_call"})
-    return (value.get("role") in ROLES and has_content) or openai_chat.is_response(value)
+    return (value.get("role") in _ROLES and has_content) or openai_chat.is_response(value)
 
 
 def extended(history: str, message: Any) -> str:
@@ -32,7 +33,9 @@ def loosely_extended(history: str, message: Any) -> str:
         return digest(history.encode())
     message = openai_chat.unwrapped(message)
     gists = _gists(message)
-    calls = [[*gist[:2], openai_chat.parsed(gist[2])] for gist in gists if _is_call(gist)]
+    calls = [
+        [*gist[:2], parsed(gist[2] or {})] for gist in gists if isinstance(gist, list) and len(gist) == 3
+    ]
     said = calls or "".join("".join(map(str, gists)).split())
     return _digest([history, message.get("role"), message.get("tool_call_id"), said])
 
@@ -53,10 +56,6 @@ def _gist(part: Any) -> Any:
         case dict():
             return part.get("tool_use_id") or part.get("text")
     return part
-
-
-def _is_call(gist: Any) -> bool:
-    return isinstance(gist, list) and len(gist) == 3
 
 
 def _digest(outline: list[Any]) -> str:

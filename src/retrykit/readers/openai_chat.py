@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from retrykit.readers.blocks import Tokens, result_text
+from retrykit.readers.items import parsed
 from retrykit.readers.rows import Conversation, Turn, Unreadable
 
 _FORMAT = "openai-chat"
@@ -95,7 +96,7 @@ def _add_response(thread: Conversation, line: int, message: _Message, model: str
     for index, call in enumerate(calls):
         if (function := call.function or call.custom) is None:
             raise Unreadable("a tool call without a function")
-        key, input = f"{turn.key} {index}", function.input or parsed(function.arguments)
+        key, input = f"{turn.key} {index}", function.input or parsed(function.arguments or {})
         thread.call(key, turn, _FORMAT, line, call.id or "", function.name, input, turn.at)
 
 
@@ -110,13 +111,3 @@ def _note_usage(turn: Turn, usage: _Usage) -> None:
         )
         turn.input_tokens = max(usage.prompt_tokens - read - written, 0)
         turn.cache_read_tokens, turn.cache_write_tokens, turn.cache_write_1h_tokens = read, written, 0
-
-
-def parsed(arguments: Any) -> Any:
-    """Arguments that do not parse stay the text that the model wrote."""
-    if not isinstance(arguments, str):
-        return arguments or {}
-    try:
-        return msgspec.json.decode(arguments or "{}")
-    except (msgspec.DecodeError, RecursionError):
-        return arguments

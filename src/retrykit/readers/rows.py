@@ -146,7 +146,6 @@ class Thread:
         server: str | None = None,
         *,
         caller: str | None = None,
-        is_poll: bool | None = None,
     ) -> None:
         if key in self.calls:
             return
@@ -158,19 +157,7 @@ class Thread:
         place = len(self.calls) + len(self.results)
         self.format = self.format or format
         self.calls[key] = Call(
-            key,
-            turn.key,
-            format,
-            line,
-            place,
-            call_id,
-            tool,
-            server,
-            text.decode(),
-            at,
-            self.version,
-            caller,
-            is_poll,
+            key, turn.key, format, line, place, call_id, tool, server, text.decode(), at, self.version, caller
         )
 
     def answer(
