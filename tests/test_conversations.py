@@ -46,8 +46,9 @@ def test_messages_of_parts_alone_are_told_of(tmp_path, part):
         rk.load(tmp_path)
 
 
-def test_a_last_call_may_lack_its_result():
-    assert rk.from_messages([ASK, USE]).problems.is_empty()
+@pytest.mark.parametrize("rest", [[], [DONE]])
+def test_a_call_that_nothing_answered_is_no_problem(rest):
+    assert rk.from_messages([ASK, USE, *rest]).problems.is_empty()
 
 
 def test_conversations_deep_in_a_document_keep_the_fields_around_them():

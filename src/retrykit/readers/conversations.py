@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -51,9 +51,10 @@ def read(records: Records) -> list[Thread]:
 
 
 def _unanswered_at(thread: Thread) -> int | None:
-    """The line of the first call, if the model went on although no call has a result."""
+    """The line of the first call, if something came back to the model but no call has a result."""
     first = next(iter(thread.calls.values()), None)
-    if first is None or first.turn_key == thread.turns[-1].key:
+    later = list(dropwhile(lambda turn: first and turn.key != first.turn_key, thread.turns))[1:]
+    if first is None or not (thread.results or (later and later[0].new_prompts)):
         return None
     answered = {result.call_id for result in thread.results.values()}
     return None if any(call.call_id in answered for call in thread.calls.values()) else first.line
