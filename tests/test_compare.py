@@ -3,12 +3,14 @@
 import json
 import re
 import runpy
+from contextlib import nullcontext
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-from builder import Session, load
+from builder import START, Session, load
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
@@ -308,3 +310,16 @@ def test_axi_beats_cli_only_if_repeats_are_taken_for_new_tasks(corpus_folder):
     assert one(cli, axi, metric="passed", better="higher")["verdict"] == "better"
     found = one(cli, axi, metric="passed", cluster="task", better="higher")
     assert (found["before"], found["after"], found["verdict"]) == (73 / 85, 1, "unclear")
+
+
+@pytest.mark.parametrize(("failures", "is_alarm"), [(1, False), (8, True)])
+def test_the_weekly_check_exits_on_a_regression(scratch_home, failures, is_alarm):
+    for number, age in enumerate([40, 30, 25, 20, 15, 10, 6, 5, 4, 3, 2]):
+        session = Session(f"s{number}").wait((datetime.now(UTC) - START).total_seconds() - age * 86400)
+        for call in range(10):
+            failed = call < (failures if age < 7 else 1 + number % 2)
+            session.call("Read", {"file_path": str(call)}, error="HTTP 503" if failed else None)
+        session.call("Grep").write(scratch_home / ".claude/projects/shop" / f"s{number}.jsonl")
+    with pytest.raises(SystemExit, match="Read") if is_alarm else nullcontext():
+        exec(recipe("sys.exit"), {})
+    assert rk.load(scratch_home / "retrykit-archive").calls.height == 121

@@ -173,3 +173,25 @@ def test_slips_get_advice():
         rk.plots.trend(RATES)
     with pytest.raises(ValueError, match="one thread"):
         rk.plots.timeline(calls.with_columns(thread_id=pl.Series(["a", "b"])))
+
+
+@pytest.mark.parametrize("chart", ["rates", "error_classes", "timeline", "before_after"])
+def test_rows_are_capped_and_the_chart_says_so(chart):
+    ax = CHARTS[chart](calls_of(*(f"tool{n}" for n in range(70))))
+    assert len(names(ax)) == 60
+    assert "first 60 of 70 rows" in ax.get_xlabel()
+
+
+@pytest.mark.parametrize(
+    ("metric", "note", "label", "tick"),
+    [
+        ("turns", "4.73 → 4.13", "mean turns", "−0.5"),
+        ("passed", "75.7% → 85.6%", "the rate, percentage points", "−50"),
+    ],
+)
+def test_before_after_has_the_unit_and_confidence_of_its_comparison(metric, note, label, tick):
+    runs = pl.read_csv(rk.datasets.path("bashkit-runs"))
+    ax = rk.plots.before_after(rk.compare(*runs.partition_by("period"), metric=metric, confidence=0.99))
+    assert notes(ax) == [f"unclear: {note}  (111 → 111 sessions)"]
+    assert ax.get_xlabel() == f"Change in {label} (99% interval)"
+    assert ax.xaxis.get_major_formatter()(-0.5) == tick
