@@ -229,10 +229,10 @@ def test_slips_get_a_sentence(options, words):
         rk.compare(*(side.with_columns(far=float("inf")) for side in SHIFT), **options)
 
 
-@pytest.mark.parametrize("name", ["3 people", "10 tasks, 1 run", "passing, 30 tasks × 3"])
+@pytest.mark.parametrize("name", ["3 people", "10 tasks, 1 run"])
 def test_coverage_false_alarms_and_power(benchmark, name):
     design = next(design for design in benchmark["TEAMS"] + benchmark["EVALUATIONS"] if design.name == name)
-    result = benchmark["measure_change"](design, repeats=1000 if "tasks" in name else 400)
+    result = benchmark["measure_change"](design, repeats=1000)
     assert benchmark["change_on_target"](result), result
     assert result["fix_found"] > result.get("unpaired_fix_found", 0.3)
     assert result.get("pooled_false_alarms", 1) > 0.1

@@ -15,46 +15,39 @@ import polars as pl
 import retrykit as rk
 
 PERIODS = {"2026-02-09": "before", "2026-02-25": "after"}
-
-
-def count_run(result: dict, model: str, period: str) -> tuple[dict, pl.DataFrame]:
-    """The row of one task's run, and the rows of its calls."""
-    trace, task = result["trace"], result["task"]["id"]
-    # But for the role that they give to results, these are messages of the Messages API.
-    messages = [
-        message | {"role": "user"} if message["role"] == "tool_result" else message
-        for message in trace["messages"]
-    ]
-    corpus = rk.from_messages(messages)
-    names = {"session_id": f"{model}/{period}/{task}", "model": model, "period": period, "task": task}
-    calls = rk.classify_errors(corpus.calls).select(
-        *(pl.lit(value).alias(name) for name, value in names.items()),
-        *["tool", "is_error", "error_class", "is_fault"],
-    )
-    run = names | {
-        "passed": all(check["passed"] for check in result["score"]["results"]),
-        "turns": trace["turns"],
-        "calls": corpus.calls.height,
-        "errors": corpus.calls["is_error"].sum(),
-        "input_tokens": trace["total_input_tokens"],
-        "output_tokens": trace["total_output_tokens"],
-    }
-    return run, calls
+NAMES = ["model", "period", "task"]
 
 
 def count(folder: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row per run, and a row per call."""
-    reports = [json.loads(path.read_bytes()) for path in sorted(folder.glob("eval-*.json"))]
-    counted = [
-        count_run(result, report["model"], PERIODS[report["timestamp"][:10]])
-        for report in reports
-        if report["timestamp"][:10] in PERIODS
-        for result in report["results"]
-    ]
-    if not counted:
+    files = [path for day in PERIODS for path in folder.glob(f"eval-*-{day}-*.json")]
+    if not files:
         raise SystemExit(f"{folder} holds no eval-*.json of {' or '.join(PERIODS)}.")
-    runs, calls = zip(*counted, strict=True)
-    return rk.price(pl.DataFrame(runs)).with_columns(pl.col("dollars").round(6)), pl.concat(calls)
+    scores = pl.DataFrame(
+        {
+            "path": str(path.resolve()),
+            "task.id": result["task"]["id"],
+            "model": report["model"],
+            "period": PERIODS[report["timestamp"][:10]],
+            "passed": all(check["passed"] for check in result["score"]["results"]),
+            "input_tokens": result["trace"]["total_input_tokens"],
+            "output_tokens": result["trace"]["total_output_tokens"],
+        }
+        for path in files
+        for report in [json.loads(path.read_bytes())]
+        for result in report["results"]
+    )
+    corpus = rk.load(*files).label("task.id")
+    runs = corpus.sessions.join(scores, on=["path", "task.id"], validate="1:1")
+    runs = runs.rename({"task.id": "task"}).sort("model", "path", "task")
+    calls = rk.classify_errors(corpus.calls).select(
+        "session_id", "tool", "is_error", "error_class", "is_fault"
+    )
+    calls = runs.select("session_id", *NAMES).join(calls, on="session_id", maintain_order="left_right")
+    runs = runs.select("session_id", *NAMES, "passed", "turns", "calls", "errors", "^.*_tokens$")
+    runs = rk.price(runs).with_columns(pl.col("dollars").round(6))
+    name = pl.concat_str(NAMES, separator="/")
+    return runs.with_columns(session_id=name), calls.with_columns(session_id=name)
 
 
 if __name__ == "__main__":
