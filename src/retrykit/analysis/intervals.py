@@ -51,14 +51,14 @@ def critical(freedom: pl.Series | float, confidence: float) -> pl.Series:
     """How many standard errors an interval reaches each way, by Student's t."""
     from scipy.special import stdtrit
 
-    return -pl.Series(stdtrit(np.atleast_1d(freedom), (1 - confidence) / 2))
+    return -pl.Series(stdtrit(np.atleast_1d(freedom), _tail(confidence)))
 
 
 def clopper_pearson(rate: pl.Series, size: pl.Series, confidence: float) -> tuple[pl.Series, pl.Series]:
     """The exact bounds of a rate over `size` independent trials, which need not be a whole number."""
     from scipy.special import betaincinv
 
-    hits, misses, tail = (size * rate).to_numpy(), (size * (1 - rate)).to_numpy(), (1 - confidence) / 2
+    hits, misses, tail = (size * rate).to_numpy(), (size * (1 - rate)).to_numpy(), _tail(confidence)
     low = np.where(hits > 0, betaincinv(hits, misses + 1, tail), 0.0)
     high = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - tail), 1.0)
     return pl.Series(low), pl.Series(high)
@@ -88,6 +88,10 @@ def difference(before: pl.DataFrame, after: pl.DataFrame, confidence: float) -> 
         low=(change - margin("high_before", "low_after")).clip(lower_bound=-1),
         high=(change + margin("low_before", "high_after")).clip(upper_bound=1),
     )
+
+
+def _tail(confidence: float) -> float:
+    return round((1 - confidence) / 2, 15)  # 1 - 0.95 is not quite 0.05
 
 
 def _influences(tally: pl.DataFrame) -> pl.DataFrame:
