@@ -177,8 +177,8 @@ def test_denial_beats_own_rules_which_beat_the_table():
 
 
 def test_own_rule_can_name_its_tools_and_gives_its_line_as_signature():
-    found = classify(*["é\nquota 5 spent"] * 2, tool=["a", "b"], rules=[("auth", "^quota", "^b$")])
-    assert found.select(NEW).rows() == [("other", True, "é"), ("auth", True, "quota <n> spent")]
+    found = classify(*["é\nbudget 5 spent"] * 2, tool=["a", "b"], rules=[("auth", "^budget", "^b$")])
+    assert found.select(NEW).rows() == [("other", True, "é"), ("auth", True, "budget <n> spent")]
 
 
 @pytest.mark.parametrize(

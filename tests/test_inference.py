@@ -48,7 +48,7 @@ def test_real_messages_in_any_wrapper():
 
 def test_every_pattern_has_a_real_example():
     outputs = SHOWN.drop_nulls("wanted")["text"]
-    assert without_example(inference.COMPLAINTS + inference.ERRORS, outputs) == []
+    assert without_example(inference.COMPLAINTS + inference.ERRORS + inference.SIGNED, outputs) == []
     assert (
         without_example(inference.BODIES + inference.OPENINGS, pl.concat([MESSAGES["text"], outputs])) == []
     )
@@ -73,6 +73,10 @@ def test_a_command_that_only_shows_errors_did_not_fail():
         shell("curl -s localhost:3000/v1", '{"error": "no such plan"}', False),
         shell(["bash", "-lc", "pytest | tail"], red, True, tool="shell"),
         shell("pytest -q", json.dumps({"stdout": red, "stderr": ""}), True, tool="sandbox"),
+        shell("jq . a.json | head", "jq: Could not open a.json", True),
+        shell("./notes | head", "docs: explain an invalid token", False),
+        shell("./sync | tail", "sync: 5 passed, 1 unknown", False),
+        shell("perl a.pl | tail", "perl: warning: unable to set the locale", False),
         shell("turbo test | tail", "web:test: Tests: 1 failed, 1 total", True),
     ]
     assert wrongly_judged(cases) == []
@@ -110,6 +114,10 @@ def test_evidence_in_the_middle_is_kept_and_a_preview_stands_in_for_it():
         assert inference.hidden_errors(old).to_list() == [None, failure]
     assert inference.hidden_errors(calls.with_columns(is_poll=True)).count() == 0
     assert inference.hidden_errors(calls.clear()).dtype == pl.String
+
+
+def test_an_error_without_a_colon_after_the_word_is_kept():
+    assert wrongly_judged([shell("./embed", f"{FILLER}Error loading a: no input\n{FILLER}", True)]) == []
 
 
 def test_a_line_that_was_cut_does_not_seem_to_start_there():

@@ -23,9 +23,7 @@ CLASSES = (
     *("check_failed", "not_found", "command_failed", "other"),
 )
 IS_STOPPED = pl.col("error_class").is_in(list(STOPPED)).fill_null(False)
-IS_FAULT = pl.col("is_error").cast(pl.Boolean) & ~pl.col("error_class").is_in(
-    [*STOPPED, "check_failed"]
-).fill_null(False)
+IS_FAULT = pl.col("is_error").cast(bool) & ~IS_STOPPED & pl.col("error_class").ne_missing("check_failed")
 
 # A number counts as an HTTP status only after words like these, or before its reason phrase.
 _HTTP = (
@@ -70,9 +68,7 @@ REPORTS = r"""
 #   ending    a command's exit code and last step, as in "1 grep -q x"
 #   verdict   the same, if nothing that the command printed is a complaint
 RULES = (
-    ("cancelled", "opening", r"""
-        ^cancelled: parallel tool call|^sibling tool call errored|^\[tool call skipped|^streaming fallback
-    """),
+    ("cancelled", "opening", r"^(?:cancelled: parallel|sibling tool|\[tool call skipped|streaming fallback)"),
     ("rejected", "opening", r"""
         ^the user doesn.t want to (?:proceed|take this action)|^interrupted by user
         ^\[(?:request interrupted by user|tool call did not complete)|^user (?:cancelled|rejected) mcp tool
@@ -82,7 +78,7 @@ RULES = (
     ("harness", "opening", rf"""
         {_BROKEN_HOOK}
         ^tool permission (?:request failed|stream closed)|^\[tool result missing due to internal error
-        \bmcp error -32000: connection closed|^error (?:executing|calling) tool \S+$
+        \bmcp error -32000: connection closed|^(?:error \w+ing tool|an error occurred invoking) \S+$
     """),
     ("blocked", "opening", r"""
         ^permission (?:to (?:use|read|edit) .*(?:with command|has been denied)|for this \w+ .*denied)
@@ -90,30 +86,27 @@ RULES = (
         \bso auto mode cannot determine|"error_code": ?"(?:url_not_allowed|max_uses_exceeded)
     """),
     ("blocked", "builtin", r"""
-        \brequires? (?:\w+ )?approval|\b(?:blocked|denied)(?:\. for security| by)|\bdeny rule
-        ^\W*blocked\b|^(?:exit plan mode|answer questions)\?$|^execute skill:
+        \brequires? (?:\w+ )?approval|\b(?:blocked|denied)(?:\. for security| by)|\bdeny rule|^\W*blocked\b
+        ^(?:exit plan mode|answer questions)\?$|^execute skill:|^subagents should|^refusing to
         ^(?:this |compound )?(?:bash |powershell )?command (?:contains|uses|changes)|^contains \w+_\w+
         ^unhandled node type|^newline followed by|cannot be statically analyzed|^dangerous \w+ operation
-        \bis isolated in the worktree|^subagents should|^refusing to
-        ^claude code is unable to fetch|\bdomain .* is safe to fetch
+        \bis isolated in the worktree|^claude code is unable to fetch|\bdomain .* is safe to fetch
     """),
     ("blocked", "output", r"^<sandbox_violations>|^network access was blocked by policy"),
-    ("stale_read", "message", r"""
-        has not been read|modified since read|(?:file|content) has (?:been unexpectedly mod|changed since)
-    """),
+    ("stale_read", "message", r"has (?:not been read|been modified since|changed since|been unexpectedly)"),
     ("edit_mismatch", "message", r"""
         string (?:to replace )?not found in file|found \d+ matches of|old_string is a substring
         no replacement was performed|could not find exact match|failed to find (?:expected lines|context)
     """),
     ("too_large", "message", r"""
-        exceeds? (?:the )?max(?:imum)?(?: allowed)? (?:tokens|size|length|output|file size|context)
-        max(?:content|body)length .*exceeded|(?:\b|_)too[ _]large\b|too many to read at once
+        exceeds? (?:the )?max(?:imum)? (?:\w+ )?(?:tokens|size|length|output|context)|(?:\b|_)too[ _]large\b
+        max(?:content|body)length .*exceeded|too many to read at once|(?:answer|response|output) is too long
     """),
     # The server broke its own schema, though the words are those for refused arguments.
     ("harness", "message", r"\Aoutput validation error|\A.*\btool.* output schema"),
     ("invalid_input", "message", r"""
         inputvalidationerror|\bvalidation[ _]?(?:errors?|failed)\b|\binvalid[ _](?:tool_)?(?:arg|param|input)
-        no such tool|\bunknown (?:tool|skill|agent)|\b(?:tool|agent type) \S+ not found|^unsupported call
+        no such tool|\bunknown (?:tool|skill|agent)|\b(?:tool|agent type) (?:\S+ )?not found|^unsupported call
         ^server .* is not defined|^failed to parse function arguments|\binvalid (?:patch|hunk)
         no changes to make|cannot create new file - file already exists|\beisdir\b|\bnot a directory
         cannot read binary files|is a jupyter notebook|regex parse error|^operator does not exist
@@ -124,10 +117,11 @@ RULES = (
     """),
     ("harness", "message", r"""
         \A(?:not connected|.*\b(?:server|extension|browser)\b.*\bnot connected)|\Ainternal[ _]error\W*$
-        \bbrowser (?:is already in use|has been closed)|\bexecutable doesn.t exist
-        \bcannot read properties of|\A\S+ is not (?:defined|a function)$|\bname '\w+' is not defined
-        \bobject (?:has no attribute|is not \w+able)|\blist index out of range|\A'\w+'$
-        \Afailed to (?:launch|spawn)|^stdin is closed|\bexpecting value: line|\bunexpected token '<'
+        \bbrowser (?:is already in use|has been closed)|\bexecutable doesn.t exist|\A\D*\[object object\]
+        \A(?:failed to (?:launch|spawn)|spawn )|^stdin is closed|\bunhandled (?:err|exc)|\bnil pointer
+        \bcannot (?:read|set|destructure) propert|\S is not (?:defined$|a function|iterable|json serial)
+        \bobject (?:has no attribute|is not \w+able)|\blist index out of range|\b(?:nonetype|local variable)
+        \bexpecting value: line|\bunexpected (?:token '<'|end of json)|\A'\w+'$|codec can.t|cannot import
     """),
     ("transient", "output", r"^command timed out"),
     ("blocked", "unrun", r"\A.*\b(?:blocked|not allowed|is forbidden|policy|hook|pre-?(?:commit|push))\b"),
@@ -154,36 +148,32 @@ RULES = (
         empty reply from server|database is locked|\bis still in progress|temporary failure in name
     """),
     ("auth", "remarks message", rf"""
-        {_HTTP}40[13]\b|\b(?:un|not[ _])auth(?:ori[sz]ed|enticated|ed)\b|\bforbidden(?:$|[":)])
+        {_HTTP}40[13]\b|\b(?:un|not[ _])auth(?:ori[sz]ed|enticated|ed\b)|\bforbidden(?:$|["':)])|invalid_grant
         \b(?:permission|access)[ _]?(?:is |to .* is )?denied|operation not permitted|(?:not|n.t) have permiss
         \b(?:auth login|not logged in)\b|\bauthentication[ _]?(?:failed|required|error)|\brequires re-auth
-        \b(?:invalid|expired|missing|incorrect|bad|no)[ _](?:api[ _-]?key|credentials|(?:access )?token|auth)
+        \b(?:invalid|expired|missing|incorrect|bad|no)[ _](?:api[ _-]?key|credential|(?:access )?token|auth)
         \b(?:missing|insufficient)[ _](?:scope|permission)|resource not accessible by|could not read username
-        (?:api[ _-]?key|\btoken|credentials)\b[\w ]{{0,30}} (?:expired|is required|not (?:set|configured))
+        (?:api[ _-]?key|\btoken|credentials)\b[\w ]{{0,30}} (?:expired|required|invalid|not (?:set|config))
     """),
-    ("transient", "message", r"""
-        \Atimeout\b|\b(?:usage limit|hit your limit|too quickly)|_code": ?"(?:unavailable|execution_time)
-        \b(?:try again|retry) (?:later|in \d|after)|\b(?:aborterror|overloaded|(?:quota|deadline)[ _]exceeded)
-    """),
-    ("invalid_input", "message", r"\Ainvalid \w+"),
+    ("invalid_input", "message", r"\Ainvalid \w+ ?[:'<]"),
     ("command_failed", "builtin", r"^(?:bash|shell) command failed"),
     # The shell's and Python's own complaints about a command, whatever else was printed.
     ("command_failed", "remarks", r":\d+: =+ not found$|\bsyntax error near|^syntaxerror:|: unbound var"),
     ("not_found", "remarks message", rf"""
         {_HTTP}(?:404|410)\b|(?:\b|_)not[ _]found|notfound(?:error|exception)|\bno (?:such \w+|module named)
         \b(?:does|do) ?n[o']t exist|\b(?:cannot|can.t|could not|couldn.t|unable to) (?:find|locate|load such)
-        \bis not recognized as|\bmissing script\b|\bno rule to make|\bno matches found:
-        \bno (?:\S+ ){{1,3}}found (?:for|with|in|at|matching)\b|\bno required module provides
-        did not match any file|\bunknown (?:revision|column)|\b(?:could|did) not resolve to an?\b
+        \bis not recognized as|\bmissing script\b|\bno rule to make|\bno (?:matches found:|required module)
+        \bno (?:\S+ ){{1,3}}found (?:for|with|in|at|matching)\b|\binvalid (?:object|column) name
+        did not match any file|\bunknown (?:revision|column|table)|\b(?:could|did) not resolve to an?\b
     """),
     ("other", "message", r"\balready exists|\bconstraint\b|\bcard_declined"),
     ("invalid_input", "message", rf"""
         {_HTTP}(?:400|422)\b|\binvalid[ _]\w+|\bis (?:invalid|not (?:a )?valid|not one of|not of type)
         \b(?:missing|unknown|unexpected|unrecognized) (?:\w+ ){{0,3}}(?:param|arg|field|propert|key|option)
         \b(?:is|are) (?:a )?required\b|\b(?:must|should) (?:be|have|contain|match|not|appear|provide|specify)
-        \bcannot (?:be empty|specify|query field|insert multiple)|\b(?:strict mode violation|sql syntax)
+        \bcannot (?:be empty|specify|query field|insert multiple)|\b(?:strict mode violation|bad request)
         \b(?:unsupported \w+|not supported|malformed|out of range|too (?:long|short|small|big)|ambiguous)\b
-        \b(?:syntax error|parser? error|incomplete input|unrecognized token|not match format)|, received \w
+        \b(?:syntax|parser? error|incomplete input|unrecognized token|not match format|could not convert)
         \b(?:only \w+ (?:\w+ )?(?:is|are) (?:allowed|supported)|can only execute)|additional properties
     """),
     ("invalid_input", "opening", r"\bmcp error -3260[0-2]\b"),
@@ -199,10 +189,19 @@ RULES = (
     ("rejected", "builtin", r"^(?:no[,.!]|wait\b|let.s|(?-i:please) )|\b(?:i|we) .*\?$"),
     ("rejected", "unrun", r"\A.*\b(?:i|we|me|my|us|let.s|wait|actually|just|sorry|thanks)[ ,']"),
     ("blocked", "unrun", r"\A.*\b(?:use|instead|must|don.t|do not|never|first|before|only|should|denied)\b"),
+    # A service's own wording that no rule above knows is classed by its topic.
+    ("transient", "message", r"""
+        \b(?:time[ d]*out|rate.?(?:limit|exceeded)|throttl|quota|usage limit|your limit|overloaded|aborterror)
+        \b(?:try again|retry) (?:later|in \d|after)|\b(?:too quickly|deadline[ _]exceeded|network error)
+        _code": ?"(?:unavailable|execution_time)|qps_has_exceeded|(?:超时|频繁|限流)
+    """),
+    ("auth", "message", r"\b(?:o?auth(?:enti|ori[sz])|credential|permission)|api.?key|(?:登录|权限|认证)"),
+    ("not_found", "message", r"\bno (?:\S+ ){1,3}(?:found|named)\b|unrecognized name|(?:不存在|未找到)"),
+    ("invalid_input", "message", r"\b(?:param|argument|expected|missing|please provide)|(?:参数|为空|无效)"),
 )  # fmt: skip
 
 SHELLS = (
-    r"(?i)(?:^|[_.-])(?:bash|shell|powershell|terminal|exec|python|repl|evaluate"
+    r"(?i)(?:^|[_.-])(?:bash|shell|powershell|terminal|exec|python|repl|evaluate|javascript(?:_tool)?"
     r"|(?:run|exec|execute|evaluate|shell)_(?:\w+_)?(?:command|cmd|code|script))$"
 )
 _BUILTIN = (
@@ -220,6 +219,7 @@ _MARKUP = r"\x1b\[[0-9;?]*[A-Za-z]|</?tool_use_error>|\r|STDERR: "
 # What SDKs put before a tool's own words.
 _PREFIX = (
     r"\A(?:(?:(?:(?:Error \w+ing|Failed to execute) tool ?\S*|MCP error -?[0-9]+|(?:Mcp|Tool)?Error):"
+    r"|An error occurred (?:invoking \S+:|while running the tool\. Please try again\.)"
     r"|### (?:Error|Result)|apply_patch verification failed:|\w+_(?:command|stdin) failed:)\s+)+"
 )
 # How an error opens when a tool that runs commands refused its arguments, and so ran none.
@@ -431,11 +431,9 @@ def _places() -> dict[str, pl.Expr]:
     states_codes = pl.col("version").str.contains(r"^(?:2\.0\.(?:3[7-9]|[4-9][0-9])|2\.[1-9]|[3-9]\.)")
     # A command that only prints files speaks for itself only on the lines that bear its name.
     prints = steps.list.eval(pl.element().str.extract(r"\S*", 0).is_in(_VIEWERS))
-    own_words = (
-        rf"(?im)^(?:(?:\S*sh|\(eval\)|\S*(?:{'|'.join(_VIEWERS)})):|Command t|\[Request|regex parse).*"
-    )
+    own = rf"(?im)^(?:(?:\(eval\)|\S*(?:sh|{'|'.join(_VIEWERS)})):|Command t|\[Request|regex parse).*"
     only_prints = pl.when(prints.list.all(), steps.list.len() > 0)
-    output = only_prints.then(text.str.extract_all(own_words).list.join("\n")).otherwise(text)
+    output = only_prints.then(text.str.extract_all(own).list.join("\n")).otherwise(text)
     output = pl.when(shell).then(output)
     remarks = _without_names(output.str.replace_all(any_of(_QUOTED_CODE), ""))
     message = text.str.head(1500).str.replace(r"(?s)(\nString: |(expected lines|exact match)).*", "$2")

@@ -12,30 +12,30 @@ from retrykit.retries import LOOK, WORK, shell_command, shell_steps
 _SHELL = r"^(?:\S*/)?(?:(?:ba|z|da)?sh|\(eval\))(?::\w+)*: "
 _CMDLET = r"^(?:Get|Set|New|Remove|Copy|Move|Select|Invoke|Start|Stop|Import)-[A-Z]\w+ ?: |^ +\+ CategoryInfo"
 COMPLAINTS = rf"""
-    {_SHELL}.*(?:not found|no matches|(?:syntax|parse) error|unbound|unmatched|bad subst|segmentation)
-    ^[\w./()-]+:\S* .*(?:no such file or directory|permission denied|not permitted|is a directory)
+    {_SHELL}.*(?:not found|no matches|(?:syntax|parse) error|unbound|unmatched|bad subst|segment|aborted)
+    ^[a-z./(][\w./()-]*:\S* .*(?:no such file or directory|permission denied|not permitted|is a directory)
     ^[\w./-]+: (?:(?:invalid|illegal|unrecognized|unknown) option|cannot |error\b|no module named)
     ^curl: \(\d+\)|^gh: .*\(http [45]|^\S*make(?:\[\d+\])?: \*\*\*|^(?-i:fatal: |CONFLICT \()
-    ^(?-i:e?grep|rg|sed|awk|cp|mv|rm|ln): |^tar: exiting|^\S+ .*\bis not recognized as
-    (?-i:{_CMDLET})
+    ^(?-i:e?grep|rg|sed|awk|cp|mv|rm|ln): |^tar: exiting|^\S+ .*\bis not recognized as|(?-i:{_CMDLET})
     ^npm (?:error|err!) \S|^\W*(?:err_pnpm_|elifecycle)|^error command failed|\berror task failed
 """
 ERRORS = r"""
-    ^(?:(?:php )?fatal |parse |cmake )?error(?::| at | \w+ing .*:)|^panic: |^exit (?:status|code):? [1-9]
-    (?-i:^Traceback \(most|^[\w.]*[a-z](?:Error|Exception)(?: \[\w+\])?: |^Exception in thread|^\s*\*\* \(\w)
-    ^thread '.*panicked at|^\S+:\d+:in .*\(\w+error\)$|^(?:unknown (?:flag|json field)|graphql):
-    ^no test files found|^(?-i:\[ERROR\]) \S|^invalidoperation: |^no required module provides
-    ^(?-i:usage: )|^ *× no solution
+    ^(?:(?:php )?fatal |parse |syntax |cmake |[❌✗✘│] )?error(?::| (?:at|near|from|response) | \w+ing .*:)
+    (?-i:^Traceback \(most|^(?:[\w.]*[a-z])?(?:Error|Exception)(?: \[\w+\])?: |^Exception in |^\s*\*\* \(\w)
+    ^ *thread '.*panicked at|^\S+:\d+:in .*\(\w+error\)$|^(?:unknown (?:flag|command|json field)|graphql):
+    ^no test files found|^(?-i:\[ERROR\]|[a-z]+ ERROR) \S|^invalidoperation: |^no required module provides
+    ^(?-i:usage: )|^ *× (?:no solution|failed to)|^panic: |^exit (?:status|code):? [1-9]
+    ^(?:❌ )?failed to \w+.*: |^an error occurred \(|^(?:[a-z ]+ failed: )?http [45]\d\d:\s
 """
+# Words too common to trust, unless the line bears the name of a program that the command ran.
+SIGNED = r"^[\w.-]+: .*\b(?:error:|cannot|could not|(?:unable|failed) to|invalid|unknown|unexpected|no such)"
 _PASSED = r"\b[1-9]\d* (?:passed|passing)\b|^(?-i:ok\s|OK\b|PASS\b)|, 0 failures|^\W*fail 0"
-_HARMLESS = r"""
-    (?:\d|^grep): (?:warning|note|info)\b|^\W*(?:fail(?:ed)?|errors?):? +0\b|# (?:todo|skip)
+_BENIGN = r"""
+    (?:\d|^grep|^perl|^make|^bash): (?:warning|note|info)\b|^\W*(?:fail(?:ed)?|errors?):? +0\b|# (?:todo|skip)
     \(ignored\)$|binary file matches
 """
-_KINDS = {"harmless": _HARMLESS, "report": REPORTS, "complaint": COMPLAINTS, "error": ERRORS, "ok": _PASSED}
-_DECORATION = (
-    r"(?m)\x1b\[[0-9;?]*[A-Za-z]|\r|^(?:STDERR:|\[[a-z]+:[\w:-]+\]|[\w@/-]+[: ](?:test|lint|build):) "
-)
+_KINDS = dict(benign=_BENIGN, report=REPORTS, complaint=COMPLAINTS, error=ERRORS, ok=_PASSED, signed=SIGNED)  # noqa: C408
+_MARKUP = r"(?m)\x1b\[[0-9;?]*\w|\r|^(?:STDERR:|\[[a-z]+:[\w:-]+\]|[\w@/-]+[: ](?:test|lint|build):) "
 _SHOWS_FILES = r"(?i)cat|head|tail|sed|awk|e?grep|rg|jq|type|get-content|select-string|strings|journalctl"
 # The code is put back afterwards: the tests were run to see that they can fail.
 _BREAKS_ON_PURPOSE = re.compile(r"(?s)\bcp \S+ (\S+\.(?:bak|orig))\b.*\b(?:cp|mv) \1|git stash\b.*stash pop")
@@ -46,18 +46,20 @@ _VALUE = r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|[\w.-]+|\[\]|\{(?:[^{}]|\{[^{}]*\})*\}
 _BODY = rf"""\A\[?\s*\{{\s*(?:["'][^"']+["']: ?\[?\s*\{{\s*)?(?:["']\w+["']: ?{_VALUE},\s*)*["']"""
 _EXIT_CODE = rf"""{_BODY}(?:exit|return)_?code["']: ?-?[1-9]"""
 BODIES = rf"""
-    {_BODY}error(?:s|_code|_?message)?["']: ?(?:["'][^"']|\{{\s*["']|\[\s*["'{{]|true)
+    {_BODY}err(?:ors?|or_code|or_?messages?)?["']: ?(?:["'][^"']|\{{\s*["']|\[\s*["'{{]|true)
     {_BODY}(?:(?:ok|success)["']: ?false|(?:status|result|object)["']: ?["']error["'])
     {_BODY}(?:(?:status_?)?code|status)["']: ?"?[45]\d\d\b|\A\{{\s*"message": ?{_VALUE},\s*"documentation_url
-    {_EXIT_CODE}
+    {_EXIT_CODE}|{_BODY}(?:err(?:or)?_?code["']: ?-?[1-9]|code["']: ?-[1-9])
 """
 OPENINGS = r"""
-    \A\W{0,8}(?:\w+ ){0,2}(?:error|exception|fatal|failed)(?::| \(|$| -?\d{3,5}\b| with | occurred)
-    \A\W{0,8}(?:error (?:\w+ing .*:|while)|(?:failed|unable) to|could not|cannot) |\Ainvalid \w+.{0,200}\z
+    \A\W{0,8}(?:[\w-]+ ){0,2}(?:error|exception|fatal|failed)(?::| \(|$| -?\d{3,5}\b| with | occurred)
+    \A\W{0,8}(?:error (?:\w+ing .*:|\w+ing tool|while|during|from|in)|(?:failed|unable) to|could not|cannot)\s
     \A(?-i:[\w.]*[a-z](?:Error|Exception)[:(]|Traceback \(most)|\A\d+ validation error|\A❌
     \A(?:http(?:/[\d.]+)? [45]\d\d\b|[45]\d\d (?:client error|server error|not found|forbidden|unauthorized))
     \A[^\n{\[]{0,120}\b(?:not found|does not exist|timed out|denied|is (?:invalid|required))\b.{0,99}\z
-    \A(?:.{0,200}\n)?(?:<error>|<tool_use_error>|.{0,30}process exited with code [1-9])|\A.{0,20}失败[:：]
+    \A(?:invalid \w|missing required|unknown tool|unauthorized|not connected|rate limit exceeded).{0,200}\z
+    \A(?:.{0,200}\n)?(?:<error>|<tool_use_error>|.{0,30}process exited with code [1-9])|\Atool .*failed
+    \A[^\n{\[]{0,20}(?:失败|错误|出错|エラー|오류|ошибка|fehler|erreur|\berro) ?[:：]
 """  # noqa: RUF001
 _NOTHING_FOUND = r"(?i)\A\W{0,8}(?:no |0 |(?:could not|unable to) find any|\w+: *0\b)"
 _RECORD = r"""(?i)\A\[?\s*\{\s*["'](?:(?:ok|success)["']: ?true|id["']: ?["'])"""  # its errors are data
@@ -84,9 +86,8 @@ def hidden_errors(calls: pl.DataFrame) -> pl.Series:
     wrapped = results.filter(kept.str.contains(_STRUCTURED))["kept"].unique()
     text = kept.replace(wrapped, pl.Series(map(unwrapped, wrapped), dtype=pl.String))
     has_command = pl.col("input").str.contains(r'\A\{\s*"(?:command|cmd)": ?"\S+ ').fill_null(False)
-    results = results.with_columns(
-        text=text.str.replace_all(_DECORATION, ""), is_shell=tool.str.contains(SHELLS) | has_command
-    )
+    is_shell = tool.str.contains(SHELLS) | has_command
+    results = results.with_columns(text=text.str.replace_all(_MARKUP, ""), is_shell=is_shell)
     messages = results.filter(_is_message()).select("row", pl.col("text").str.head(2000))
     found = _in_output(results.filter("is_shell")) | dict(messages.rows())
     return pl.Series("hidden_error", map(found.get, range(calls.height)), pl.String)
@@ -127,12 +128,12 @@ def _in_output(outputs: pl.DataFrame) -> dict[int, str]:
     # Tests that go on to pass often print the errors that they provoke.
     is_provoked = (kind == "error") & ((kind == "ok").cum_sum(reverse=True).over("row") > 0)
     suspects = (
-        outputs.filter(pl.col("text").str.contains(any_of(REPORTS + COMPLAINTS + ERRORS)))
+        outputs.filter(pl.col("text").str.contains(any_of(REPORTS + COMPLAINTS + ERRORS + SIGNED)))
         .select("row", "input", line=pl.col("text").str.split("\n"))
         .explode("line")
         .with_columns(kind=pl.coalesce(kinds), is_first=pl.col("row").is_first_distinct())
         .drop_nulls("kind")
-        .filter(~kind.is_in(["harmless", "ok"]), ~is_provoked)
+        .filter(~kind.is_in(["benign", "ok"]), ~is_provoked)
         .group_by("row", "input")
         .agg(pl.struct("line", "kind", "is_first"))
     )
@@ -166,7 +167,8 @@ def _own_lines(command: str, suspects: list[dict[str, str]]) -> list[str]:
             is_quoted = prints and not words.intersection(parts[1:]) and "(eval)" not in speaker
             by_shell = re.match(_SHELL, line) and not is_quoted
             is_signed = bool(by_shell or re.match(_CMDLET, line)) or any(s.program == speaker for s in steps)
-            is_own = (runs or is_signed) and not any(step.program in (speaker, *parts) for step in probes)
+            is_probed = any(step.program in (speaker, *parts) for step in probes)
+            is_own = not is_probed and (is_signed or (runs and suspect["kind"] == "complaint"))
         if is_own:
             own.append(line.strip()[:300])
     return own

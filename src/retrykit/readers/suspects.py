@@ -9,7 +9,7 @@ import re
 _PREVIEWED = 400  # the preview holds all of a result this short
 _END, _LINE, _LINES_PER_WORD = 600, 200, 4
 # Without a first letter, one search finds "Error" and "error". A colon leaves out most source code.
-_WORDS = ("rror:", "rror[", " error ", "ERR", "FAIL", " failed", "fatal:", "not found", "o such file")
+_WORDS = ("rror:", "rror[", "rror ", "ERR", "FAIL", " failed", "fatal:", "not found", "o such file")
 _NUMBERED_FILE = re.compile(r" *\d+[\t→].*\n *\d+[\t→]")
 
 
