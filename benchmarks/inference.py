@@ -5,10 +5,14 @@
 FOLDER holds `corpus`, `corpus-extra` and `labels`. `labels/unflagged.tsv` has a row per sampled result that
 the log does not flag: `kind`, `source`, `call_id`, `failed` (yes or no) and `weight`, the number of calls
 that the row stands for. `labels/failures-extra.tsv` has `kind`, `source`, `call_id` and `error_class`.
+The rules were tuned on both: they are the samples `tuning`.
+
+Beside this script, `unflagged.tsv` and `codex-blind.tsv` label more calls of the same folder, and their
+column `part` names the sample. Whoever changes a rule after reading a `blind` row must rename that part.
+`quoted-blind.tsv` records a test on messages in bug reports, whose text is not kept, so it is not rescored.
 """
 
 import argparse
-import zlib
 from pathlib import Path
 
 import polars as pl
@@ -16,26 +20,19 @@ import polars as pl
 import retrykit as rk
 from retrykit.analysis.inference import with_inferred_errors
 
-# Set aside before any rule was written, with a third of LiveMCPBench's servers.
-HELD_OUT = [
-    *("FSM1__cipher-box", "JanDeDobbeleer__oh-my-posh", "polecatspeaks__StarCar", "ingo-eichhorst__Irrlicht"),
-    *("EntityProcess__agentv", "AcidicSoil__codex-session-view"),
-]
+HERE = Path(__file__).parent
 ROUTER = "execute-tool"
 
 
 def load_sources(folder: Path, sources: list[str]) -> pl.DataFrame:
-    """All calls of the sources, with inferred errors and `held_out`. A router's calls get their real tool."""
+    """All calls of the sources, with inferred errors. A router's calls get their real tool."""
     calls = pl.concat(
         rk.load(*folder.glob(f"corpus*/*/{source}")).calls.with_columns(source=pl.lit(source))
         for source in sorted(set(sources))
     )
     is_routed, argument = pl.col("tool") == ROUTER, pl.col("input").str.json_path_match
     server = argument("$.server_name")
-    servers = calls.filter(is_routed).select(server.drop_nulls().unique()).to_series()
-    aside = [name for name in servers if zlib.crc32(name.encode()) % 3 == 0]
     calls = calls.with_columns(
-        held_out=pl.col("source").is_in(HELD_OUT) | (is_routed & server.is_in(aside)).fill_null(False),
         tool=pl.when(is_routed)
         .then(pl.format("mcp__{}__{}", server, argument("$.tool_name")))
         .otherwise("tool")
@@ -47,14 +44,19 @@ def load_sources(folder: Path, sources: list[str]) -> pl.DataFrame:
 
 def score(folder: Path) -> pl.DataFrame:
     """A row per rule and sample. Precision and recall are weighted; the counts are of labelled rows."""
-    unflagged, failures = (
-        pl.read_csv(folder / "labels" / name, separator="\t", infer_schema_length=None).drop("tool")
-        for name in ("unflagged.tsv", "failures-extra.tsv")
-    )
+    unflagged = _labels(folder / "labels/unflagged.tsv", HERE / "unflagged.tsv")
+    failures = _labels(folder / "labels/failures-extra.tsv", HERE / "codex-blind.tsv")
     calls = load_sources(folder, [*unflagged["source"], *failures["source"]])
     return pl.concat([_inferred(calls, unflagged), _classes(calls, failures)], how="diagonal").with_columns(
         pl.col(pl.Float64).round(3)
     )
+
+
+def _labels(tuned_on: Path, further: Path) -> pl.DataFrame:
+    first, more = (
+        pl.read_csv(path, separator="\t", infer_schema_length=None) for path in (tuned_on, further)
+    )
+    return pl.concat([first.with_columns(part=pl.lit("tuning")).select(more.columns), more])
 
 
 def _inferred(calls: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
@@ -88,11 +90,8 @@ def _joined(labels: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def _by_sample(labelled: pl.DataFrame, /, rule: pl.Expr, **figures: pl.Expr) -> pl.DataFrame:
-    part = pl.when("held_out").then(pl.lit("held-out")).otherwise(pl.lit("tuning"))
-    rows = pl.concat(
-        labelled.with_columns(sample=pl.format("{} {}", "kind", p)) for p in (part, pl.lit("all"))
-    )
-    scores = rows.group_by("sample").agg(failures=pl.len(), **figures).sort("sample")
+    sample = pl.format("{} {}", "kind", "part")
+    scores = labelled.group_by(sample=sample).agg(failures=pl.len(), **figures).sort("sample")
     return scores.select(rule.alias("rule"), pl.all())
 
 

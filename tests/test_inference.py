@@ -157,8 +157,8 @@ def test_what_is_kept_is_bounded_and_can_be_judged(pieces):
 def test_agrees_with_the_labels(corpus_folder):
     score = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "inference.py"))["score"]
     scores = {(row["rule"], row["sample"]): row for row in score(corpus_folder.parent).to_dicts()}
-    for sample, recall in {"shell all": 0.88, "mcp all": 0.85}.items():
+    for sample, recall in {"shell tuning": 0.88, "mcp tuning": 0.85}.items():
         assert scores["inferred", sample]["precision"] >= 0.93
         assert scores["inferred", sample]["recall"] >= recall
-    assert scores["error_class", "mcp all"]["accuracy"] >= 0.90
-    assert scores["error_class", "codex all"]["accuracy"] >= 0.88
+    assert scores["error_class", "mcp tuning"]["accuracy"] >= 0.90
+    assert scores["error_class", "codex tuning"]["accuracy"] >= 0.88
