@@ -118,7 +118,10 @@ def _number(value: float, unit: str | None, is_signed: bool) -> str:
     if unit == "share":
         return f"{100 * value:+.1f} points" if is_signed else percent(value)
     size = abs(value)
-    digits = dollars(size) if unit == "dollars" else f"{size:,.2f}" if size < 10 else f"{size:,.0f}"
+    if unit != "dollars":
+        digits = f"{size:,.2f}" if size < 10 else f"{size:,.0f}"
+    else:
+        digits = f"${size:.3f}" if (is_signed or value < 0) and size < 0.1 else dollars(size)
     return f"{'-' if value < 0 else '+' if is_signed else ''}{digits}"
 
 

@@ -9,12 +9,19 @@ from itertools import repeat
 
 import polars as pl
 
-_KINDS_OF_KEY = "api|access|secret|private|account|auth|signing|encryption|master|license"
-_COMMANDS = "curl|mysql|maria|mongo|sshpass|login|twine|sqlcmd|redis|ldap|smbclient|securestring"
-_TELLING = f"{_KINDS_OF_KEY}|{_COMMANDS}|pass|pw|psk|token|credential|key|sig|cookie|bearer|identified"
+_KINDS_OF_KEY = "api|access|secret|private|account|auth|signing|encryption|master|license|subscription"
+_WITH_DASH_P = "mongo|sshpass|login|twine|sqlcmd|cqlsh"
+_COMMANDS = (
+    f"{_WITH_DASH_P}|curl|mysql|maria|redis|ldap|smbclient|securestring|zip|mosquitto|getconnection|jwt"
+)
+_TELLING = f"{_KINDS_OF_KEY}|{_COMMANDS}|pass|pw|psk|salt|token|credential|key|sig|cookie|bearer|identified"
 
-_PASS = r"(?:(?<![a-z])|(?<=\\[nrt])|(?<=store|quire)|(?<=bind|root))(?:pass|pw|psk)|Pass|(?<=_)(?:PASS|PW)"
-_SECRET = rf"(?:{_PASS}|(?i:passw(?:or)?d|passphrase|pwd|secret|(?:{_KINDS_OF_KEY})[ _-]?key(?:_base)?))"
+_PASS = (
+    r"(?:(?<![a-z])|(?<=\\[nrt])|(?<=store|quire)|(?<=bind|root))(?:pass|pw|psk)|Pass|(?<=_)(?:PASS|PW|SALT)"
+)
+_SECRET = (
+    rf"(?:{_PASS}|(?i:passw(?:or)?d|passphrase|passcode|pwd|secret|(?:{_KINDS_OF_KEY})[ _-]?key(?:_base)?))"
+)
 _NAME = rf"(?:{_SECRET}|(?i:token|credentials?|authorization|cookies?))"
 _LONGER_NAME = rf"(?:{_NAME}(?:[_-]?[A-Z0-9][a-z]*|[_-][a-z]+){{0,20}}+|(?<=[A-Z]_)KEY|key-data)"
 
@@ -75,7 +82,11 @@ _PATTERNS = (
     (rf"{_AS_USER}[\w.@+$-]{{1,80}}:", *_ANY),
     (rf"{_AS_USER}(?=\S{{8,200}}?:{_END})", *_ANY),  # a key in the user's place
     (rf"(?:mysql|maria)[a-z-]{{0,9}}(?= ){_ARGUMENTS}-p", *_ANY),
-    (rf"(?:mongo[a-z]{{0,9}}|sshpass|login|twine|sqlcmd)(?= ){_ARGUMENTS}-[pP] ?", *_ANY),
+    (rf"(?:mongo[a-z]{{0,9}}|{_WITH_DASH_P})(?= ){_ARGUMENTS}-[pP] ?", *_ANY),
+    (rf"(?:zip|mosquitto_[ps]ub)(?= ){_ARGUMENTS}-P ", *_ANY),
+    (r"(?:Credential\(|getConnection\([^,]{1,200}, |jwt\.(?:sign|verify)\()[^,]{1,200}, ", _QUOTED),
+    (rf"{_NAME}{_IS}(?:String::from|\w{{1,20}}\.String)\(", _QUOTED),
+    (rf"{_NAME}</key>(?:\s|\\+[nt]){{0,40}}<string>", *_ANY),
     (
         rf"(?:redis-cli|ldap[a-z]{{3,9}}|secret set)(?= ){_ARGUMENTS}(?:-[aw]|--body) ",
         *_ANY,
