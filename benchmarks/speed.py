@@ -27,6 +27,8 @@ for path in pathlib.Path(source).rglob("*.jsonl"):
 """
 LOAD = "import retrykit as rk; corpus = rk.load(source)"
 ARCHIVE = "import retrykit as rk; corpus = rk.archive(folder, source)"
+REPORT = "import retrykit as rk; rk.report(page, source)"
+CAUSES = "import retrykit as rk; rk.causes(rk.load(folder))"
 ANALYSES = [
     "rk.mark_retries(calls)",
     "rk.classify_errors(calls)",
@@ -38,6 +40,7 @@ ANALYSES = [
     "rk.compare(calls[::2], calls[1::2])",
     "rk.price(corpus.turns)",
     "rk.costs(corpus)",
+    "rk.causes(corpus)",
     "rk.diagnose(corpus)",
     "rk.turn_log(corpus)",
     "rk.check_inputs(calls, [{'name': 'Read', 'input_schema': {'required': ['limit']}}])",
@@ -104,11 +107,12 @@ def cold_load(source: Path, peer: Path | None, scratch: Path, rounds: int) -> No
         "load": code(LOAD, source=source),
         "only reading the bytes": code(READ_BYTES, source=source),
         "unchanged archive": code(ARCHIVE, source=source, folder=scratch / "archive"),
+        "archive, then causes": code(CAUSES, folder=scratch / "archive"),
+        "report": code(REPORT, source=source, page=scratch / "report.html"),
     }
     results = race(commands | ({"peer": [str(peer), str(source)]} if peer else {}), rounds)
-    load = results.pop("load")
-    for name, other in results.items():
-        print(f"load / {name}: {load.seconds / other.seconds:.2f}")
+    for name, result in results.items() if peer else ():
+        print(f"{name} / peer: {result.seconds / results['peer'].seconds:.2f}")
 
 
 def scaling(small: Path, scratch: Path) -> None:
@@ -164,8 +168,10 @@ if __name__ == "__main__":
     parser.add_argument("--peer", type=Path, help="a script to race, which takes the folder as its argument")
     parser.add_argument("--tenth", type=Path, help="a smaller folder to start the scaling test from")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--race-only", action="store_true", help="leave out the scaling and 2 GB tests")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         cold_load(arguments.folder, arguments.peer, Path(scratch), arguments.rounds)
-        scaling(arguments.tenth or arguments.folder, Path(scratch))
-        progress_file(Path(scratch))
+        if not arguments.race_only:
+            scaling(arguments.tenth or arguments.folder, Path(scratch))
+            progress_file(Path(scratch))
