@@ -21,7 +21,7 @@ _HOME = r"""(?:/[a-z]|[A-Z]:)?[/\\](?:Users|home)[/\\][^/\\\s'"]+"""
 _STATUSES = {
     "ongoing": "Ongoing: last seen on {:%Y-%m-%d}, with no clear sign that it has stopped.",
     "stopped": "Stopped: last seen on {:%Y-%m-%d}, and absent since for too long to be chance.",
-    "unknown": "Cannot tell: last seen on {:%Y-%m-%d}, with too few such calls since where it occurred.",
+    "unknown": "Cannot tell: last seen on {:%Y-%m-%d}, and too few such calls have been made there since.",
 }
 
 
@@ -66,7 +66,7 @@ def _facts(cause: Cause, across: str) -> dict[str, str]:
         facts["Cost"] = f"{failed} for the failed calls, {detour} with their detours."
     worked = re.sub(r"^\w", lambda first: first[0].upper(), cause["worked"] or "")
     facts["What worked"] = (
-        f"{worked} ({cause['worked_in']:,} times)." if worked else "Nothing that recurs often enough to name."
+        f"{worked} ({cause['worked_in']:,} times)." if worked else "No one fix worked often enough to name."
     )
     return facts
 
