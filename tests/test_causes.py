@@ -60,6 +60,17 @@ ONE_CAUSE_EACH = [
         ("Bash", "python a.py", NO_PYTHON),
         ("Bash", "cd x && python -m pytest", "Exit code 127\n(eval):1: command not found: python"),
         ("exec_command", {"cmd": "make test"}, "Exit code 127\n/bin/sh: 1: python: not found"),
+        ("Bash", "make", "Exit code 2\nmake: python: No such file or directory"),
+        ("Bash", "python a", "Exit code 127\nCommand 'python' not found, did you mean:"),
+        ("Bash", "python a", "Exit code 127\nbash: python: command not found..."),
+        ("Bash", "python a", "Exit code 127\nfish: Unknown command: python"),
+        ("Bash", "exec python a", "Exit code 127\nbash: line 1: exec: python: not found"),
+        ("Bash", "uv run python", "Exit code 2\nerror: Failed to spawn: `python`\n  Caused by: No such file"),
+        (
+            "Bash",
+            "timeout 5 python",
+            "Exit code 127\ntimeout: failed to run command 'python': No such file or directory",
+        ),
     ],
     [("Bash", "tree src", "Exit code 127\nzsh:1: command not found: tree")],
     [
@@ -99,6 +110,20 @@ ONE_CAUSE_EACH = [
         ("mcp__web__type", {}, "A dialog is open and covers the page"),
     ],
     [("mcp__shop__click", {}, "A dialog is open and covers the page")],
+    [
+        ("mcp__chat__read", {"room": "general"}, "Room 'general' not found"),
+        ("mcp__chat__read", {"room": "team-42"}, "Room 'team-42' not found"),
+        ("mcp__chat__post", {"room": "Old news"}, "Room `Old news` not found"),
+        ("mcp__chat__post", {"rooms": ["floor 3"]}, "Room floor 3 not found"),
+    ],
+    [("mcp__chat__read", {"who": "general"}, "Member 'general' not found")],
+    [("mcp__db__query", {"sql": f"select * from {t}"}, f"no such table: {t}") for t in ("pets", "vets")],
+    [("mcp__db__set", {"status": value}, f"Invalid status: {value}") for value in ("wip", "done", "v2")],
+    [("mcp__db__set", {"size": "done"}, "Invalid size: done")],
+    [("Bash", "python a", "Exit code 1\nModuleNotFoundError: No module named 'google.cloud'")],
+    [("Bash", "python a", "Exit code 1\nModuleNotFoundError: No module named 'google.protobuf'")],
+    [("Bash", "tar -xO -C a", "Exit code 2\ntar: invalid option -- 'C'")],
+    [("Bash", "tar -xO -C a", "Exit code 2\ntar: invalid option -- 'O'")],
     [("weather", {}, "HTTP 500 Internal Server Error")],
     [("stocks", {}, "HTTP 500 Internal Server Error")],
     [("Bash", "python -c 'a()'", "Exit code 1\nKeyError: 'price'")],
@@ -114,6 +139,18 @@ def test_like_failures_share_a_cause_and_unlike_ones_do_not():
     assert groups[1] == {"Program not found: python"} == {*names(ONE_CAUSE_EACH[1][1])}
 
 
+def test_names_are_short_and_plain():
+    hook = ("Bash", "git push", "PreToolUse:Bash hook error: [./guard.sh]: Not to main")
+    action = ("mcp__a__b", {"method": "get"}, "failed to get the page")
+    wanted = ["File edited before it was read", "git push refused: Not to main", f"mcp__a: {action[2]}"]
+    assert names(("Edit", {}, UNREAD), hook, action) == wanted
+    assert all(50 < len(name) < 120 for name in names(("a", {}, "very long " * 40), ("a", {}, "長" * 150)))
+
+
+def test_a_list_of_commands_has_a_program():
+    assert rk.mark_causes(table(("bash", {"commands": "tar -x a"}, None)).calls)["program"].item() == "tar"
+
+
 WORDINGS = """File has been modified since read, either by the user or by a linter.
 Found 2 matches of the string to replace, but replace_all is false.
 File content (30000 tokens) exceeds maximum allowed tokens (25000).
@@ -122,6 +159,7 @@ Search failed: rg: regex parse error:
 m is temporarily unavailable, so auto mode cannot determine the safety of Agent right now.
 Permission for this action was denied by the Claude Code auto mode classifier.
 ls in '/etc' was blocked. For security, Claude Code may only list files in the allowed working directories
+Claude requested permissions to write to /a/b, but you haven't granted it yet.
 $ ModuleNotFoundError: No module named 'yaml'
 $ npm error Missing script: "lint"
 $ (eval):1: == not found
@@ -228,6 +266,29 @@ def test_worked_is_a_lesson_that_recurs():
     assert set(rk.causes(table(*episodes("alpha"))).select("worked", "worked_in").rows()) == {(None, None)}
 
 
+def test_a_coincidence_is_no_lesson():
+    def worked(*calls):
+        return rk.causes(table(*calls * 2))["worked"].item()
+
+    busy, edit = (
+        ("mcp__a__get", {"id": 1}, "HTTP 503 Service Unavailable"),
+        ("Edit", {"file_path": "/a"}, None),
+    )
+    assert worked(busy, edit, (*busy[:2], None)) == "trying again unchanged"
+    chain = ("Bash", "python a.py && make test", NO_PYTHON), ("Bash", "python3 a.py && make test", None)
+    assert worked(*chain) == "`python` → `python3`"
+
+
+def test_parallel_calls_are_one_occasion_and_no_lesson():
+    session = Session().prompt()
+    for extra, error in (({}, "HTTP 503 Service Unavailable"), ({"model": "small"}, None)):
+        for n, task in enumerate(["count the stock", "paint the door"]):
+            session.call("Agent", {"prompt": task, **extra}, error=error, sibling=n > 0)
+    corpus = session.load()
+    assert rk.episodes(corpus.calls)["outcome"].to_list() == ["recovered"] * 2
+    assert rk.causes(corpus)["worked"].item() is None
+
+
 def history(person, days, failing, command="python run.py"):
     """A session a day of five commands, of which the first fails on the `failing` days."""
     return [
@@ -255,6 +316,7 @@ STATUSES = [
     ("ongoing", history("a", ALL, range(0, 60, 6))),
     ("ongoing", history("a", [*EARLY, 59], EARLY)),
     ("ongoing", history("a", ALL, EARLY) + history("b", ALL, [50, 58])),
+    ("ongoing", history("a", EARLY, EARLY) + history("b", [59], [59]) + history("b", [59], []) * 9),
     ("unknown", history("a", EARLY, EARLY) + history("b", ALL, [])),
     ("unknown", history("a", ALL, EARLY) + history("b", EARLY, EARLY)),
     ("unknown", history("a", EARLY, EARLY) + history("a", LATE, [], "git status")),
@@ -289,6 +351,21 @@ def test_what_is_widespread_and_goes_on_comes_first():
         ("burst", 15, 1),
         ("gone", 20, 20),
     ]
+
+
+def test_an_old_burst_ranks_below_what_is_widespread_and_above_what_is_rare():
+    def session(person, day, command, error, times=1):
+        one = Session(f"{person}{day}", start=START + timedelta(days=day), cwd=f"/work/{person}").prompt()
+        for n in range(times):
+            one.call("Bash", {"command": command.format(n)}, error=error)
+        return one
+
+    burst = session("a", 0, "swift build --target t{}", "This command requires approval", times=81)
+    wide = [session(person, 60, "python a.py", NO_PYTHON) for person in "bcd"]
+    rare = [session("e", day, "tree", NO_PYTHON.replace("python", "tree")) for day in (58, 59, 60)]
+    found = rk.causes(load(burst, *wide, *rare))
+    assert found.select("failures", "spread").rows() == [(3, 3), (81, 1), (3, 1)]
+    assert found["remedy"][1].endswith('"Bash(swift build *)"')
 
 
 def test_counts_costs_and_labels():
@@ -328,6 +405,12 @@ def test_the_narrowest_rule_for_what_awaited_approval():
         ("swift build", "cd app && swift build 2>&1 | tail -5"): '"Bash(swift build)"',
         tuple(f"cargo test case_{n}" for n in "abcd"): '"Bash(cargo test *)"',
         ("go test -run 'A|B'",): '"Bash(go test *)"',
+        ("go build", "go build > log", "rm -rf out && go build"): '"Bash(go build)"',
+        ("git commit --amend", "git commit -m 'a b'", "git commit"): '"Bash(git commit)"',
+        tuple(f"make lint {flag}" for flag in ("-k", "-s", "-j2", "-j4")): (
+            '"Bash(make lint -j2)", "Bash(make lint -k)", "Bash(make lint -s)"'
+        ),
+        ("mypy tests/test_install.py",): '"Bash(mypy tests/test_install.py)"',
         ("./gradlew test",): '"Bash(./gradlew test)"',
         ("uv run pytest -q",): '"Bash(uv run pytest -q)"',
         (f"mix test --only {TOKEN}",): '"Bash(mix test *)"',
@@ -338,7 +421,21 @@ def test_the_narrowest_rule_for_what_awaited_approval():
     page = {"url": "https://docs.example.com/a"}
     assert remedy(page, tool="WebFetch", error=asked).endswith('"WebFetch(domain:docs.example.com)"')
     assert remedy({}, tool="mcp__docs__search", error=asked).endswith('"mcp__docs__search"')
-    assert "permissions.allow" not in remedy({}, tool="mcp__db__delete_rows", error=asked)
+    for action in ("delete_rows", "clear_list", "mark_read", "query"):
+        assert "permissions.allow" not in remedy({}, tool=f"mcp__db__{action}", error=asked)
+
+
+def test_a_refusal_of_something_else_leaves_a_rule_standing():
+    declined = (
+        "WebFetch",
+        {"url": "https://b.example"},
+        "The user doesn't want to proceed with this tool use.",
+    )
+    asked = {"tool": "WebFetch", "error": "Claude requested permissions to use WebFetch", "also": [declined]}
+    assert "WebFetch(domain:a.example)" in remedy({"url": "https://a.example"}, **asked)
+    assert "domain" not in remedy(declined[1], **asked)
+    for_its_form = ("Bash", "swift build -j $(nproc)", "Command contains $() command substitution")
+    assert "Bash(swift build)" in remedy("swift build", also=[for_its_form])
 
 
 UNSAFE = r"""python x.py · node -e 1 · bash run.sh · bash -c 'swift build' · python -m mypy · sudo make test

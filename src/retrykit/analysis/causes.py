@@ -24,7 +24,8 @@ _CALL = ["thread_id", "seq"]
 _IS_PASSING = (
     pl.col("template").is_null() & pl.col("program").is_not_null() & (pl.col("error_class") != "blocked")
 )
-_SCORE = (pl.col("weight") - _IS_PASSING) * pl.when(status="unknown").then(0.5).otherwise(1)
+_REACH = pl.col("weight") + pl.col("spread") - 1 - _IS_PASSING
+_SCORE = pl.when(status="unknown").then(_REACH / 2).otherwise(_REACH)
 
 
 def causes(corpus: Corpus, calls: Frame | None = None, across: str = "project") -> pl.DataFrame:
@@ -38,7 +39,7 @@ def causes(corpus: Corpus, calls: Frame | None = None, across: str = "project") 
     - `remedy`: a line that says what to change and where, and perhaps a second to paste there
     - `path`, `line`: a typical case
 
-    Causes are ranked by their failures, n in one session counting as √n. Single failures come after
+    Causes are ranked by spread and failures, n in one session counting as √n. Single failures come after
     those that recur, and stopped causes last. `calls` brings your own marks, classes, causes and selection.
 
     >>> found = rk.causes(rk.load(rk.datasets.path("simulated")))

@@ -4,7 +4,6 @@ import polars as pl
 
 from retrykit.analysis.changes import describe_changes
 from retrykit.analysis.frames import Frame, as_polars, classified, marked
-from retrykit.analysis.intervals import estimate
 from retrykit.tables.schema import CALLS
 
 _CALL = ["thread_id", "seq"]
@@ -70,6 +69,8 @@ def recovery(calls: Frame, rule: str | None = None) -> pl.DataFrame:
     >>> by_attempt.select("attempt", "episodes", "recovered", "recovery_rate").rows()
     [(2, 2, 2, 1.0)]
     """
+    from retrykit.analysis.intervals import estimate  # numpy is slow to import, and `causes` needs none
+
     calls = _with_retries(marked(as_polars(calls, needs=["thread_id", "seq", "is_error"]), rule))
     chained = _chained(calls)
     session = "session_id" if "session_id" in calls else "thread_id"

@@ -13,16 +13,8 @@ By: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr] | None
 
 _MADE = {"program": programs, "cause": cause_names}  # columns that `by` makes when they are missing
 _OF_THE_OUTCOME = {
-    "is_error",
-    "is_fault",
-    "error_class",
-    "error_signature",
-    "error_text",
-    "exit_code",
-    "denial",
-    "error_source",
-    "cause",
-    "retry_seq",
+    *("is_error", "error_text", "error_source", "exit_code", "denial"),
+    *("is_fault", "error_class", "error_signature", "cause", "retry_seq"),
 }
 
 

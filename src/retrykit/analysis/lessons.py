@@ -33,30 +33,28 @@ class _Call(NamedTuple):
 def lessons(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
     """A row per `group` of failures that has a lesson: what `worked`, and in how many episodes.
 
-    A lesson must hold in two episodes, and in a third of those that ended well.
+    A lesson must hold in a third of the episodes that ended well, and in two that are not parallel calls.
     """
     ordered = calls.select("thread_id", "seq", *_Call._fields).sort("thread_id", "seq")
     places = ordered.with_row_index("place")
     ran = ~pl.col("is_error") | (pl.col("error_class") == "check_failed")
     retries = places.filter(ran).select("thread_id", retry_seq="seq", end="place")
     ended = (
-        failures.select("group", "thread_id", "seq", "retry_seq", "episode")
+        failures.select("group", "thread_id", "seq", "retry_seq", "episode", "turn")
         .join(places.select("thread_id", "seq", start="place"), on=["thread_id", "seq"])
         .join(retries, on=["thread_id", "retry_seq"])
         .sort("start")
         .unique(["group", "thread_id", "episode"], keep="last", maintain_order=True)
     )
     rows, found = ordered.select(_Call._fields), []
-    for (group,), pairs in ended.group_by("group"):
-        if pairs.height < 2:
-            continue
-        held_in = defaultdict(list)
-        for start, end in pairs.select("start", "end").iter_rows():
+    for (group,), pairs in ended.filter(pl.len().over("group") > 1).group_by("group"):
+        held_in: dict[str, list[tuple[int, object]]] = defaultdict(list)
+        for start, end, *turn in pairs.select("start", "end", "thread_id", "turn").iter_rows():
             stretch = map(_Call._make, rows.slice(start, end + 1 - start).iter_rows())
             for lesson in dict.fromkeys(_episode_lessons(*stretch)):
-                held_in[lesson].append(start)
-        most: list[int] = max(held_in.values(), key=len, default=[])
-        if len(most) >= max(2, pairs.height / 3):
+                held_in[lesson].append((start, tuple(turn)))
+        most = max(held_in.values(), key=len, default=[])
+        if len({turn for _, turn in most}) >= 2 and len(most) >= pairs.height / 3:
             together = [lesson for lesson, episodes in held_in.items() if episodes == most]
             telling = [lesson for lesson in together if not lesson.endswith(" changed")]
             found.append((group, ", ".join((telling or together)[:3]), len(most)))
@@ -128,7 +126,7 @@ def _arguments(call: _Call, failed: _Call) -> dict[str, Any]:
 
 def _field_changes(before: dict[str, Any], after: dict[str, Any], failed: _Call) -> Iterator[str]:
     for name, old, new in changed_fields(before, after):
-        if name == "input" or (name in ("command", "cmd", "script") and steps_of(failed.input)):
+        if name == "input" or (name in ("command", "commands", "cmd", "script") and steps_of(failed.input)):
             continue
         field = code(name)
         if old is None or new is None:
@@ -160,7 +158,7 @@ def _command_changes(old: list[Step], new: list[Step]) -> Iterator[str]:
     same, again = ([step for step in steps if step_name(step) == step_name(goal)] for steps in (old, new))
     if not again:
         return
-    earlier = set(map(step_name, old))
+    earlier = {*map(step_name, old), *(come[:1] if gone else ())}  # a replacement is no extra step
     for step in new[: new.index(again[0])]:
         if step_name(step) not in earlier and (step.rank > LOOK or step.program == "cd"):
             yield f"`{step_name(step)}` first"
@@ -192,6 +190,6 @@ def _doings(call: _Call, failed: _Call) -> list[str]:
     if steps := steps_of(call.input):
         return [f"`{step_name(step)}`" for step in steps if step.rank > LOOK]
     if call.tool in ("Edit", "MultiEdit", "Write", "apply_patch"):
-        return ["an edit"]
+        return [] if failed.error_class == "transient" else ["an edit"]
     looks = call.tool in ("Read", "Grep", "Glob", "LS", "TodoWrite", "TaskUpdate", "update_plan")
     return [] if looks or call.tool == failed.tool else [code(call.tool)]

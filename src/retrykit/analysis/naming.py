@@ -18,7 +18,10 @@ _FACTS = ["tool", "server", "input", "error_text", "denial", "error_class", "err
 _MARKUP = r"\x1b\[[0-9;?]*[A-Za-z]|</?tool_use_error>|\r"
 SILENT = re.compile(r"(?:exit code \S+|no (?:error )?message)$")  # a signature that tells nothing
 _VERBS = {"blocked": "refused", "command_failed": "failed"}
-_QUOTED = re.compile(r"""(?<!\w)(['"])([^'"-][^'"]*)\1""")
+_QUOTED = re.compile(r"""(?<!\w)(?<!-- )(['"])([^'"-][^'"]*)\1""")  # but no option: `'-x'`, `-- 'x'`
+_GAP = "(?:<(?:n|id|path|url)>|…)"
+_GAPS = re.compile(rf"""['"`]?{_GAP}(?:[:, ]{{0,2}}{_GAP})*['"`]?""")
+LONGEST_GIST = 100
 
 
 class Cause(NamedTuple):
@@ -55,7 +58,9 @@ def named(failures: pl.DataFrame) -> pl.DataFrame:
         (pl.col(name) if name in failures else pl.repeat(None, pl.len())).cast(pl.String).alias(name)
         for name in _FACTS
     ).fill_null("")
-    rows = facts.with_columns(pl.col("error_text").str.replace_all(_MARKUP, "").str.strip_chars()).rows()
+    text = pl.col("error_text").str.replace_all(_MARKUP, "").str.strip_chars()
+    # Masked before it is cut, since a part of a credential is not recognised.
+    rows = facts.with_columns(text, *mask(facts.select("error_signature"))).rows()
     found = {row: _cause(*row) for row in set(rows)}
     schema = dict.fromkeys(Cause._fields, pl.String) | {"of_a_program": pl.Boolean}
     table = pl.DataFrame([found[row] for row in rows], schema, orient="row")
@@ -68,15 +73,19 @@ def _cause(tool: str, server: str, input: str, text: str, denial: str, kind: str
     program = program_of(steps) or tool
     if tool == "WebFetch" and kind in ("blocked", "auth"):  # each site has its own rules
         program = tool = f"{tool} of {host_of(input)}"
-    for known in KNOWN:
-        if known.error_class == kind and (found := _search(known, text)):
+    for known in KNOWN.get(kind, ()):
+        if found := _search(known, text):
             return _known(known, program, next(filter(None, found.groups()), ""))
     if kind == "blocked" and _search(UNAPPROVED, text) and not re.search("rule|hook|auto", denial):
         return _known(UNAPPROVED, program)
     if kind == "not_found" and not server and (about_a_path := _missing_path(text, input, steps)):
         return _known(about_a_path, program)
-    subject = program if kind == "blocked" else _subject(steps, tool, server, kind, signature)
-    words = _gist(signature, subject, input)
+    words = _without_values(signature, input, of_a_tool=not steps, kind=kind)
+    subject = program if kind == "blocked" else _subject(steps, tool, server, kind, words)
+    speaker = rf"{re.escape(subject)}: |[^:]+: (?=exit code)|\w+:\w+ hook error: (?:\[.*?: )?"
+    words = re.sub(rf"^(?:{speaker})?(?i:error: |fatal: )?", "", words)
+    if len(words) > LONGEST_GIST:
+        words = words[:LONGEST_GIST].rsplit(" ", 1)[0] + " …"
     return Cause(_name(subject, words, kind), subject, True, words)
 
 
@@ -99,8 +108,8 @@ def _search(known: Known, text: str) -> re.Match[str] | None:
 
 
 def _known(known: Known, program: str, what: str = "") -> Cause:
-    name = known.name.format(program=program, what=what)
-    return Cause(name, program, known.of_a_program, what, known.remedy)
+    of_a_program = known.name.startswith(("{program}", "git", "gh ", "sudo")) or bool(what)
+    return Cause(known.name.format(program=program, what=what), program, of_a_program, what, known.remedy)
 
 
 def refused_steps(text: str) -> list[Step]:
@@ -128,29 +137,36 @@ def _missing_path(text: str, input: str, steps: list[Step]) -> Known | None:
     return NO_PATH if is_absolute or not steps or '"workdir"' in input else WRONG_FOLDER
 
 
-def _subject(steps: list[Step], tool: str, server: str, kind: str, signature: str) -> str:
+def _subject(steps: list[Step], tool: str, server: str, kind: str, words: str) -> str:
     """Whose error it is. A telling message is one cause in any command or tool, but not across servers."""
-    stock = re.search(r"(?i)\b[45]\d\d\b|time[d ]*out|internal|unknown error|unexpected error", signature)
-    telling = _count_words(signature) >= 4 and not stock and kind != "invalid_input"
-    if steps and SILENT.search(signature):
+    stock = re.search(r"(?i)\b[45]\d\d\b|time[d ]*out|internal|unknown error|unexpected error", words)
+    telling = _count_words(words) >= (3 if server else 4) and not stock and kind != "invalid_input"
+    if steps and SILENT.search(words):
         return step_name(main_step(steps))
-    if signed := [step for step in steps if signature.startswith(f"{step.program}: ")]:
+    if signed := [step for step in steps if words.startswith(f"{step.program}: ")]:
         return signed[0].program
     if server and (telling or kind in ("auth", "harness")):
         return f"mcp__{server}"
-    if telling and not SILENT.search(signature):
+    if telling and not SILENT.search(words):
         return ""
     return step_name(main_step(steps)).split(" ")[0] if steps else tool
 
 
-def _gist(signature: str, subject: str, input: str) -> str:
-    """A signature without its speaker, and without the values that it only repeats from the input."""
-    words = re.sub(rf"^(?:{re.escape(subject)}: |[^:]+: (?=exit code))?(?i:error: |fatal: )?", "", signature)
-    if _count_words(_QUOTED.sub("", words)) >= 3:
-        # A refused argument's name is the point, and so is not taken for a value.
-        values = re.sub(r'"[\w-]+": ?', "", input)
-        words = _QUOTED.sub(lambda quoted: "<value>" if quoted[2] in values else quoted[0], words)
-    return words or "no message"
+def _without_values(words: str, input: str, of_a_tool: bool, kind: str) -> str:
+    """A signature with `…` for whatever varies, so that an id, a number and a name are all alike."""
+    # The name of a refused argument is the point, and an action is among the fixed words of its message.
+    values = re.sub(r'"(?:method|action|operation)": ?"\w+"|"[\w-]+": ?', "", input)
+    if _count_words(_QUOTED.sub("", words)) >= (2 if of_a_tool else 3):
+        all_vary = of_a_tool and kind in ("not_found", "transient", "other")
+        words = _QUOTED.sub(lambda quoted: "…" if all_vary or quoted[2] in values else quoted[0], words)
+    if of_a_tool:
+        for value in re.findall(r'"([^"\s][^"]{2,80})"(?=[,}\]])', values)[:50]:
+            # In a signature, a word with a digit or a slash is already a placeholder.
+            parts = [r"<\w+>" if re.search(r"[\d/]", word) else re.escape(word) for word in value.split()]
+            words = re.sub(rf"(?<![\w<]){' '.join(parts)}(?![\w>])", "…", words, count=1)
+    if of_a_tool and kind == "not_found":  # the name may be a part of a value, as a table's is of a query
+        words = re.sub(r"(?<=: )\w+$", lambda last: "…" if last[0] in values else last[0], words)
+    return _GAPS.sub("…", words) or "no message"
 
 
 def _count_words(text: str) -> int:

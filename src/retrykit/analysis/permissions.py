@@ -4,11 +4,11 @@ Only what is listed here gets a rule, so an unknown program or an unknown action
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from retrykit.analysis.masking import mask_text
 from retrykit.analysis.naming import host_of, refused_steps
-from retrykit.analysis.programs import step_name
+from retrykit.analysis.programs import step_name, steps_of
 from retrykit.retries import LOOK, Step, shell_command, shell_steps
 
 MOST_EXACT = 3  # with more forms of a command than this, the next would differ too
@@ -17,23 +17,33 @@ _TASK = "(?:build|test|lint|check|typecheck|type-check|fmt|format|vet|clippy|com
 # These take further tasks as arguments, so a wildcard would allow every task.
 _TASK_RUNNER = "(?:make|just|task|rake|mvnw?|gradlew?|mise[ ]run)"
 _SAFE = re.compile(
-    rf"""(?: swift|cargo|go|dotnet|mix|flutter|ruff|playwright|{_TASK_RUNNER}|(?:npm|pnpm|yarn)(?:[ ]run)? )
-            [ ]{_TASK} (?::(?:unit|e2e|ci|all|integration|{_TASK}))?
+    rf"""(?: swift|cargo|go|dotnet|mix|flutter|ruff|playwright|{_TASK_RUNNER}|(?:p?npm|yarn|bun)(?:[ ]run)? )
+            [ ]{_TASK} (?:[:-](?:unit|e2e|ci|all|integration|{_TASK}))?
         | (?: git|gh[ ](?:pr|issue|run|repo|release)|docker(?:[ ]compose)?|terraform )
             [ ](?:status|diff|log|logs|show|list|view|checks|ps|plan|validate|version)
         | git[ ](?:add|commit|blame|rev-parse|ls-files)
         | pytest|mypy|pyright|tsc|eslint|vitest|jest|rspec|shellcheck|swiftlint|golangci-lint|xcodebuild
-        | ls|tree|wc""",
+        | ctest|phpunit|ls|tree|wc""",
     re.VERBOSE,
 )
 _SAFE_WRAPPERS = ("", "uv run", "poetry run", "bundle exec")  # the rule names the program after them
 _RISKY = re.compile(
-    r"force|delete|destroy|clean|prune|purge|reset|deploy|publish|install|exec|amend|no-verify|basetemp"
-    r"|^--output|^-f$|^[A-Z_]+="
+    r"^(?:-\S*)?(?:force|delete|destroy|clean|prune|purge|reset|deploy|publish|install|exec|eval|amend)\b"
+    r"|no-verify|basetemp|^--output|^-f$|^[A-Z_]+="
 )
 _PLAIN = re.compile(r"[\w@%+=:,./ -]{1,120}", re.ASCII)  # nothing that a shell or a rule would interpret
-_READING_TOOL = re.compile(r"WebSearch|mcp__[\w-]+__(?:[a-z]+_)?(?:get|list|search|read|find|resolve)[\w-]*")
-_CHANGING_TOOL = re.compile(r"(?i)delete|remove|drop|exec|eval|run|write|create|update|replace|secret|.and_")
+_READING_TOOL = re.compile(
+    r"(?:[a-z]+[_-])?(?:get|list|search|read|find|resolve|view|describe|lookup|snapshot|docs)[\w-]*"
+)
+_CHANGING_TOOL = re.compile(
+    r"(?i)delete|remove|drop|destroy|purge|clear|exec|eval|run|write|create|update|replace|secret|.and_"
+    r"|^(?:add|set|mark|send|share)"
+)
+
+
+def asked_for(tool: str, input: str | None) -> list[str]:
+    """What a call needs leave for: each program of a command, the site of a page, or else the tool."""
+    return [host_of(input or "")] if tool == "WebFetch" else [tool, *map(step_name, steps_of(input))]
 
 
 def allow_rules(refusals: list[dict[str, str]], unwanted: set[str]) -> list[str]:
@@ -41,34 +51,36 @@ def allow_rules(refusals: list[dict[str, str]], unwanted: set[str]) -> list[str]
     tool = refusals[0]["tool"]
     if tool == "Bash":
         return _command_rules(refusals, unwanted)
-    if tool in unwanted:
+    name = asked_for(tool, refusals[0]["input"])[0]
+    if name in unwanted:
         return []
     if tool == "WebFetch":
-        host = host_of(refusals[0]["input"])
-        return [f"WebFetch(domain:{host})"] if re.fullmatch(r"[a-z0-9.-]+\.[a-z]{2,}", host) else []
-    only_reads = _READING_TOOL.fullmatch(tool) and not _CHANGING_TOOL.search(tool.rpartition("__")[2])
-    return [tool] if only_reads else []
+        return [f"WebFetch(domain:{name})"] if re.fullmatch(r"[a-z0-9.-]+\.[a-z]{2,}", name) else []
+    action = re.sub(r"^mcp__[\w-]+__", "", tool)
+    only_reads = action != tool and _READING_TOOL.fullmatch(action) and not _CHANGING_TOOL.search(action)
+    return [tool] if only_reads or tool == "WebSearch" else []
 
 
 def _command_rules(refusals: list[dict[str, str]], unwanted: set[str]) -> list[str]:
-    """Each step of a command needs a rule of its own, so one unsafe step leaves the rest without use."""
-    forms: dict[str, set[str | None]] = defaultdict(set)
+    """Each step of a command needs a rule of its own, so a command with an unsafe step gives none."""
+    forms: dict[str, Counter[str | None]] = defaultdict(Counter)
+    risky = set()
     for call in refusals:
         command = shell_command(call["input"]) or ""
         steps = refused_steps(call["error_text"]) or shell_steps(command)
-        for step in [s for s in steps if s.rank > LOOK] or [s for s in steps if s.rank == LOOK]:
-            start = _as_written(command, [*step.wrappers, step_name(step)])
-            if not start or step_name(step) in unwanted or not _is_safe(step):
-                return []
-            forms[start].add(_as_written(command, [*step.wrappers, step.program, *step.words]))
+        steps = [s for s in steps if s.rank > LOOK] or [s for s in steps if s.rank == LOOK]
+        starts = [_as_written(command, [*step.wrappers, step_name(step)]) for step in steps]
+        risky |= {start for start, step in zip(starts, steps, strict=True) if not _is_safe(step)}
+        if all(starts) and all(_is_safe(s) and not s.writes and step_name(s) not in unwanted for s in steps):
+            for start, step in zip(filter(None, starts), steps, strict=True):
+                forms[start][_as_written(command, [*step.wrappers, step.program, *step.words])] += 1
     rules = []
     for start, lines in sorted(forms.items()):
-        if None not in lines and len(lines) <= MOST_EXACT:
-            rules += sorted(f"Bash({line})" for line in lines)
-        elif re.match(rf"(?:\./)?{_TASK_RUNNER} ", start):
-            return []
-        else:
+        varies = None in lines or len(lines) > MOST_EXACT
+        if varies and start not in risky and not re.match(rf"(?:\./)?{_TASK_RUNNER} ", start):
             rules.append(f"Bash({start} *)")
+        else:
+            rules += sorted(f"Bash({line})" for line, _ in lines.most_common(MOST_EXACT) if line)
     return rules
 
 
@@ -77,7 +89,7 @@ def _is_safe(step: Step) -> bool:
     arguments = step.words[name.count(" ") :]
     if re.fullmatch(rf"{_TASK_RUNNER} .*", name) and not all(word.startswith("-") for word in arguments):
         return False
-    risky = step.writes or any(_RISKY.search(word) for word in arguments if " " not in word)
+    risky = any(_RISKY.search(word) for word in arguments if " " not in word)
     return bool(_SAFE.fullmatch(name)) and " ".join(step.wrappers) in _SAFE_WRAPPERS and not risky
 
 

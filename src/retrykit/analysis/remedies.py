@@ -9,10 +9,11 @@ import polars as pl
 from retrykit.analysis.frames import WAS_STOPPED
 from retrykit.analysis.known_causes import UNAPPROVED
 from retrykit.analysis.naming import SILENT, code
-from retrykit.analysis.permissions import allow_rules
-from retrykit.analysis.programs import step_name, steps_of
+from retrykit.analysis.permissions import allow_rules, asked_for
 
 _NOTES = {"claude-code": "CLAUDE.md", "stream-json": "CLAUDE.md", "codex": "AGENTS.md"}
+# Claude Code refuses these for how they are written, which says nothing against their programs.
+_FOR_ITS_FORM = pl.col("error_text").fill_null("").str.contains(r"^(?:Command contains |\S*Blocked: sleep)")
 
 # For a cause that is not known by its wording, by class: what its owner can do, and advice for the agent.
 _MENDS = {
@@ -45,10 +46,10 @@ _ADVICE = {
 def remedies(table: pl.DataFrame, failures: pl.DataFrame, calls: pl.DataFrame) -> pl.Series:
     """The `remedy` for each row of a table of causes, which has the fields of `naming.Cause`."""
     awaited = pl.col("template") == UNAPPROVED.remedy
-    refused = calls.filter(WAS_STOPPED, pl.col("error_class") != "cancelled").join(
+    refused = calls.filter(WAS_STOPPED, pl.col("error_class") != "cancelled", ~_FOR_ITS_FORM).join(
         failures.filter(awaited), on=["thread_id", "seq"], how="anti"
     )
-    unwanted = {*refused["tool"], *(step_name(step) for text in refused["input"] for step in steps_of(text))}
+    unwanted = {name for call in refused.select("tool", "input").iter_rows() for name in asked_for(*call)}
     built_in = pl.col("format").is_in(list(_NOTES)) & pl.col("server").is_null()
     details = failures.group_by("group").agg(
         failed_in=pl.coalesce("program", "tool").unique().sort().head(3),
@@ -87,6 +88,7 @@ def _by_class(cause: dict[str, Any], notes: str, lesson: str) -> str:
     if kind in ("command_failed", "other") and SILENT.search(cause["what"]) and not lesson:
         return f"No reason was found in what {subject} printed. Open a case to see why it failed."
     mends = _MENDS | _MENDS_OF_A_TOOL if cause["is_own_tool"] else _MENDS
-    mend = mends.get(kind, "Add to {notes}:").format(subject=subject, notes=notes)
+    note = "Add to {notes}:" if lesson else "Add to {notes}, and go on to say what to do instead:"
+    mend = mends.get(kind, note).format(subject=subject, notes=notes)
     ends = "is refused" if kind == "blocked" else "can fail"
     return f"{mend}\n{subject} {ends} with {code(cause['what'])}. {_ADVICE.get(kind, '')}".rstrip() + lesson

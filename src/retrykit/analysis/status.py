@@ -32,18 +32,19 @@ def statuses(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
             heard=at.max(),
         )
     )
-    lately = calls.select(at.max() - ((at.max() - at.min()) / 4).clip(*SILENCE)).to_series()
+    lately = pl.lit(calls.select(at.max() - ((at.max() - at.min()) / 4).clip(*SILENCE)).to_series()).first()
     people = had.join(counts, on=_HAD, how="left").select(
         "group",
         surprise=pl.when("dated").then(_surprise()).fill_null(0),
-        present=pl.max_horizontal("heard", "last") >= pl.lit(lately).first(),
+        present=pl.max_horizontal("heard", "last") >= lately,
+        failing=pl.col("last") >= lately,
     )
     surprise, present = pl.col("surprise"), pl.col("present")
     # Some may have too few calls to tell alone, but none of them may have left while still failing.
     clean = (surprise >= SURE) | (present & (surprise >= 1))
     # Fisher's way to combine tests: by chance, each surprise has a mean and a variance of 1.
     stopped = clean.all() & (surprise.sum() >= pl.len() + (SURE - 1) * pl.len().sqrt())
-    ongoing = (present & (surprise < SURE)).any()
+    ongoing = (pl.col("failing") | (present & (surprise < SURE))).any()
     status = pl.when(stopped).then(pl.lit("stopped")).when(ongoing).then(pl.lit("ongoing"))
     return people.group_by("group").agg(status=status.otherwise(pl.lit("unknown")))
 
@@ -65,10 +66,8 @@ def _chances(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
     if "program" not in calls:
         # Parsing is slow, so leave out the commands that cannot be of these programs.
         names = of_programs["program"].unique().str.escape_regex().str.replace_all(" ", ".*")
-        suspects = pl.when(pl.col("input").str.contains(rf"(?:{'|'.join(names) or '$^'})[^a-z]")).then(
-            "input"
-        )
-        calls = calls.with_columns(programs(calls.select(suspects)))
+        may_be = pl.col("input").str.contains(rf"(?:{'|'.join(names) or '$^'})[^a-z]")
+        calls = calls.with_columns(programs(calls.select(pl.when(may_be).then("input"))))
     calls = calls.select("who", "tool", "called_at", "ran", program=_FAMILY)
     parts = [calls.join(of_tools, on=["who", "tool"]), calls.join(of_programs, on=["who", "program"])]
     return pl.concat(parts).select(*_HAD, "called_at", "ran")
