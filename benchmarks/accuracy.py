@@ -77,7 +77,9 @@ def score_samples(folder: Path) -> pl.DataFrame:
     first = score(rk.load(folder / "corpus/claude-code").calls, read(folder / "labels/failures.tsv"))
     blind = score(rk.load(folder / "corpus-extra/claude-code").calls, read(HERE / "failures-blind.tsv"))
     blind = blind.filter(sample == "all", pl.col("rule").is_in([*rules, "error_class"]))
-    tables = [first, blind.with_columns(sample=pl.lit("blind"))]
+    # The classes were tuned on this sample after it was scored; the links were not.
+    name = pl.when(rule="error_class").then(pl.lit("second tuning")).otherwise(pl.lit("blind"))
+    tables = [first, blind.with_columns(sample=name)]
     extra = read(folder / "labels/failures-extra.tsv")
     is_held_out = pl.col("source").is_in(HELD_OUT) | pl.col("tool").str.contains(HELD_OUT_TOOLS)
     for kind in ("mcp", "codex"):

@@ -9,7 +9,8 @@ The rules were tuned on both: they are the samples `tuning`.
 
 Beside this script, `unflagged.tsv` and `codex-blind.tsv` label more calls of the same folder, and their
 column `part` names the sample. Whoever changes a rule after reading a `blind` row must rename that part.
-`quoted-blind.tsv` records a test on messages in bug reports, whose text is not kept, so it is not rescored.
+`quoted-blind.tsv` records the classes found for messages in bug reports before the rules were widened on
+them. Their text is not kept, so it is not rescored.
 """
 
 import argparse

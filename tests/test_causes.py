@@ -162,6 +162,7 @@ ls in '/etc' was blocked. For security, Claude Code may only list files in the a
 Claude requested permissions to write to /a/b, but you haven't granted it yet.
 $ ModuleNotFoundError: No module named 'yaml'
 $ npm error Missing script: "lint"
+$ ERR_PNPM_RECURSIVE_RUN_NO_SCRIPT None of the selected packages has a "lint" script
 $ (eval):1: == not found
 $ zsh:1: unmatched '
 $ fatal: The current branch a has no upstream branch.

@@ -158,6 +158,12 @@ def test_a_silent_curl_speaks_by_its_exit_code():
     assert kind("Exit code 3", tool="Bash", command="curl -s :::") == "command_failed"
 
 
+def test_a_silent_chain_stopped_at_its_search():
+    assert kind("Exit code 1", tool="Bash", command="ls | grep x && head a") == "check_failed"
+    assert kind("Exit code 1", tool="Bash", command="grep x a && head a; ./sync") == "command_failed"
+    assert kind("Exit code 1\nx", tool="Bash", command="grep x a && ./sync") == "command_failed"
+
+
 def test_a_command_that_never_ran():
     expected = {
         "Pre-push checks:\n1 failed in 2s": "blocked",

@@ -77,6 +77,13 @@ def test_a_command_that_only_shows_errors_did_not_fail():
         shell("./notes | head", "docs: explain an invalid token", False),
         shell("./sync | tail", "sync: 5 passed, 1 unknown", False),
         shell("perl a.pl | tail", "perl: warning: unable to set the locale", False),
+        shell("npm test | tail", "12 passing\nERROR: the window was closed", False),
+        shell("npm run e2e | tail", "ERROR: the window was closed", True),
+        shell("ls a* b* 2>/dev/null; ls docs", "(eval):1: no matches found: a*", False),
+        shell("grep x src/*.go 2>/dev/null | head", "(eval):1: no matches found: src/*.go", True),
+        shell('rg "set `workers`" docs', "zsh:1: command not found: workers\ndocs/a.md:1:set", True),
+        shell("gh pr view 7", "fatal: repository 'a' not found", False),
+        shell("./probe", '{\n  "status": 401,\n  "body": ""\n}', False),
         shell("turbo test | tail", "web:test: Tests: 1 failed, 1 total", True),
     ]
     assert wrongly_judged(cases) == []
@@ -157,8 +164,10 @@ def test_what_is_kept_is_bounded_and_can_be_judged(pieces):
 def test_agrees_with_the_labels(corpus_folder):
     score = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "inference.py"))["score"]
     scores = {(row["rule"], row["sample"]): row for row in score(corpus_folder.parent).to_dicts()}
-    for sample, recall in {"shell tuning": 0.88, "mcp tuning": 0.85}.items():
+    for sample, recall in {"shell tuning": 0.88, "mcp tuning": 0.85, "mcp third tuning": 0.85}.items():
         assert scores["inferred", sample]["precision"] >= 0.93
         assert scores["inferred", sample]["recall"] >= recall
+    assert scores["inferred", "shell third tuning"]["precision"] >= 0.90
+    assert scores["inferred", "shell third tuning"]["recall"] >= 0.90
     assert scores["error_class", "mcp tuning"]["accuracy"] >= 0.90
     assert scores["error_class", "codex tuning"]["accuracy"] >= 0.88

@@ -40,13 +40,13 @@ _BROKEN_HOOK = (
 # How test runners, compilers, linters and formatters say that they found problems.
 REPORTS = r"""
     (?-i:^(?:FAILED|ERROR) \S+(?:::|\.py\b)|^\s*(?:--- |Result: )?FAIL(?:ED|URES!)?(?::|\s|$)|^not ok \d)
-    ^\W*(?:\d+ \w+, )*[1-9]\d* (?:failed|errors?)\b.* in [\d.]+m?s\b
+    ^\W*(?:\d+ \w+, )*[1-9]\d* (?:failed|errors?)\b.* in [\d.]+m?s\b|^\S+\.ex:[\d:]+:[a-z]+_\w+$
     ^\s*(?:tests?|test files|test suites):? .*\b[1-9]\d* failed|\b\d+ passed[,;] [1-9]\d* failed
     ^\W*[1-9]\d* (?:failing|failed|fail)\b|^\W*fail [1-9]|(?:^\W*|, )[1-9]\d* tests? failed
     ^\s*(?:executed )?\d+ (?:\w*tests?|examples?|runs?),.* [1-9]\d* (?:failures?|errors?)
     ^(?:\S+ +-? *)?(?:tests(?: run| passed)?: \d+,.* )?(?:failed|failures|errors): +[1-9]\d*[,.]
-    \btests? completed, \d+ failed|: some tests failed|^the following tests failed
-    ^(?:vet: )?\S+\.\w+(?::\d+:\d+: \S|[:(]\d+(?:[:,]\d+)?\)?:? (?:- )?(?:fatal )?error\b)
+    \btests? completed, \d+ failed|: some tests failed|^the following tests failed|^✖ +found [1-9]\d* problems
+    ^(?:vet(?:\.exe)?: )?\S+\.\w+(?::\d+:\d+: \S|[:(]\d+(?:[:,]\d+)?\)?:? (?:- )?(?:fatal )?error\b)
     ^\s+\d+:\d+ +error +\S|^error\[[\w-]+\]|\berror (?:TS|CS)\d{4}\b|^error: (?:could not compile|test failed)
     : undefined reference to|^(?:\[info\] )?build fail(?:ed|ure)(?: in \d.*|\.)?$|^\*\* \w+ failed \*\*
     ^(?:✖ |\W*(?:error\] )?found )?[1-9]\d* (?:error|issue|diagnostic)s?(?:[.:,]|\s*$| in | generated| found)
@@ -76,8 +76,7 @@ RULES = (
     ("rejected", "builtin", r"^(?:the )?user (?:rejected|declined|denied|chose)|^the agent proposed a plan"),
     ("rejected", "output", r"^\[request interrupted by user|^(?:<error>)?command was aborted before comp"),
     ("harness", "opening", rf"""
-        {_BROKEN_HOOK}
-        ^tool permission (?:request failed|stream closed)|^\[tool result missing due to internal error
+        {_BROKEN_HOOK}|^tool permission (?:request failed|stream closed)|^\[tool result missing due to
         \bmcp error -32000: connection closed|^(?:error \w+ing tool|an error occurred invoking) \S+$
     """),
     ("blocked", "opening", r"""
@@ -97,38 +96,39 @@ RULES = (
     ("edit_mismatch", "message", r"""
         string (?:to replace )?not found in file|found \d+ matches of|old_string is a substring
         no replacement was performed|could not find exact match|failed to find (?:expected lines|context)
+        \bpatch .*could not be applied
     """),
     ("too_large", "message", r"""
         exceeds? (?:the )?max(?:imum)? (?:\w+ )?(?:tokens|size|length|output|context)|(?:\b|_)too[ _]large\b
         max(?:content|body)length .*exceeded|too many to read at once|(?:answer|response|output) is too long
     """),
     # The server broke its own schema, though the words are those for refused arguments.
-    ("harness", "message", r"\Aoutput validation error|\A.*\btool.* output schema"),
+    ("harness", "message", r"\Aoutput validation error|\A.*\btool.* output schema|invalid tools/call result"),
     ("invalid_input", "message", r"""
         inputvalidationerror|\bvalidation[ _]?(?:errors?|failed)\b|\binvalid[ _](?:tool_)?(?:arg|param|input)
         no such tool|\bunknown (?:tool|skill|agent)|\b(?:tool|agent type) (?:\S+ )?not found|^unsupported call
-        ^server .* is not defined|^failed to parse function arguments|\binvalid (?:patch|hunk)
+        ^server .* is not defined|^failed to parse function arguments|\binvalid (?:patch|hunk)|unmarshal arg
         no changes to make|cannot create new file - file already exists|\beisdir\b|\bnot a directory
         cannot read binary files|is a jupyter notebook|regex parse error|^operator does not exist
     """),
-    ("harness", "builtin", r"""
-        ^(?:e[a-z]+: .*)?(?:posix_|uv_)?spawn\b|command failed: .*cygpath|no suitable shell
-        working directory .*\b(?:was deleted|no longer exists)|pdftoppm is not installed
-    """),
+    ("harness", "builtin", r"^(?:e[a-z]+: .*)?(?:posix_|uv_)?spawn\b|failed: .*cygpath|pdftoppm is not inst"),
+    ("harness", "builtin", r"no suitable shell|working directory .*\b(?:was deleted|no longer exists)"),
     ("harness", "message", r"""
         \A(?:not connected|.*\b(?:server|extension|browser)\b.*\bnot connected)|\Ainternal[ _]error\W*$
         \bbrowser (?:is already in use|has been closed)|\bexecutable doesn.t exist|\A\D*\[object object\]
         \A(?:failed to (?:launch|spawn)|spawn )|^stdin is closed|\bunhandled (?:err|exc)|\bnil pointer
         \bcannot (?:read|set|destructure) propert|\S is not (?:defined$|a function|iterable|json serial)
         \bobject (?:has no attribute|is not \w+able)|\blist index out of range|\b(?:nonetype|local variable)
-        \bexpecting value: line|\bunexpected (?:token '<'|end of json)|\A'\w+'$|codec can.t|cannot import
+        \bexpecting value: line|\bunexpected (?:token '(?:<|.', )|end of json)|\A'\w+'$|codec can.t
+        cannot import|maximum call stack|\bpanic(?::| recovered)|nullpointerexception|\bbad_response\b
+        (?:error decoding|not parse the) response|connect to (?:mcp server|.*\bmake sure .* is running)
     """),
     ("transient", "output", r"^command timed out"),
+    ("not_found", "message", r"does not exist or not authorized|\binvalid identifier '|\bmissing columns: '"),
     ("blocked", "unrun", r"\A.*\b(?:blocked|not allowed|is forbidden|policy|hook|pre-?(?:commit|push))\b"),
     # A checker that found no file, or refused its arguments, has checked nothing.
-    ("not_found", "output", r"""
-        \bE902 no such file|^error: (?:file or directory )?not found: |^no test files found|commandnotfoundexc
-    """),
+    ("not_found", "output", r"\bE902 no such file|^error: (?:file or directory )?not found: "),
+    ("not_found", "output", r"^no test files found|commandnotfoundexc"),
     ("command_failed", "checker", r"^(?:\S+: )?error: un[rek]\w+ (?:argument|option)|^flag provided but not"),
     # Reports of checks come before the other rules for shells, whose words they often quote.
     ("check_failed", "output", REPORTS),
@@ -138,7 +138,7 @@ RULES = (
     ("not_found", "reply", rf"{_REPLY}(?:404|410)\b"),
     ("invalid_input", "reply", rf"{_REPLY}(?:400|422)\b"),
     ("transient", "remarks message", rf"""
-        {_HTTP}(?:408|429|5\d\d){_AFTER_STATUS}
+        {_HTTP}(?:408|429|5\d\d){_AFTER_STATUS}|^code: 5\d\d$
         \b(?:too[ _]many[ _]requests|internal server error|bad gateway|(?:service|temporarily) unavailable)\b
         \brate[ _-]?limit(?:ed|_?error| exceeded| reached)|\btimed out\b|\btimeout (?:of )?\d+ ?m?s exceeded
         \b(?:timeout(?:error|expired)|(?:i/o|gateway|connect(?:ion)?|read|request|statement) ?timeout)\b
@@ -155,15 +155,17 @@ RULES = (
         \b(?:missing|insufficient)[ _](?:scope|permission)|resource not accessible by|could not read username
         (?:api[ _-]?key|\btoken|credentials)\b[\w ]{{0,30}} (?:expired|required|invalid|not (?:set|config))
     """),
-    ("invalid_input", "message", r"\Ainvalid \w+ ?[:'<]"),
+    ("auth", "remarks", r"^sudo: .*(?:password|terminal) is required"),
+    ("invalid_input", "message", r"\Ainvalid \w+ ?[:'<]|\btool '.*' is not registered"),
     ("command_failed", "builtin", r"^(?:bash|shell) command failed"),
-    # The shell's and Python's own complaints about a command, whatever else was printed.
+    # The shell's, Python's or git's own complaints about a command, whatever else was printed.
     ("command_failed", "remarks", r":\d+: =+ not found$|\bsyntax error near|^syntaxerror:|: unbound var"),
+    ("command_failed", "remarks", r"^indentationerror:|^\[failed\] error: "),
     ("not_found", "remarks message", rf"""
         {_HTTP}(?:404|410)\b|(?:\b|_)not[ _]found|notfound(?:error|exception)|\bno (?:such \w+|module named)
         \b(?:does|do) ?n[o']t exist|\b(?:cannot|can.t|could not|couldn.t|unable to) (?:find|locate|load such)
         \bis not recognized as|\bmissing script\b|\bno rule to make|\bno (?:matches found:|required module)
-        \bno (?:\S+ ){{1,3}}found (?:for|with|in|at|matching)\b|\binvalid (?:object|column) name
+        \bno (?:\S+ ){{1,3}}found (?:for|with|in|at|matching)\b|\binvalid (?:object|column) name|_no_script\b
         did not match any file|\bunknown (?:revision|column|table)|\b(?:could|did) not resolve to an?\b
     """),
     ("other", "message", r"\balready exists|\bconstraint\b|\bcard_declined"),
@@ -171,19 +173,19 @@ RULES = (
         {_HTTP}(?:400|422)\b|\binvalid[ _]\w+|\bis (?:invalid|not (?:a )?valid|not one of|not of type)
         \b(?:missing|unknown|unexpected|unrecognized) (?:\w+ ){{0,3}}(?:param|arg|field|propert|key|option)
         \b(?:is|are) (?:a )?required\b|\b(?:must|should) (?:be|have|contain|match|not|appear|provide|specify)
-        \bcannot (?:be empty|specify|query field|insert multiple)|\b(?:strict mode violation|bad request)
-        \b(?:unsupported \w+|not supported|malformed|out of range|too (?:long|short|small|big)|ambiguous)\b
+        \bcannot (?:be empty|specify|provide|query field|insert multiple)|strict mode violation|\bbad request
+        \b(?:unsupported \w+|not support(?:ed)?|malformed|out of range|too (?:long|short|small|big))\b
         \b(?:syntax|parser? error|incomplete input|unrecognized token|not match format|could not convert)
         \b(?:only \w+ (?:\w+ )?(?:is|are) (?:allowed|supported)|can only execute)|additional properties
+        \b(?:ambiguous|unprocessable entity)\b|\btakes an? .*, not (?:an?|the)\b
     """),
     ("invalid_input", "opening", r"\bmcp error -3260[0-2]\b"),
     ("transient", "ending", r"^124 |^(?:6|7|28|52|56) curl\b"),
     ("not_found", "ending", r"^127 "),
     # A search, a comparison or a probe answers "no" by its exit code.
-    ("check_failed", "verdict", r"""
-        ^1 (?:git |xargs )?(?:[efp]?grep|rg|diff|cmp|test|\[\[?|which|command -v|lsof)(?: |$)
-        ^2 git diff .*--check|^1 gh pr checks
-    """),
+    ("check_failed", "verdict", r"^1 (?:git |xargs )?(?:[efp]?grep|rg|diff|cmp)(?: |$)|^1 gh pr checks"),
+    ("check_failed", "verdict", r"^1 (?:test|\[\[?|which|command -v|lsof)(?: |$)|^2 git diff .*--check"),
+    ("check_failed", "output", r"^husky - \S+ script failed \(code 1\)"),
     ("check_failed", "checker", r"\b(?:fail(?:ed|ures?|ing)?|errors?|warnings?)\b"),
     # A hook's reason and a person's answer come back in their own words, so only their tone tells.
     ("rejected", "builtin", r"^(?:no[,.!]|wait\b|let.s|(?-i:please) )|\b(?:i|we) .*\?$"),
@@ -193,21 +195,18 @@ RULES = (
     ("transient", "message", r"""
         \b(?:time[ d]*out|rate.?(?:limit|exceeded)|throttl|quota|usage limit|your limit|overloaded|aborterror)
         \b(?:try again|retry) (?:later|in \d|after)|\b(?:too quickly|deadline[ _]exceeded|network error)
-        _code": ?"(?:unavailable|execution_time)|qps_has_exceeded|(?:超时|频繁|限流)
+        _code": ?"(?:unavailable|execution_time)|qps_has_exceeded|connection[ _]failed|(?:超时|频繁|限流)
     """),
     ("auth", "message", r"\b(?:o?auth(?:enti|ori[sz])|credential|permission)|api.?key|(?:登录|权限|认证)"),
     ("not_found", "message", r"\bno (?:\S+ ){1,3}(?:found|named)\b|unrecognized name|(?:不存在|未找到)"),
     ("invalid_input", "message", r"\b(?:param|argument|expected|missing|please provide)|(?:参数|为空|无效)"),
+    ("harness", "message", r"unexpected error occurred|\bnot implemented|communication error with"),
 )  # fmt: skip
 
-SHELLS = (
-    r"(?i)(?:^|[_.-])(?:bash|shell|powershell|terminal|exec|python|repl|evaluate|javascript(?:_tool)?"
-    r"|(?:run|exec|execute|evaluate|shell)_(?:\w+_)?(?:command|cmd|code|script))$"
-)
-_BUILTIN = (
-    r"^(?:Bash|PowerShell|Read|Write|(?:Multi|Notebook)?Edit|Glob|Grep|LS|Web(?:Fetch|Search)|Task|Agent"
-    r"|Skill|AskUserQuestion|(?:Enter|Exit)(?:PlanMode|Worktree))$"
-)
+_RUNNERS = r"python|repl|evaluate|(?:run|exec|execute|evaluate|shell)_(?:\w+_)?(?:command|cmd|code|script)"
+SHELLS = rf"(?i)(?:^|[_.-])(?:bash|shell|powershell|terminal|exec|javascript(?:_tool)?|{_RUNNERS})$"
+_WORK_TOOLS = r"Bash|PowerShell|Read|Write|(?:Multi|Notebook)?Edit|Glob|Grep|LS|Web(?:Fetch|Search)"
+_BUILTIN = rf"^(?:{_WORK_TOOLS}|Task|Agent|Skill|AskUserQuestion|(?:Enter|Exit)(?:PlanMode|Worktree))$"
 _CHECKER = r"""
     \b(?:p?npm|yarn|bun|deno|make|just|mise|task|rake|act|turbo|nx) (?:[^\s;&|]+ ){0,5}TASK\b
     \b(?:cargo|go|mix|gradlew?|mvnw?|dotnet|swift|flutter|dart|zig|bazel) (?:[^\s;&|]+ ){0,2}TASK\b
@@ -223,7 +222,7 @@ _PREFIX = (
     r"|### (?:Error|Result)|apply_patch verification failed:|\w+_(?:command|stdin) failed:)\s+)+"
 )
 # How an error opens when a tool that runs commands refused its arguments, and so ran none.
-_REFUSAL = r"^(?:mcp error|error executing|apply_patch|write_stdin|failed to parse|\w+ validation err)"
+_REFUSAL = r"^(?:mcp error|error execut|apply_patch|write_stdin|failed to parse|\w+ validation|invalid param)"
 _ANY_COMPLAINT = r"^(?:\S+: )?(?:[\w.]*error|fatal|usage)(?::|\[)|^\S*sh:\d*:? |^(?:\w*grep|rg|diff): "
 # A wrapper is known by its opening, in which these are the only words. It may be cut, so it is not parsed.
 _WRAPPER = re.compile(
@@ -234,10 +233,8 @@ _WRAPPER = re.compile(
 )
 _PART = re.compile(r"""(?s)\b(?:text|output|stdout|stderr|error)["']?[:=] ?(["'])((?:(?!\1)[^\\]|\\.)*+)""")
 _ESCAPE = re.compile(r"""(?:\\u[0-9a-fA-F]{4})+|\\[nrt"\\/]""")
-_QUOTED_CODE = r"""
-    ^(?:\t| {4}|[-+<>][ \t]| *\d+[:\t|→-][^0-9\n]|\S+\.\w+[:-]\d+[:-]| *(?://|#|\* )).*
-    ^.*(?:\) \{|;)$
-"""
+_OPENS_CODE = r"\t| {4}|[-+<>][ \t]| *\d+[:\t|→-][^0-9\n]|\S+\.\w+[:-]\d+[:-]| *(?://|#|\* )"
+_QUOTED_CODE = rf"^(?:{_OPENS_CODE}).*|^.*(?:\) \{{|;)$"
 _URL = r"""[a-z+]+://[^\s'"`]*[^\s'"`.,:)]"""
 _PATH = r"""
     (?:\b[a-z]:\\|(?:\b[\w.@+-]+|~|\.+)?/(?:[\w.@+-]+/|[\w@+-]*\.[a-z]))(?:[^\s'"`():;,]*[^\s'"`():;,.])?
@@ -266,10 +263,8 @@ _FIELDS = (
     r"(?m)^(?P<field>[\w.]+)\n  (?P<why>.*?) \[type=",
     r"(?m)(?:✖|for tool \S+:) (?P<why>.*?)\s+(?:→ )?at (?P<field>\S+)$",
 )
-_JSON_MESSAGE = (
-    r"""["'](?:error(?:_code|_message)?|message|detail|reason|status|code)["']: ?"""
-    r"""(?:"((?:[^"\\]|\\.)+)|'([^']+)|(-?\d+))"""
-)
+_JSON_KEYS = "error(?:_code|_message)?|message|detail|reason|status|code"
+_JSON_MESSAGE = rf"""["'](?:{_JSON_KEYS})["']: ?(?:"((?:[^"\\]|\\.)+)|'([^']+)|(-?\d+))"""
 
 # (pattern, replacement), in order: what differs between like errors.
 _NOISE = (
@@ -316,10 +311,8 @@ def classify_errors(
     calls = _checked(calls)
     searches = [search for rule in rules for search in _own_rule(rule)]
     searches += [(name, pl.coalesce(places.split()), any_of(patterns)) for name, places, patterns in RULES]
-    given = [
-        (pl.col(name) if name in calls.columns else pl.lit(None)).cast(pl.String).alias(name)
-        for name in ("tool", "error_text", "denial", "input", "version", "exit_code", "error_source")
-    ]
+    used = ("tool", "error_text", "denial", "input", "version", "exit_code", "error_source")
+    given = [(pl.col(name) if name in calls else pl.lit(None)).cast(pl.String).alias(name) for name in used]
     distinct = (
         calls.select(pl.col("is_error").cast(pl.Boolean), *given)
         .with_row_index("row")
@@ -406,7 +399,10 @@ def _with_context(errors: pl.DataFrame) -> pl.DataFrame:
     )
     quoted = r"""(?s)"(?:[^"\\]|\\.)*"|'[^']*'|<<[^\n]*\n.*?\n[A-Z_]{2,}(?-u:\b)|[0-9]?>&[0-9]"""
     command = pl.col("command").str.replace_all(quoted, " ")
-    steps = command.str.extract_all(r"[^;&|\n()\s][^;&|\n()]*")
+    # A chain that fails without a word has most likely stopped at its search.
+    to_search = command.str.replace(r"((?-u:\b)(?:grep|rg) [^;&|\n]*)&&[^;\n]*\z", "$1")
+    ran = pl.when(whole="", code="1").then(to_search).otherwise(command)
+    steps = ran.str.extract_all(r"[^;&|\n()\s][^;&|\n()]*")
     plain = pl.Series(map(unwrapped, errors["whole"]), dtype=pl.String).str.replace_all(_MARKUP, "")
     # The name that a model gave its background work is no part of the error.
     said = pl.lit(plain.str.replace(r'\A(Agent|Background command) ".*" ', "$1 "))

@@ -26,20 +26,20 @@ ERRORS = r"""
     ^no test files found|^(?-i:\[ERROR\]|[a-z]+ ERROR) \S|^invalidoperation: |^no required module provides
     ^(?-i:usage: )|^ *× (?:no solution|failed to)|^panic: |^exit (?:status|code):? [1-9]
     ^(?:❌ )?failed to \w+.*: |^an error occurred \(|^(?:[a-z ]+ failed: )?http [45]\d\d:\s
+    ^  "status": "[45]\d\d"|^(?:data: )?\{"jsonrpc".*"iserror": ?true
 """
 # Words too common to trust, unless the line bears the name of a program that the command ran.
 SIGNED = r"^[\w.-]+: .*\b(?:error:|cannot|could not|(?:unable|failed) to|invalid|unknown|unexpected|no such)"
 _PASSED = r"\b[1-9]\d* (?:passed|passing)\b|^(?-i:ok\s|OK\b|PASS\b)|, 0 failures|^\W*fail 0"
-_BENIGN = r"""
-    (?:\d|^grep|^perl|^make|^bash): (?:warning|note|info)\b|^\W*(?:fail(?:ed)?|errors?):? +0\b|# (?:todo|skip)
-    \(ignored\)$|binary file matches
-"""
+_REMARKS = r"(?:\d|^grep|^perl|^make|^bash): (?:warning|note|info)\b|\(ignored\)$|binary file matches"
+_BENIGN = rf"{_REMARKS}|^\W*(?:fail(?:ed)?|errors?):? +0\b|# (?:todo|skip)"
 _KINDS = dict(benign=_BENIGN, report=REPORTS, complaint=COMPLAINTS, error=ERRORS, ok=_PASSED, signed=SIGNED)  # noqa: C408
 _MARKUP = r"(?m)\x1b\[[0-9;?]*\w|\r|^(?:STDERR:|\[[a-z]+:[\w:-]+\]|[\w@/-]+[: ](?:test|lint|build):) "
 _SHOWS_FILES = r"(?i)cat|head|tail|sed|awk|e?grep|rg|jq|type|get-content|select-string|strings|journalctl"
 # The code is put back afterwards: the tests were run to see that they can fail.
 _BREAKS_ON_PURPOSE = re.compile(r"(?s)\bcp \S+ (\S+\.(?:bak|orig))\b.*\b(?:cp|mv) \1|git stash\b.*stash pop")
-_SHOWS_OTHERS = r"^(?:curl|wget|gh|glab|strings|journalctl|dmesg|\w+-Object)\b| (?:logs?|checks)(?: |$)"
+_FORGE = r"(?:gh|glab)(?! \w+ (?:create|merge|checkout|clone))"  # these four do work of their own
+_SHOWS_OTHERS = rf"^(?:curl|wget|{_FORGE}|strings|journalctl|dmesg|\w+-Object)\b| (?:logs?|checks)(?: |$)"
 
 # How another tool's result opens when it is an error. Further down, the same words are text about errors.
 _VALUE = r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|[\w.-]+|\[\]|\{(?:[^{}]|\{[^{}]*\})*\})"""
@@ -71,10 +71,8 @@ _READERS_OWN = r"(?i)\A.*(?:file|path|tool|\w\.\w|not found|exist|denied|invalid
 
 def hidden_errors(calls: pl.DataFrame) -> pl.Series:
     """For each call, the lines that show a failure which the log does not flag, or null."""
-    given = [
-        (pl.col(name) if name in calls else pl.lit(None)).cast(pl.String).alias(name)
-        for name in ("tool", "input", "suspect_text", "result_preview", "is_poll")
-    ]
+    used = ("tool", "input", "suspect_text", "result_preview", "is_poll")
+    given = [(pl.col(name) if name in calls else pl.lit(None)).cast(pl.String).alias(name) for name in used]
     kept, tool = pl.col("kept"), pl.col("tool")
     results = (
         calls.select("is_error", *given)
@@ -125,8 +123,10 @@ def _in_output(outputs: pl.DataFrame) -> dict[int, str]:
     """By row, the last lines of a command's output that show its own failure."""
     line, kind = pl.col("line"), pl.col("kind")
     kinds = [pl.when(line.str.contains(any_of(lines))).then(pl.lit(name)) for name, lines in _KINDS.items()]
-    # Tests that go on to pass often print the errors that they provoke.
-    is_provoked = (kind == "error") & ((kind == "ok").cum_sum(reverse=True).over("row") > 0)
+    # Tests that pass often print the errors that they provoke. A log on stderr may follow their verdict.
+    passes = (kind == "ok").cum_sum(reverse=True)
+    is_logged = line.str.starts_with("ERROR: ") & (passes.first() > 0)
+    is_provoked = (kind == "error") & ((passes > 0) | is_logged).over("row")
     suspects = (
         outputs.filter(pl.col("text").str.contains(any_of(REPORTS + COMPLAINTS + ERRORS + SIGNED)))
         .select("row", "input", line=pl.col("text").str.split("\n"))
@@ -150,6 +150,7 @@ def _own_lines(command: str, suspects: list[dict[str, str]]) -> list[str]:
     prints = any(re.fullmatch(_SHOWS_FILES, step.program) or "logs" in step.words for step in looks)
     # In `ls x || echo none`, either answer was expected.
     probes = [a for a, b in pairwise(steps) if b.after == "||" and b.program in ("echo", "true")]
+    quiet_listings = " ".join(re.findall(r"\b(?:ls|cat) [^;&|\n]*2> ?/dev/null", command))
     words = {word for step in steps for word in (step.program, *step.words, *step.wrappers)}
     own = []
     for suspect in suspects:
@@ -164,10 +165,11 @@ def _own_lines(command: str, suspects: list[dict[str, str]]) -> list[str]:
             is_expected = is_tried or any(step.rank == WORK for step in probes)
             is_own = not is_expected and (runs or bool(looks and not prints and suspect["is_first"]))
         else:
-            is_quoted = prints and not words.intersection(parts[1:]) and "(eval)" not in speaker
+            is_quoted = prints and not words.intersection(parts[1:]) and not re.match(r"\(eval|zsh:\d", line)
             by_shell = re.match(_SHELL, line) and not is_quoted
             is_signed = bool(by_shell or re.match(_CMDLET, line)) or any(s.program == speaker for s in steps)
             is_probed = any(step.program in (speaker, *parts) for step in probes)
+            is_probed |= "no matches found" in line and parts[-1] in quiet_listings
             is_own = not is_probed and (is_signed or (runs and suspect["kind"] == "complaint"))
         if is_own:
             own.append(line.strip()[:300])

@@ -75,7 +75,7 @@ KNOWN = {
             "Install the package that provides {what} where {program} looks for it, or add to {notes}:",
         ),
         Known(
-            r'missing script: "?([\w:-]+)',
+            r'(?:missing script:|none of the selected packages has a) "?([\w:-]+)',
             "Package script does not exist: {what}",
             "There is no {what} script.",
             "Add a {what} script to package.json, or add to {notes}:",
@@ -126,14 +126,16 @@ KNOWN = {
         ),
         Known("not a git repo|not contain main module", "Command run outside its project", _WHICH_FOLDER),
         Known(
-            r"^sudo: .*(?:password|terminal) is required",
-            "sudo needs a password",
-            "`sudo` cannot ask for a password here. Ask me to run such a command.",
-        ),
-        Known(
             "^unknown json field",
             "gh asked for a JSON field that it lacks",
             "Do not guess the fields of `gh --json`: given no field, it lists them.",
+        ),
+    ),
+    "auth": (
+        Known(
+            r"^sudo: .*(?:password|terminal) is required",
+            "sudo needs a password",
+            "`sudo` cannot ask for a password here. Ask me to run such a command.",
         ),
     ),
     "transient": (
