@@ -215,3 +215,30 @@ def test_real_rollouts(corpus_folder):
     timed = corpus.turns.drop_nulls("at").select("input_tokens", "cache_read_tokens", "output_tokens")
     assert timed.sum().row(0) == (18_553_979, 331_280_384, 1_322_294)
     assert corpus.problems.is_empty()
+
+
+def test_an_outcome_stays_with_its_call_where_ids_repeat(load):
+    rollout = Rollout(plain_ids=True).prompt().ask("exec_command", {"cmd": "make"})
+    rollout.event("exec_command_end", call_id="call_0", exit_code=1).reply(exited(1)).call()
+    rollout.call(output=running(5)).poll(5, running(5)).poll(5, exited(2))
+    assert load(rollout).calls["is_error"].to_list() == [True, False, True, False, False]
+
+
+@pytest.mark.parametrize(
+    "output", ["unable to locate image at `a.png`: gone", '{"metadata": {"exit_code": 1}, "output": ""}']
+)
+def test_other_failures(load, output):
+    assert load(Rollout().prompt().call(output=output)).calls["is_error"].to_list() == [True]
+
+
+def test_a_script_may_quote_its_commands_in_any_way(load):
+    code = "".join(f"tools.exec_command({{cmd: {text}}});" for text in ("'ls -l'", "`pwd`", "`cat ${name}`"))
+    calls = load(Rollout().prompt().call("exec", code, script("completed", ""))).calls
+    assert json.loads(calls["input"].item())["cmd"] == "ls -l\npwd"
+
+
+def test_the_oldest_header_may_lack_instructions(tmp_path):
+    items = [line["payload"] for line in Rollout().call(output=exited(1)).lines[1:3]]
+    records = [{"id": PARENT, "timestamp": "2025-06-01T10:00:00Z"}, *items]
+    (tmp_path / "old.jsonl").write_text("\n".join(map(json.dumps, records)))
+    assert rk.load(tmp_path).calls.select("format", "is_error").rows() == [("codex", True)]

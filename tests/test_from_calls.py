@@ -1,6 +1,8 @@
 import json
 from datetime import UTC, datetime
+from uuid import UUID
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -112,6 +114,8 @@ def test_every_function_takes_the_barest_table(extra, rows):
     ("columns", "message"),
     [
         ({"tool": None}, "needs a tool"),
+        ({"error_text": "Gone"}, "needs is_error"),
+        ({"session_id": [float("nan")]}, "needs a session_id"),
         ({"is_error": "maybe"}, "is_error must hold true or false"),
         ({"called_at": "01/02/2026"}, "called_at must hold datetimes"),
         ({"called_at": 1772366400}, "called_at must hold datetimes"),
@@ -120,3 +124,43 @@ def test_every_function_takes_the_barest_table(extra, rows):
 def test_what_is_unclear_is_refused(columns, message):
     with pytest.raises(ValueError, match=message):
         rk.from_calls(pl.DataFrame({"session_id": ["s"], "tool": "t"} | columns))
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "expected"),
+    [
+        (
+            "input",
+            [{"n": np.int64(3), "at": np.array([1.5])}, {"n": np.nan}],
+            ['{"n":3,"at":[1.5]}', '{"n":null}'],
+        ),
+        ("input", ['{"n": NaN}', b'{"n": 1}', ""], ['{"n":null}', '{"n":1}', None]),
+        ("input", pd.Series(["ls \ud83d"], dtype=object), ['"ls ?"']),
+        ("session_id", [1.0, 2.0], ["1", "2"]),
+        ("session_id", [UUID(int=0), 1, "a"], [str(UUID(int=0)), "1", "a"]),
+        ("is_error", [True, "FALSE", "", np.nan], [True, False, None, None]),
+        ("turn", pd.Categorical(["a", "a", "b"]), [0, 0, 1]),
+        ("called_at", [datetime(2026, 3, 1), "2026-03-01"], [datetime(2026, 3, 1, tzinfo=UTC)] * 2),
+        ("notes", [{"a": 1}, {"a": "b"}, 2], ['{"a":1}', '{"a":"b"}', "2"]),
+    ],
+)
+def test_cells_as_pandas_holds_them(name, cells, expected):
+    table = pd.DataFrame({"session_id": "s", "tool": "t", name: cells})
+    assert rk.from_calls(table).calls[name].to_list() == expected
+
+
+def test_nan_and_a_blank_error_are_missing_values():
+    flags = [1.0, float("nan")]
+    table = pl.DataFrame(
+        {"session_id": 1, "tool": "t", "is_error": flags, "result": "Gone", "error_text": ""}
+    )
+    assert rk.from_calls(table).calls.select("is_error", "error_text").rows() == [
+        (True, "Gone"),
+        (None, None),
+    ]
+
+
+def test_ids_that_became_floats_still_join():
+    people = pd.DataFrame({"session_id": [1, 2, None], "person": ["a", "b", "c"]})
+    corpus = rk.from_calls(pl.DataFrame(ROWS)).label(people, on="session_id")
+    assert corpus.sessions["person"].to_list() == ["a", "b"]

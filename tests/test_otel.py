@@ -140,3 +140,48 @@ def test_real_spans(corpus_folder):
     folders = sorted((corpus_folder.parent / "corpus-extra/otel").iterdir())
     outcomes = [rk.load(folder).calls["is_error"] for folder in folders]
     assert [(len(failed), failed.sum()) for failed in outcomes] == [(2, 0), (107, 3), (15, 2)]
+
+
+def test_an_mcp_clients_span_beside_a_frameworks_is_the_same_call(load):
+    mcp = {"mcp__method__name": "tools/call"}
+    calls = load(
+        span("a", 0, 8, "execute_tool", input__value='{"n": 1}'),
+        span("b", 1, 9, "execute_tool", input__value='{"n": 2}'),
+        span("c", 2, 5, "execute_tool", status="ERROR", input__value='{"n":2}', **mcp),
+        span("d", 3, 6, "execute_tool", input__value='{"n":1}', **mcp),
+    ).calls
+    assert sorted(calls.select("input", "is_error").rows()) == [('{"n":1}', False), ('{"n":2}', True)]
+
+
+def test_parallel_calls_may_share_a_gateways_id(load):
+    same = {"gen_ai__tool__call__id": "call_0"}
+    spans = [span(str(n), n, 9 - n, "execute_tool", input__value=str(n), **same) for n in (1, 2)]
+    assert load(*spans).calls["input"].to_list() == ["1", "2"]
+
+
+def test_one_trace_may_hold_two_conversations(load):
+    runs = [span(name, 5 * n, 5 * n + 4, "invoke_agent", session__id=name) for n, name in enumerate("xy")]
+    tools = [span(str(n), 5 * n + 1, 5 * n + 2, "execute_tool", parent=name) for n, name in enumerate("xy")]
+    assert load(*runs, *tools).calls["session_id"].to_list() == ["x", "y"]
+
+
+@pytest.mark.parametrize(("total", "fresh"), [(100, 30), (5, 5)])
+def test_older_names_for_tokens(load, total, fresh):
+    counts = {"prompt_tokens": total, "cache_read_input_tokens": 50, "cache_creation_input_tokens": 20}
+    turns = load(span("a", 0, 1, "chat", **{f"gen_ai.usage.{name}": n for name, n in counts.items()})).turns
+    assert turns.select("input_tokens", "cache_read_tokens", "cache_write_tokens").row(0) == (fresh, 50, 20)
+
+
+def test_a_trace_in_two_files_is_told_of(load, tmp_path):
+    (tmp_path / "rotated.json").write_text(json.dumps(span("a", 0, 1, "chat")))
+    with pytest.warns(UserWarning, match="part of a trace is in another file"):
+        assert load(span("b", 2, 3, "execute_tool")).problems.height == 2
+
+
+def test_an_archive_follows_a_trace_whose_last_span_names_its_session(load, tmp_path, tmp_path_factory):
+    archive = tmp_path_factory.mktemp("archive")
+    spans = [span(str(n), 2 * n + 1, 2 * n + 2, "execute_tool", parent="run") for n in range(2)]
+    load(spans[0])
+    rk.archive(archive, tmp_path)
+    whole = load(*spans, span("run", 0, 9, "invoke_agent", session__id="chat"))
+    assert_frame_equal(rk.archive(archive, tmp_path).calls, whole.calls)

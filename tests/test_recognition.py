@@ -1,9 +1,11 @@
 """What holds for a log of any format, however it was saved, and for files that are no logs."""
 
+import bz2
 import gzip
 import io
 import itertools
 import json
+import lzma
 import tarfile
 import warnings
 import zipfile
@@ -216,3 +218,24 @@ def test_a_bundle_of_logs_is_to_be_unpacked(read, member, is_told):
         tar.addfile(tarfile.TarInfo(member))
     for packed in (zipped, tarred):
         assert ("unpack it" in str(read(packed.getvalue(), "bundle").problems)) == is_told
+
+
+def test_a_log_after_much_other_text_is_told_of(read):
+    assert "other text" in read(b"Starting\n" * 2000 + LOGS["stream-json"], "run.log").problems[None]
+
+
+@pytest.mark.parametrize("pack", [bz2.compress, lzma.compress])
+def test_a_log_that_is_packed_in_another_way_is_told_of(read, pack):
+    assert "unpack it" in read(pack(LOGS["codex"]), "run.json.packed").problems[None]
+
+
+@pytest.mark.parametrize("name", ["run-gpt-4.1", "agent.2026-01-01", "run.trace"])
+def test_a_log_in_a_folder_may_have_an_unusual_ending(tmp_path, name):
+    (tmp_path / name).write_bytes(LOGS["codex"])
+    assert rk.load(tmp_path).calls.height == CALLS["codex"]
+
+
+def test_an_empty_file_does_not_make_a_folder_one_of_logs(tmp_path):
+    (tmp_path / ".gitkeep").touch()
+    with pytest.raises(FileNotFoundError, match="No transcripts"):
+        rk.load(tmp_path)

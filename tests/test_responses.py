@@ -210,3 +210,52 @@ def test_a_bad_item_costs_only_itself():
 def test_real_rollouts_keep_their_reward(corpus_folder):
     corpus = rk.load(corpus_folder.parent / "corpus-extra/openai-responses").label("reward")
     assert (corpus.calls["answered"].sum(), corpus.sessions["reward"].count()) == (68, 15)
+
+
+def logged(tmp_path, *records):
+    (tmp_path / "log.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    return rk.load(tmp_path)
+
+
+FIRST, SECOND = (response(call(f"call_{n}"), id=f"resp_{n}{'a' * 20}").to_dict() for n in (0, 1))
+HISTORY = [ASK, call("call_0"), output("call_0")]
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [{"input": [ASK]}, FIRST, {"input": HISTORY}, SECOND],
+        [{"input": [ASK]}, {"input": HISTORY}, {"input": HISTORY}, {"input": [*HISTORY, call("call_1")]}],
+        [ASK, FIRST, FIRST, output("call_0"), SECOND],
+        [
+            {"conversation": "conv_1", "input": [ASK], "response": FIRST},
+            {"conversation": {"id": "conv_1"}, "input": [output("call_0")], "response": SECOND},
+        ],
+    ],
+    ids=["a line each", "a request sent again", "a response logged twice", "kept by OpenAI"],
+)
+def test_requests_and_responses_count_once(tmp_path, records):
+    calls = logged(tmp_path, *records).calls
+    assert calls.select("turn", "call_id", "answered").rows() == [(0, "call_0", True), (1, "call_1", False)]
+
+
+def test_a_chat_completion_on_its_own_line_answers_the_request_before(tmp_path):
+    said = {"role": "assistant", "tool_calls": [{"id": "call_0", "function": {"name": "weather"}}]}
+    history = [ASK, said, {"role": "tool", "tool_call_id": "call_0", "content": "Snow"}]
+    corpus = logged(tmp_path, {"messages": [ASK]}, {"choices": [{"message": said}]}, {"messages": history})
+    assert corpus.calls["answered"].to_list() == [True]
+
+
+def test_a_request_whose_earlier_response_is_elsewhere_is_told_of(tmp_path):
+    with pytest.warns(UserWarning, match="whose call is in another file"):
+        logged(tmp_path, {"previous_response_id": "resp_0", "input": [output("call_0")], "response": SECOND})
+
+
+def test_a_response_with_no_output_keeps_its_tokens():
+    assert rk.from_messages([ASK, response(status="incomplete")]).turns["output_tokens"].to_list() == [10]
+
+
+def test_a_local_shells_output_names_its_call_as_id():
+    ran = {"type": "local_shell_call", "id": "ls_1", "call_id": "call_0", "action": {"command": ["ls"]}}
+    items = [ran, {"type": "local_shell_call_output", "id": "call_0", "output": "a.txt"}]
+    assert rk.from_messages(items).calls["result_preview"].to_list() == ["a.txt"]

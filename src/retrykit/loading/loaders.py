@@ -70,7 +70,8 @@ def from_messages(
     pattern = compiled(error_pattern)
     log = read_text(as_json(messages))
     if not log.is_transcript and messages not in ([], ()):
-        raise ValueError("Expected a list of messages, each with a role and content; for files, use rk.load.")
+        advice = "for files, use rk.load, and for another framework's messages, rk.from_calls"
+        raise ValueError(f"Expected a list of messages, each with a role and content; {advice}.")
     facts = concatenate([tabulate([log])])
     return finished(merge(facts, pattern), facts.files, Found(), infer_errors)
 
@@ -117,8 +118,9 @@ def finished(corpus: Corpus, files: pl.DataFrame, found: Found, infer_errors: bo
 def _problems(corpus: Corpus, files: pl.DataFrame, found: Found) -> pl.DataFrame:
     """The problems, and what was wrong with the sources themselves, with one warning for them all."""
     others = set(files.filter(~pl.col("is_transcript"))["path"])
+    blank = {file.path for file in found.files if not file.size and ".json" not in file.path[-7:].lower()}
     for where, paths in found.searched.items():
-        if others.issuperset(paths):
+        if all(path in others or path in blank for path in paths):
             raise FileNotFoundError(f"No transcripts in {where}: for another format, see rk.from_calls.")
     reasons = found.unreachable | dict.fromkeys(
         others.intersection(found.named), "not a transcript in a known format"

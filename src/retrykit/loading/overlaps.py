@@ -3,16 +3,18 @@
 import polars as pl
 
 from retrykit.loading.facts import Facts
-from retrykit.readers.conventions import HAS_RANDOM_ID, HAS_UNIQUE_ID, IN_API_LOG, IN_TRANSCRIPT
+from retrykit.readers import conventions
 
 
 def aligned(facts: Facts) -> Facts:
     """The API log's copies take the transcript's keys, and the talk around them is left to the transcript."""
-    logged = facts.calls.lazy().filter(IN_API_LOG, HAS_UNIQUE_ID)
-    written = facts.calls.lazy().filter(IN_TRANSCRIPT)
+    if (spans := facts.parts.filter(conventions.IN_SPANS)).height:
+        facts = facts._replace(problems=pl.concat([facts.problems, _split_traces(facts, spans)]))
+    logged = facts.calls.lazy().filter(conventions.IN_API_LOG, conventions.HAS_UNIQUE_ID)
+    written = facts.calls.lazy().filter(conventions.IN_TRANSCRIPT)
     same = (
         logged.join(written, on=["call_id", "tool"], suffix="_new")
-        .filter(HAS_RANDOM_ID | (pl.col("input") == pl.col("input_new")))
+        .filter(conventions.HAS_RANDOM_ID | (pl.col("input") == pl.col("input_new")))
         .select("key", "key_new", "turn_key", "turn_key_new")
         .sort("key_new")
         .collect()
@@ -31,3 +33,12 @@ def aligned(facts: Facts) -> Facts:
         calls=facts.calls.with_columns(renamed("key", "key"), renamed("turn_key", "turn_key")),
         turns=facts.turns.filter(has_calls | ~follows_copy).with_columns(renamed("key", "turn_key")),
     )
+
+
+def _split_traces(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
+    """A problem for each file that has only some of a trace: turns are worked out file by file."""
+    steps = pl.concat(table.select("part", "key") for table in (facts.turns, facts.calls))
+    count, trace = pl.col("key").n_unique(), conventions.TRACE
+    partial = steps.join(parts, on="part").filter(count.over(trace, "path") < count.over(trace))
+    reason = "part of a trace is in another file, so its turns and session may be wrong: join the files"
+    return partial.select("path", line=pl.lit(None, pl.Int64), reason=pl.lit(reason)).unique()

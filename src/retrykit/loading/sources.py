@@ -16,8 +16,11 @@ Place: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Place | Iterable[Place]
 
 MANIFEST = "retrykit-archive.json"
-# Content decides what is a log. A name only spares opening source code and pictures: `a.jsonl.1` is opened.
-_MAY_BE_A_LOG = re.compile(r"(?i)^[^.]+$|\.(?:jsonl?|ndjson|log|txt|out|gz|zst|zip|tar|tgz)(?![a-z])")
+# Content decides what is a log. A name only spares opening source code, documents and pictures.
+_NO_LOG = re.compile(
+    r"(?i)\.(?:py[ci]?|ipynb|[cm]?[jt]sx?|map|rs|go|java|rb|[ch](?:pp)?|s?o|sh|md|rst|html?|css|xml|ya?ml|toml"
+    r"|lock|csv|parquet|whl|jar|pdf|docx|xlsx|pptx|png|jpe?g|gif|svg|sw[op]|tmp)$"
+)
 _SIDE_FILE = re.compile(r"^\._|\.meta\.json$")
 _SIDE_FOLDERS = {"tool-results", ".git", "node_modules"}  # what tools returned can look like a log
 
@@ -71,13 +74,9 @@ def find(sources: Sequence[Source], archived: Collection[str] = ()) -> Found:
 
 
 def _flattened(sources: Sequence[Source]) -> list[str]:
-    places = [
-        place
-        for source in sources
-        for place in (
-            source if isinstance(source, Iterable) and not isinstance(source, str | dict) else [source]
-        )
-    ]
+    places: list[object] = []
+    for source in sources:
+        places += source if isinstance(source, Iterable) and not isinstance(source, str | dict) else [source]
     if not all(isinstance(place, str | os.PathLike) for place in places):
         raise TypeError("A source is a path or a glob; for messages in memory, use rk.from_messages.")
     if not places or "" in places:
@@ -144,7 +143,7 @@ def _walk(top: str, found: Found) -> Iterator[str]:
                 if name not in _SIDE_FOLDERS and path not in seen:
                     seen.add(path)
                     pending.append(path)
-            elif _MAY_BE_A_LOG.search(name) and not _SIDE_FILE.search(name):
+            elif not _NO_LOG.search(name) and not _SIDE_FILE.search(name):
                 if os.path.isfile(path) if is_link else entry.is_file():
                     yield path
                 elif is_link and not os.path.exists(path):

@@ -1,25 +1,37 @@
 """Makes a corpus of any table that has a row per call."""
 
+import json
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 import polars as pl
 
 from retrykit.readers.conventions import ASKS_PERSON, IS_HOSTED, IS_POLLING_TOOL
-from retrykit.readers.objects import as_json
+from retrykit.readers.items import parsed
+from retrykit.readers.objects import plain
+from retrykit.readers.repair import cleaned
 from retrykit.readers.rows import Thread, encode
 from retrykit.tables import Corpus
-from retrykit.tables.schema import CALLS, LOGGED, PROBLEMS, TIME, TURNS, dtypes
+from retrykit.tables.schema import CALLS, FLAG, LOGGED, PROBLEMS, TEXT, TIME, TURNS, dtypes
+from retrykit.tables.sessions import without_floats
 
 _ANY_VALUE = ("input", "result")
 _WORKED_OUT = ("seq", "tool_seq", "turn", *_ANY_VALUE)
 _OF_THE_RESULT = ("error_text", "exit_code", "result_preview", "result_bytes", "result_hash", "suspect_text")
+_WANTED = {TIME: "datetimes or ISO 8601 text", FLAG: "true or false", TEXT: "text"}
 _FLAGS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
 
 def corpus_of(frame: Any) -> Corpus:
     """The corpus, with `error_text` still on the calls of unknown outcome, for a pattern to judge."""
-    table = _as_polars(frame)
+    if not isinstance(frame, pl.DataFrame) and not hasattr(frame, "iloc"):
+        raise TypeError(f"Expected a polars or pandas DataFrame, not {type(frame).__name__}.")
+    columns = map(_of_polars, frame) if isinstance(frame, pl.DataFrame) else _of_pandas(frame)
+    table = pl.DataFrame([_tidied(column) for column in columns])
+    if "error_text" in table and "is_error" not in table:
+        raise ValueError("error_text needs is_error beside it: add that column, or rename this one result.")
     if missing := [name for name in ("session_id", "tool") if name not in table or table[name].has_nulls()]:
         raise ValueError(f"Every call needs a {' and a '.join(missing)}; the columns are {table.columns}.")
     if table.schema.get("prompt") == pl.String and table["prompt"].str.contains(r"\D").any():
@@ -38,43 +50,51 @@ def corpus_of(frame: Any) -> Corpus:
     return Corpus(calls.select(*CALLS, *extras), _turns(calls), problems, _logged(calls, extras))
 
 
-def _as_polars(frame: Any) -> pl.DataFrame:
-    """Inputs and results become text first, since no one type holds the arguments of all tools."""
-    if isinstance(frame, pl.DataFrame):
-        table, values = frame, {name: _values(frame[name]) for name in _ANY_VALUE if name in frame}
-    elif hasattr(frame, "iloc"):
-        cells = frame.astype(object).where(frame.notna(), None)
-        values = {name: cells[name].tolist() for name in _ANY_VALUE if name in frame}
-        table = pl.from_pandas(frame.drop(columns=list(values)))
-    else:
-        raise TypeError(f"Expected a polars or pandas DataFrame, not {type(frame).__name__}.")
-    as_text = {"input": _input_text, "result": _result_text}
-    return table.with_columns(
-        pl.Series(name, [None if value is None else as_text[name](value) for value in column], pl.String)
-        for name, column in values.items()
-    )
+def _of_pandas(frame: Any) -> Iterator[pl.Series]:
+    """Cells of no one type, such as the arguments of several tools, become text."""
+    for name, cells in frame.items():
+        with suppress(ValueError, TypeError, OverflowError):
+            column = cells.convert_dtypes() if name in CALLS else cells
+            if name not in _ANY_VALUE and not (name in CALLS and column.dtype == object):
+                yield pl.Series(str(name), column)
+                continue
+        yield pl.Series(str(name), map(_as_text, cells.astype(object).where(cells.notna(), None)), pl.String)
 
 
-def _values(column: pl.Series) -> list[Any]:
+def _of_polars(column: pl.Series) -> pl.Series:
+    if column.name not in _ANY_VALUE:
+        return column
+    cells = map(_pruned, column.to_list()) if column.dtype.is_nested() else without_floats(column)
+    return pl.Series(column.name, map(_as_text, cells), pl.String)
+
+
+def _pruned(value: Any) -> Any:
     """A struct gives every row the fields of all, so a null one was never there."""
-
-    def pruned(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: pruned(field) for name, field in value.items() if field is not None}
-        return list(map(pruned, value)) if isinstance(value, list) else value
-
-    return list(map(pruned, column.to_list())) if column.dtype.is_nested() else column.to_list()
+    if isinstance(value, dict):
+        return {name: _pruned(field) for name, field in value.items() if field is not None}
+    return list(map(_pruned, value)) if isinstance(value, list) else value
 
 
-def _input_text(value: Any) -> str:
-    try:
-        return encode(msgspec.json.decode(value if isinstance(value, str) else as_json(value))).decode()
-    except msgspec.DecodeError:
-        return encode(str(value)).decode()
+def _as_text(cell: Any) -> str | None:
+    if cell is None or isinstance(cell, bytes):
+        return None if cell is None else cell.decode(errors="replace")
+    value = msgspec.to_builtins(cell, enc_hook=plain)
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="replace").decode()  # a table cannot hold half a surrogate pair
 
 
-def _result_text(value: Any) -> str:
-    return value if isinstance(value, str) else _input_text(value)
+def _tidied(column: pl.Series) -> pl.Series:
+    """In the columns that a corpus uses, NaN and a blank are null, and an input is compact JSON."""
+    if column.name not in CALLS or column.name in ("error_text", "result_preview"):
+        return column
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return without_floats(column)
+    texts = column.cast(pl.String).replace("", None)
+    return texts.map_elements(_compact, pl.String) if column.name == "input" else texts
+
+
+def _compact(input: str) -> str:
+    return encode(parsed((cleaned(input.encode()) or input.encode()).decode())).decode()
 
 
 def _typed(column: pl.Series) -> pl.Series:
@@ -88,9 +108,7 @@ def _typed(column: pl.Series) -> pl.Series:
             return column.cast(pl.String).str.to_lowercase().replace_strict(_FLAGS)
         return column.cast(dtype)
     except (pl.exceptions.PolarsError, ValueError) as error:
-        wanted = {TIME: "datetimes or ISO 8601 text", pl.Boolean(): "true or false"}.get(
-            dtype, "whole numbers"
-        )
+        wanted = _WANTED.get(dtype, "whole numbers")
         raise ValueError(f"The column {column.name} must hold {wanted}: convert it, or rename it.") from error
 
 
@@ -106,22 +124,20 @@ def _as_times(column: pl.Series) -> pl.Series:
 
 def _with_results(calls: pl.DataFrame) -> pl.DataFrame:
     """Results go through the readers' own code, so that previews and hashes agree with those of a log."""
-    whole = calls["result"] if "result" in calls else pl.Series([None] * calls.height, dtype=pl.String)
+    if "result" in calls:
+        calls = calls.with_columns(pl.col("error_text").replace("", None))
     thread = Thread("")
-    for row, (text, is_error) in enumerate(
-        zip(whole.fill_null(calls["error_text"]), calls["is_error"], strict=True)
-    ):
+    whole = calls.select(pl.coalesce("^result$", "error_text"), "is_error")
+    for row, (text, is_error) in enumerate(whole.iter_rows()):
         if text is not None:
             thread.answer(row, row, "", text, is_error)
     results = [thread.results.get(row) for row in range(calls.height)]
-    made = (
-        pl.Series(name, [getattr(r, name, None) for r in results], CALLS[name].dtype)
-        for name in _OF_THE_RESULT
-    )
+    for name in _OF_THE_RESULT:
+        made = pl.Series([getattr(result, name, None) for result in results], dtype=CALLS[name].dtype)
+        calls = calls.with_columns(calls[name].fill_null(made))
     has_outcome = pl.any_horizontal(pl.col("is_error", "result_preview").is_not_null())
-    return calls.with_columns(calls[new.name].fill_null(new) for new in made).with_columns(
-        pl.col("answered").fill_null(pl.when(has_outcome | ("result" in calls)).then(has_outcome))
-    )
+    answered = pl.when(has_outcome | ("result" in calls)).then(has_outcome)
+    return calls.with_columns(pl.col("answered").fill_null(answered))
 
 
 def _numbered(calls: pl.DataFrame) -> pl.DataFrame:
@@ -132,10 +148,8 @@ def _numbered(calls: pl.DataFrame) -> pl.DataFrame:
     own = pl.concat_str(session, within, separator="/", ignore_nulls=True)
     calls = calls.with_columns(thread_id=pl.coalesce(pl.when(~is_shared).then(thread), own))
     starts_turn = (turn != turn.shift()).fill_null(True)
-    counts_up = (
-        calls["turn"].dtype.is_integer()
-        and calls.select(((turn.diff().fill_null(turn).over(thread)) >= 0).all(ignore_nulls=False)).item()
-    )
+    steps = turn.diff().fill_null(turn).over(thread)
+    counts_up = calls["turn"].dtype.is_integer() and calls.select((steps >= 0).all(ignore_nulls=False)).item()
     return calls.sort(thread, maintain_order=True).with_columns(
         turn=(turn if counts_up else starts_turn.cum_sum().over(thread) - 1).cast(pl.Int64),
         seq=pl.int_range(pl.len()).over(thread),
@@ -153,12 +167,8 @@ def _turns(calls: pl.DataFrame) -> pl.DataFrame:
 
 def _logged(calls: pl.DataFrame, extras: list[str]) -> pl.DataFrame:
     """The table's own columns that have one value per session are its fields, for `label` to take."""
-    plain = [name for name in extras if calls[name].dtype.to_python() in (str, int, float, bool)]
-    fixed = [name for name in plain if calls.n_unique(["session_id", name]) == calls["session_id"].n_unique()]
+    flat = [name for name in extras if calls[name].dtype.to_python() in (str, int, float, bool)]
+    fixed = [name for name in flat if calls.n_unique(["session_id", name]) == calls["session_id"].n_unique()]
     fields = pl.struct(fixed).struct.json_encode() if fixed else pl.lit(None, pl.String)
-    return (
-        calls.unique("session_id", keep="first")
-        .with_columns(fields=fields)
-        .select(*LOGGED)
-        .sort("session_id")
-    )
+    sessions = calls.unique("session_id", keep="first").sort("session_id")
+    return sessions.with_columns(fields=fields).select(*LOGGED)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain, groupby, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -39,8 +39,8 @@ class Contents(NamedTuple):
 def read_file(file: File) -> Contents:
     try:
         with opened(file.path) as source:
-            if (has_json := bundles_json(source)) is not None:
-                reason = "a zip or tar file with JSON in it: unpack it first" if has_json else None
+            if (has_json := bundles_json(file.path, source)) is not None:
+                reason = "a packed file with JSON in it: unpack it first" if has_json else None
             elif recognition.may_hold_json(file.path, source.start):
                 size = file.size if source.is_plain else None
                 return _read(file, Records.from_stream(file.path, source.stream, size))
@@ -61,9 +61,10 @@ def read_text(document: bytes) -> Contents:
 
 def _read(file: File | None, records: Records) -> Contents:
     head: list[Line] = []
-    values: list[Any] = []
     trial = Records(records.name, _noting(records.lines, head))
-    reader = recognition.first_reader(_noted(trial.decode(_ANY), values))
+    decoded = (record for _, record in trial.decode(_ANY))
+    values = list(islice(decoded, 1))
+    reader = recognition.first_reader(chain(values, decoded))
     lines: Iterator[Line] = chain(head, records.lines)
     if reader is None and records.is_document and values and isinstance(values[0], list):
         reader = recognition.first_reader(values[0][:10])  # a log's lines, saved as one array
@@ -86,14 +87,6 @@ def _read(file: File | None, records: Records) -> Contents:
         records.problems |= log.problems
         seen.add(reader)
     return Contents(file, True, threads, records.problems)
-
-
-def _noted(records: Iterator[tuple[int, Any]], first: list[Any]) -> Iterator[Any]:
-    """The records, of which the first is also put in `first`."""
-    for _, record in records:
-        if not first:
-            first.append(record)
-        yield record
 
 
 def _noting(lines: Iterator[Line], head: list[Line]) -> Iterator[Line]:

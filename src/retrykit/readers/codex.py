@@ -6,17 +6,10 @@ from typing import Any
 
 import msgspec
 
+from retrykit.readers import items
 from retrykit.readers.codex_outputs import Outcome, asked_after, commands_in, exited, outcome_of
 from retrykit.readers.events import project_of
-from retrykit.readers.items import (
-    Item,
-    Usage,
-    add_call,
-    add_hosted_result,
-    note_usage,
-    output_text,
-    unique_key,
-)
+from retrykit.readers.items import Item, Usage, output_text
 from retrykit.readers.records import Records
 from retrykit.readers.rows import ORDINARY, OUTCOME, Call, Thread, Turn, Unreadable, digest, encode
 
@@ -60,8 +53,8 @@ def recognises(record: Any) -> bool:
     match record:
         case {"type": kind, "payload": dict()}:
             return kind in _KINDS
-        case {"id": str(), "timestamp": str(), "instructions": _}:
-            return "output" not in record
+        case {"id": str(name), "timestamp": str(), **rest} if "output" not in rest:
+            return "instructions" in rest or (name.count("-") == 4 and rest.keys() <= {"git"})
     return False
 
 
@@ -156,6 +149,7 @@ class _Work:
     """A command or script that went on after its call had returned."""
 
     call_id: str
+    called_at: str | None
     printed: list[str] = field(default_factory=list)
     is_process: bool = False
     was_stopped: bool = False  # on purpose, so it did not fail
@@ -213,8 +207,10 @@ class _Thread(Thread):
     def add_call(self, line: int, turn: Turn, item: _Line, at: str | None) -> None:
         if item.name == "exec" and isinstance(item.input, str) and (commands := commands_in(item.input)):
             item.input = {"cmd": commands, "script": item.input}
-        self.history = unique_key(item) or self.extend(item.name, item.arguments, item.input, item.action)
-        call = add_call(self, self.history, turn, line, item, at)
+        self.history = items.unique_key(item) or self.extend(
+            item.name, item.arguments, item.input, item.action
+        )
+        call = items.add_call(self, self.history, turn, line, item, at)
         while self.rolled_back:
             self.rolled_back.pop().rewound_by = call.key
         if self.tasks:
@@ -223,7 +219,7 @@ class _Thread(Thread):
         if handle in self.running and not call.is_poll and (call.tool == "wait" or _CTRL_C in call.input):
             self.running[handle].was_stopped = True
         if item.is_hosted:
-            add_hosted_result(self, line, call.call_id, item, at)
+            items.add_hosted_result(self, line, call.call_id, item, at)
         else:
             self.open[call.call_id] = call
             self.script = call if call.tool == "exec" else self.script
@@ -234,8 +230,8 @@ class _Thread(Thread):
         outcome = (
             outcome_of(item.output) if item.tools is None else Outcome(encode(item.tools).decode(), False)
         )
-        if call_id in self.failed and not outcome.is_error:
-            outcome = outcome._replace(is_error=self.failed.pop(call_id))
+        if (failed := self.failed.pop(call_id, None)) is not None and not outcome.is_error:
+            outcome = outcome._replace(is_error=failed)
         if call and call.tool.endswith("spawn_agent") and (spawned := _SPAWNED.match(outcome.text)):
             self.children.append(Thread(self.session_id, spawned[1], "codex"))
             self.children[-1].parent_call_id = call_id
@@ -246,7 +242,7 @@ class _Thread(Thread):
         else:
             self.add_result(line, call_id, outcome, at)
             if outcome.running_as:
-                self.follow(line, _Work(call_id), outcome, at)
+                self.follow(line, _Work(call_id, call.called_at if call else at), outcome, at)
 
     def follow(self, line: int, work: _Work, outcome: Outcome, at: str | None) -> None:
         """Once work has ended, all that it printed is the result of the call that started it."""
@@ -260,7 +256,9 @@ class _Thread(Thread):
 
     def end(self, line: int, work: _Work, outcome: Outcome, at: str | None) -> None:
         if not work.was_stopped:
-            self.add_result(line, work.call_id, outcome, at, OUTCOME)
+            # Under the call's own time, or it would go to a later call that reuses its id.
+            self.add_result(line, work.call_id, outcome, work.called_at, OUTCOME)
+            self.heard_at = at
 
     def add_result(
         self, line: int, call_id: str, outcome: Outcome, at: str | None, standing: int = ORDINARY
@@ -303,7 +301,7 @@ class _Thread(Thread):
                 name = f"mcp__{server}__{tool}".replace(".", "_")
                 item = Item("function_call", call_id=call_id, name=name, arguments=rest.get("arguments"))
                 turn = next(turn for turn in reversed(self.turns) if turn.key == script.turn_key)
-                add_call(self, f"{script.key} {call_id}", turn, line, item).caller = script.call_id
+                items.add_call(self, f"{script.key} {call_id}", turn, line, item).caller = script.call_id
                 self.add_result(line, call_id, outcome, at)
             case _:
                 self.failed[call_id] = bool(outcome.is_error)
@@ -316,7 +314,7 @@ class _Thread(Thread):
         self.total = total
         if self.turn is None or self.turn.output_tokens is not None:
             self.extend(usage, total)
-            note_usage(self.respond(line, at), usage)
+            items.note_usage(self.respond(line, at), usage)
         else:
-            note_usage(self.turn, usage)
+            items.note_usage(self.turn, usage)
             self.is_responding = False

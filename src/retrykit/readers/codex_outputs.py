@@ -14,6 +14,7 @@ _RUNNING = re.compile(r"running with ((?:session|cell) ID \S+)")
 _NEVER_RAN = re.compile(
     r"(?:apply_patch verification|exec_command|write_stdin|unified exec) failed|tool call error"
     r"|failed (?:to parse function arguments|in sandbox)|unsupported (?:custom tool )?call|execution error"
+    r"|unable to locate image at"
 )
 _REFUSALS = {
     "user-rejected": re.compile(
@@ -26,7 +27,7 @@ _REFUSALS = {
 # A command's result, where a script has printed it whole.
 _PRINTED = re.compile(r'(?:"wall_time_seconds":[\d.e-]+,|^\{)"(exit_code|session_id)":(-?\d{1,10})\b', re.M)
 _SCRIPT_TOOL = re.compile(r"\btools\.(\w+)\(")
-_SCRIPT_COMMAND = re.compile(r"""\bcmd"?: *("(?:[^"\\\n]|\\.)*+")""")
+_SCRIPT_COMMAND = re.compile(r"""\bcmd"?: *("(?:[^"\\\n]|\\.)*+"|'[^'\\\n]*+'|`(?:[^`\\$]|\$(?!\{))*+`)""")
 _SCRIPT_SESSION = re.compile(r"""\bsession_id"?: *(\d+)""")
 _SCRIPT_TYPES = re.compile(r"""\bchars"?: *(?!""|''| )""")
 
@@ -50,14 +51,13 @@ def outcome_of(output: Any) -> Outcome:
             return _of_script(head, text.removeprefix("\n"))._replace(other=other)
         code = _EXIT_CODE.search(head)
         return exited(text, int(code[1])) if code else Outcome(text, other=other)
-    match parsed(text) if text.startswith('{"output"') else None:
+    match parsed(text) if text.startswith("{") and '"metadata"' in text else None:
         case {"output": str(printed), "metadata": {"exit_code": int(exit_code)}}:
             return exited(printed, exit_code)
     if (denial := _denial(text)) or _NEVER_RAN.match(text):
         return Outcome(text, True, denial=denial)
-    return Outcome(
-        text, False if text.startswith(("Plan updated", "Success. Updated")) else None, other=other
-    )
+    is_done = text.startswith(("Plan updated", "Success. Updated"))
+    return Outcome(text, False if is_done else None, other=other)
 
 
 def exited(text: str, exit_code: int) -> Outcome:
@@ -91,7 +91,7 @@ def _denial(text: str) -> str | None:
 def commands_in(script: str) -> str:
     """The shell commands that a script spells out, one a line."""
     literals = _SCRIPT_COMMAND.findall(script) if "tools.exec_command(" in script else []
-    return "\n".join(map(parsed, literals))
+    return "\n".join(parsed(text) if text[0] == '"' else text[1:-1] for text in literals)
 
 
 def asked_after(tool: str, input: str) -> tuple[str | None, bool]:

@@ -11,6 +11,9 @@ HAS_RANDOM_ID = pl.col("call_id").str.len_bytes() >= 24  # not a stand-in such a
 IN_TRANSCRIPT = pl.col("format").is_in(["claude-code", "stream-json"])
 IN_API_LOG = pl.col("format").is_in(["anthropic-messages", "openai-chat"])
 
+IN_SPANS = pl.col("format") == "otel"
+TRACE = pl.col("key").str.split(" ").list.first()  # of a turn in spans
+
 IS_HOSTED = pl.col("call_id").str.contains("^(?:srvtoolu|mcptoolu)_|^(?:ws|fs|ci|ig|mcp)_[0-9a-f]{16}")
 ASKS_PERSON = pl.col("tool").is_in(["AskUserQuestion", "ExitPlanMode", "request_user_input"])
 AGENT_ASKED_FOR = pl.col("input").str.json_path_match("$.subagent_type")

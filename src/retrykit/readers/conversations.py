@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from retrykit.readers import anthropic_messages, openai_chat
+from retrykit.readers.anthropic_messages import holds_results
 from retrykit.readers.histories import extended, is_standard, loosely_extended
 from retrykit.readers.records import Records
 from retrykit.readers.repair import TOO_DEEP
@@ -27,27 +28,14 @@ def recognises(record: Any) -> bool:
 
 
 def read(records: Records) -> list[Thread]:
-    log = _Log(records)
-    loose = None
-    for number, record in records.decode(_DECODER):
-        try:
-            if _is_message(record):
-                loose = loose or log.new_thread()
-                log.add_message(loose, number, record, None)
-            elif conversations := _conversations(record):
-                for messages, fields in conversations:
-                    log.add_conversation(number, messages, fields)
-            elif record != []:
-                records.problems[number] = "neither a message nor a conversation"
-        except RecursionError:
-            records.problems[number] = TOO_DEEP
+    threads = Log(records).read()
     # Plain talk looks the same in every dialect, so it goes by the rest of the file.
-    usual = next((thread.format for thread in log.threads if thread.format), "anthropic-messages")
-    for thread in log.threads:
+    usual = next((thread.format for thread in threads if thread.format), "anthropic-messages")
+    for thread in threads:
         thread.format = thread.format or usual
         if line := _unanswered_at(thread):
             records.problems.setdefault(line, f"calls whose results were not found: {_ADVICE}")
-    return list(log.threads)
+    return list(threads)
 
 
 def _unanswered_at(thread: Thread) -> int | None:
@@ -60,73 +48,9 @@ def _unanswered_at(thread: Thread) -> int | None:
     return None if any(call.call_id in answered for call in thread.calls.values()) else first.line
 
 
-class _Log:
-    def __init__(self, records: Records) -> None:
-        self.records = records
-        self.threads: list[Conversation] = []
-        self.by_history: defaultdict[str, list[Conversation]] = defaultdict(list)
-        self.requested: set[Conversation] = set()  # those that are logged request by request
-        self.settled: dict[Conversation, str] = {}  # each one's history up to its latest result
-        self.by_settled: dict[str, Conversation] = {}
-        self.exact: dict[tuple[Conversation, str], str] = {}  # for each of these loose digests
-
-    def new_thread(self) -> Conversation:
-        path = self.records.name
-        name = f"{Path(path).name.split('.')[0]}-{digest(path.encode())[:8]}"
-        self.threads.append(Conversation(f"{name}#{len(self.threads) + 1}"))
-        return self.threads[-1]
-
-    def add_conversation(self, line: int, messages: list[Any], fields: dict[str, Any]) -> None:
-        """One that extends an earlier one is its next request, and adds only what is new."""
-        histories = list(accumulate(messages, loosely_extended, initial=""))
-        thread, known = self.continued(histories)
-        if known:
-            self.requested.add(thread)
-        thread.history = self.exact.get((thread, histories[known]), "")
-        thread.fields |= fields
-        model = fields["model"] if isinstance(fields.get("model"), str) else None
-        self.by_history[histories[-1]].append(thread)
-        for number, message in enumerate(messages[known:], known + 1):
-            results = len(thread.results)
-            self.add_message(thread, number if self.records.is_document else line, message, model)
-            self.exact[thread, histories[number]] = thread.history
-            if len(thread.results) > results:
-                self.settled[thread], self.by_settled[histories[number]] = histories[number], thread
-
-    def continued(self, histories: list[str]) -> tuple[Conversation, int]:
-        """The thread that these messages go on with, and how many of them it has."""
-        whole = len(histories) - 1
-        for known in range(whole - 1, 0, -1):
-            if self.by_history.get(histories[known]):
-                return self.by_history[histories[known]].pop(), known
-        # Two equal conversations are two, but a request may be sent again, as it was or with another end.
-        if (equal := self.by_history.get(histories[whole])) and equal[-1] in self.requested:
-            return equal.pop(), whole
-        for known in range(whole, 0, -1):
-            thread = self.by_settled.get(histories[known])
-            if thread and thread in self.requested and self.settled[thread] == histories[known]:
-                return thread, known
-        return self.new_thread(), 0
-
-    def add_message(self, thread: Conversation, line: int, message: Any, model: str | None) -> None:
-        thread.records += 1
-        thread.history = extended(thread.history, message)
-        try:
-            if not _is_message(message):
-                raise Unreadable("not a message: it has no known role")
-            is_openai = openai_chat.recognises(message) and not anthropic_messages.holds_results(message)
-            (openai_chat if is_openai else anthropic_messages).add_message(thread, line, message, model)
-            if not message.get("tool_calls") and (mark := _other_dialect(message)):
-                raise Unreadable(f"a tool's call or result in an unknown dialect (`{mark}`): {_ADVICE}")
-        except Unreadable as error:
-            self.records.problems[line] = str(error)
-        except msgspec.ValidationError as error:
-            self.records.problems[line] = f"a message of an unexpected shape: {error}"
-
-
 def _is_message(value: Any) -> bool:
     has_role = isinstance(value, dict) and "role" in value
-    return is_standard(value) or (has_role and anthropic_messages.holds_results(value))
+    return is_standard(value) or (has_role and holds_results(value))
 
 
 def _other_dialect(message: dict[str, Any]) -> str | None:
@@ -180,6 +104,102 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _uses_tools(message: Any) -> bool:
-    return _is_message(message) and bool(
-        message.get("tool_calls") or anthropic_messages.holds_results(message)
-    )
+    return _is_message(message) and bool(message.get("tool_calls") or holds_results(message))
+
+
+class Log:
+    """Sorts a file's messages into conversations. The Responses API's reader has the same to do for items."""
+
+    thread_type: type[Conversation] = Conversation
+    is_message = staticmethod(_is_message)
+    is_response = staticmethod(openai_chat.is_response)
+    conversations_in = staticmethod(_conversations)
+    extended = staticmethod(loosely_extended)
+
+    def __init__(self, records: Records) -> None:
+        self.records = records
+        self.threads: list[Conversation] = []
+        self.by_history: defaultdict[str, list[Conversation]] = defaultdict(list)
+        self.requested: set[Conversation] = set()  # those that are logged request by request
+        self.settled: dict[Conversation, str] = {}  # each one's history up to its latest result
+        self.by_settled: dict[str, Conversation] = {}
+        self.exact: dict[tuple[Conversation, str], str] = {}  # for each of these loose digests
+
+    def read(self) -> list[Conversation]:
+        loose = None
+        asked: tuple[list[Any], dict[str, Any]] | None = None
+        for number, record in self.records.decode(_DECODER):
+            request, asked = asked, None
+            try:
+                if request and self.is_response(record):  # each was logged on a line of its own
+                    self.add_conversation(number, [*request[0], record], request[1])
+                elif self.is_message(record):
+                    loose = self.named_by(record) or loose or self.new_thread()
+                    self.add_message(loose, number, record, None)
+                elif conversations := self.conversations_in(record):
+                    for messages, fields in conversations:
+                        self.add_conversation(number, messages, fields)
+                    asked = None if self.is_response(messages[-1]) else conversations[-1]
+                elif record != []:
+                    self.records.problems[number] = "neither a message nor a conversation"
+            except RecursionError:
+                self.records.problems[number] = TOO_DEEP
+        return self.threads
+
+    def named_by(self, fields: dict[str, Any]) -> Conversation | None:
+        """The thread that a request goes on with, in an API that keeps the history itself."""
+        return None
+
+    def new_thread(self) -> Conversation:
+        path = self.records.name
+        name = f"{Path(path).name.split('.')[0]}-{digest(path.encode())[:8]}"
+        self.threads.append(self.thread_type(f"{name}#{len(self.threads) + 1}"))
+        return self.threads[-1]
+
+    def add_conversation(self, line: int, messages: list[Any], fields: dict[str, Any]) -> None:
+        """One that extends an earlier one is its next request, and adds only what is new."""
+        histories = list(accumulate(messages, self.extended, initial=""))
+        thread, known = self.continued(histories)
+        thread = thread or self.named_by(fields) or self.new_thread()
+        if known:
+            self.requested.add(thread)
+            thread.history = self.exact.get((thread, histories[known]), "")
+        thread.fields |= fields
+        model = fields["model"] if isinstance(fields.get("model"), str) else None
+        self.by_history[histories[-1]].append(thread)
+        for number, message in enumerate(messages[known:], known + 1):
+            results = len(thread.results)
+            self.add_message(thread, number if self.records.is_document else line, message, model)
+            self.exact[thread, histories[number]] = thread.history
+            if len(thread.results) > results:
+                self.settled[thread], self.by_settled[histories[number]] = histories[number], thread
+
+    def continued(self, histories: list[str]) -> tuple[Conversation | None, int]:
+        """The thread that these messages go on with, and how many of them it has."""
+        whole = len(histories) - 1
+        for known in range(whole - 1, 0, -1):
+            if self.by_history.get(histories[known]):
+                return self.by_history[histories[known]].pop(), known
+        # Two equal conversations are two, but a request may be sent again, as it was or with another end.
+        if (equal := self.by_history.get(histories[whole])) and equal[-1] in self.requested:
+            return equal.pop(), whole
+        for known in range(whole, 0, -1):
+            thread = self.by_settled.get(histories[known])
+            if thread and thread in self.requested and self.settled[thread] == histories[known]:
+                return thread, known
+        return None, 0
+
+    def add_message(self, thread: Conversation, line: int, message: Any, model: str | None) -> None:
+        thread.records += 1
+        thread.history = extended(thread.history, message)
+        try:
+            if not _is_message(message):
+                raise Unreadable("not a message: it has no known role")
+            is_openai = openai_chat.recognises(message) and not holds_results(message)
+            (openai_chat if is_openai else anthropic_messages).add_message(thread, line, message, model)
+            if not message.get("tool_calls") and (mark := _other_dialect(message)):
+                raise Unreadable(f"a tool's call or result in an unknown dialect (`{mark}`): {_ADVICE}")
+        except Unreadable as error:
+            self.records.problems[line] = str(error)
+        except msgspec.ValidationError as error:
+            self.records.problems[line] = f"a message of an unexpected shape: {error}"

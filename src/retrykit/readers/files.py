@@ -21,7 +21,8 @@ else:
 DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, zstd.ZstdError, zipfile.BadZipFile, tarfile.TarError)
 
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\x28\xb5\x2f\xfd": zstd.open}
-_JSON_NAME = re.compile(r"(?i)\.(?:jsonl?|ndjson)\b[^/]*$")
+_JSON_NAME = re.compile(r"(?i)\.(?:jsonl?|ndjson|log)\b[^/]*$")
+_OTHER_PACKINGS = (b"BZh", b"\xfd7zXZ", b"7z\xbc\xaf", b"Rar!")
 _MEMBERS_TO_LOOK_AT = 1000
 
 
@@ -42,16 +43,16 @@ def opened(path: str) -> Iterator[Source]:
                 start = stream.peek(2**13)
         encoding = json.detect_encoding(start)
         # The NUL bytes of a damaged file can pass for UTF-16, but then decode to no ASCII text.
-        if not encoding.startswith("utf-8") and re.match(
-            r"[\t-~]{2}", text := start.decode(encoding, "ignore")
-        ):
+        if "utf-8" not in encoding and re.match(r"[\t-~]{2}", text := start.decode(encoding, "ignore")):
             stream = io.BufferedReader(_Recoded(io.TextIOWrapper(stream, encoding, "replace", newline="")))
             start = text.encode()
         yield Source(stream, start, stream is file)
 
 
-def bundles_json(source: Source) -> bool | None:
-    """Whether a zip or tar file has JSON files in it; None for any other file."""
+def bundles_json(path: str, source: Source) -> bool | None:
+    """Whether a file that is packed in a way that is not read has JSON in it; None for any other file."""
+    if source.start.startswith(_OTHER_PACKINGS):
+        return bool(_JSON_NAME.search(path))
     if source.start.startswith(b"PK\3\4"):
         with zipfile.ZipFile(source.stream) as bundle:
             return any(map(_JSON_NAME.search, bundle.namelist()))

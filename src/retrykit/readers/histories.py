@@ -13,10 +13,8 @@ _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 def is_standard(value: Any) -> bool:
     """Whether it is a message as Anthropic's or OpenAI's API has them."""
-    if not isinstance(value, dict):
-        return False
-    has_content = bool(value.keys() & {"content", "tool_calls", "function_call"})
-    return (value.get("role") in _ROLES and has_content) or openai_chat.is_response(value)
+    has_content = isinstance(value, dict) and bool(value.keys() & {"content", "tool_calls", "function_call"})
+    return (has_content and value.get("role") in _ROLES) or openai_chat.is_response(value)
 
 
 def extended(history: str, message: Any) -> str:

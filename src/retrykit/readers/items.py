@@ -1,6 +1,7 @@
 """The items of OpenAI's Responses API, which Codex's rollouts are made of too."""
 
 import re
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -60,6 +61,7 @@ class Item(msgspec.Struct, gc=False):
 class _InputDetails(msgspec.Struct, gc=False):
     cached_tokens: Tokens = None
     cache_write_tokens: Tokens = None
+    cache_creation_tokens: Tokens = None  # LiteLLM's name for them
 
 
 class Usage(msgspec.Struct, gc=False):
@@ -68,18 +70,28 @@ class Usage(msgspec.Struct, gc=False):
     input_tokens_details: _InputDetails | None = None
     cached_input_tokens: Tokens = None  # Codex keeps the details beside the totals
     cache_write_input_tokens: Tokens = None
+    prompt_tokens: Tokens = None  # Chat Completions has names of its own
+    completion_tokens: Tokens = None
+    prompt_tokens_details: _InputDetails | None = None
 
 
 def note_usage(turn: Turn, usage: Usage) -> None:
-    """OpenAI's count of input tokens includes those of the cache."""
-    details = usage.input_tokens_details or _InputDetails(
-        usage.cached_input_tokens, usage.cache_write_input_tokens
-    )
-    turn.output_tokens = usage.output_tokens
-    if usage.input_tokens is not None:
-        read, written = details.cached_tokens or 0, details.cache_write_tokens or 0
-        turn.input_tokens = max(usage.input_tokens - read - written, 0)
+    """The count of input tokens includes those of the cache, unless it is too small to."""
+    beside = _InputDetails(usage.cached_input_tokens, usage.cache_write_input_tokens)
+    details = usage.prompt_tokens_details or usage.input_tokens_details or beside
+    turn.output_tokens = usage.output_tokens if usage.completion_tokens is None else usage.completion_tokens
+    if (total := usage.input_tokens if usage.prompt_tokens is None else usage.prompt_tokens) is not None:
+        read = details.cached_tokens or 0
+        written = details.cache_write_tokens or details.cache_creation_tokens or 0
+        turn.input_tokens = total - read - written if total >= read + written else total
         turn.cache_read_tokens, turn.cache_write_tokens, turn.cache_write_1h_tokens = read, written, 0
+
+
+def time_of(created: Any) -> str | None:
+    """A response's time is in seconds, unless the number is so large that it must be of milliseconds."""
+    if not isinstance(created, int | float) or not 0 < created < 2**42:
+        return None
+    return datetime.fromtimestamp(created if created < 2**32 else created / 1000, UTC).isoformat()
 
 
 def unique_key(call: Item) -> str | None:
@@ -96,18 +108,8 @@ def add_call(thread: Thread, key: str, turn: Turn, line: int, item: Item, at: st
     call_id = item.call_id or item.id or key
     script = item.caller.get("caller_id") if isinstance(item.caller, dict) else None
     tool, caller = _tool(item), script if isinstance(script, str) else None
-    thread.call(
-        key,
-        turn,
-        thread.format or "",
-        line,
-        call_id,
-        tool,
-        _input(item),
-        at,
-        item.server_label,
-        caller=caller,
-    )
+    format, server = thread.format or "", item.server_label
+    thread.call(key, turn, format, line, call_id, tool, _input(item), at, server, caller=caller)
     return thread.calls[key]
 
 

@@ -10,10 +10,12 @@ from retrykit.readers.openai_responses import of_agents_sdk
 
 
 def as_json(messages: Any) -> bytes:
-    return json.dumps(messages, default=_plain).encode()
+    return json.dumps(messages, default=plain).encode()
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # numpy's numbers and arrays
+        return value.tolist()
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", warnings=False)
     if type(value).__module__.startswith("agents."):

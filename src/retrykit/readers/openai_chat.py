@@ -1,13 +1,12 @@
 """Messages of OpenAI Chat Completions, which have no error flag."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
-from retrykit.readers.blocks import Tokens, result_text
-from retrykit.readers.items import parsed
-from retrykit.readers.rows import Conversation, Turn, Unreadable
+from retrykit.readers.blocks import result_text
+from retrykit.readers.items import Usage, note_usage, parsed, time_of
+from retrykit.readers.rows import Conversation, Unreadable
 
 _FORMAT = "openai-chat"
 
@@ -24,18 +23,6 @@ class _ToolCall(msgspec.Struct):
     custom: _Function | None = None
 
 
-class _PromptDetails(msgspec.Struct):
-    cached_tokens: Tokens = None
-    cache_write_tokens: Tokens = None
-    cache_creation_tokens: Tokens = None  # LiteLLM's name for them
-
-
-class _Usage(msgspec.Struct):
-    prompt_tokens: Tokens = None
-    completion_tokens: Tokens = None
-    prompt_tokens_details: _PromptDetails | None = None
-
-
 class _Message(msgspec.Struct):
     role: str = "assistant"
     content: Any = None
@@ -45,7 +32,7 @@ class _Message(msgspec.Struct):
     tool_call_id: str | None = None
     model: str | None = None
     finish_reason: str | None = None
-    usage: _Usage | None = None
+    usage: Usage | None = None
     service_tier: str | None = None
     created: Any = None
 
@@ -55,7 +42,7 @@ def recognises(message: dict[str, Any]) -> bool:
     return has_calls or message.get("role") in ("tool", "function") or is_response(message)
 
 
-def is_response(value: dict[str, Any]) -> bool:
+def is_response(value: Any) -> bool:
     match value:
         case {"choices": [{"message": dict()}, *_]}:
             return True
@@ -89,25 +76,10 @@ def _add_response(thread: Conversation, line: int, message: _Message, model: str
     turn = thread.respond(line, calls[0].id or "" if calls else None)
     turn.model, turn.stop_reason = message.model or model, message.finish_reason
     turn.service_tier = message.service_tier
-    if isinstance(message.created, int | float) and 0 < message.created < 2**32:
-        turn.at = datetime.fromtimestamp(message.created, UTC).isoformat()
-    if message.usage:
-        _note_usage(turn, message.usage)
+    turn.at = time_of(message.created)
+    note_usage(turn, message.usage or Usage())
     for index, call in enumerate(calls):
         if (function := call.function or call.custom) is None:
             raise Unreadable("a tool call without a function")
         key, input = f"{turn.key} {index}", function.input or parsed(function.arguments or {})
         thread.call(key, turn, _FORMAT, line, call.id or "", function.name, input, turn.at)
-
-
-def _note_usage(turn: Turn, usage: _Usage) -> None:
-    """The prompt's tokens include those read from and written to the cache."""
-    turn.output_tokens = usage.completion_tokens
-    if usage.prompt_tokens is not None:
-        details = usage.prompt_tokens_details or _PromptDetails()
-        read, written = (
-            details.cached_tokens or 0,
-            details.cache_write_tokens or details.cache_creation_tokens or 0,
-        )
-        turn.input_tokens = max(usage.prompt_tokens - read - written, 0)
-        turn.cache_read_tokens, turn.cache_write_tokens, turn.cache_write_1h_tokens = read, written, 0

@@ -1,31 +1,18 @@
 """Logs of OpenAI's Responses API: lists of items, whole responses, and requests with their responses."""
 
-from collections.abc import Iterator
-from datetime import UTC, datetime
-from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from retrykit.readers.items import (
-    Item,
-    Usage,
-    add_call,
-    add_hosted_result,
-    note_usage,
-    output_text,
-    parsed,
-    unique_key,
-)
+from retrykit.readers import items
+from retrykit.readers.conversations import Log
+from retrykit.readers.items import Item, Usage, output_text, parsed
 from retrykit.readers.records import Records
-from retrykit.readers.repair import TOO_DEEP
 from retrykit.readers.rows import Conversation, Thread, Turn, Unreadable, digest, encode
 
 _REQUESTS = ("request", "responses_create_params")
 _LISTS = ("input", "items", "messages")
 _BY_THE_CLIENT = ("function_call_output", "custom_tool_call_output")
-_DECODER = msgspec.json.Decoder()
 
 
 class _Response(msgspec.Struct):
@@ -47,24 +34,11 @@ def recognises(record: Any) -> bool:
 
 
 def read(records: Records) -> list[Thread]:
-    log = _Log(records)
-    loose = None
-    for number, record in records.decode(_DECODER):
-        try:
-            if _is_entry(record):
-                earlier = log.by_response.get(str(record.get("previous_response_id")))
-                loose = earlier or loose or log.new_thread()
-                log.add(loose, number, record)
-            elif conversations := list(_conversations(record)):
-                for entries, fields in conversations:
-                    log.add_conversation(number, entries, fields)
-            elif record != []:
-                records.problems[number] = "neither an item nor a conversation"
-        except RecursionError:
-            records.problems[number] = TOO_DEEP
-    for thread in log.threads:
+    threads: list[Any] = _Log(records).read()
+    for thread in threads:
         thread.end_response()
-    return list(log.threads)
+        records.problems |= thread.problems
+    return threads
 
 
 def of_agents_sdk(value: Any) -> Any:
@@ -77,10 +51,10 @@ def of_agents_sdk(value: Any) -> Any:
         return vars(value)
     entries, start = value.to_input_list(), 0
     for response in value.raw_responses:  # only these have the tokens
-        items = response.to_input_items()
+        output = response.to_input_items()
         for place in range(start, len(entries)):
-            if items and entries[place : place + len(items)] == items:
-                entries[place : place + len(items)], start = [response], place + 1
+            if output and entries[place : place + len(output)] == output:
+                entries[place : place + len(output)], start = [response], place + 1
                 break
     models = {getattr(item.agent.model, "model", item.agent.model) for item in value.new_items}
     return {"items": entries, "model": models.pop() if len(models) == 1 else None}
@@ -112,62 +86,27 @@ def _is_entry(value: Any) -> bool:
     return is_typed or "role" in value or _is_item(value) or _is_response(value)
 
 
-def _conversations(value: Any, *, inner: bool = False) -> Iterator[tuple[list[Any], dict[str, Any]]]:
+def _conversations(value: Any, *, inner: bool = False) -> list[tuple[list[Any], dict[str, Any]]]:
     """Each list of entries in a value, with the fields beside it."""
-    if isinstance(value, list):
-        if any(map(_is_entry, value)):
-            yield value, {}
-        elif not inner:
-            for item in value:
-                yield from _conversations(item, inner=True)
-    elif isinstance(value, dict):
-        request = next((value[name] for name in _REQUESTS if isinstance(value.get(name), dict)), value)
-        asked: Any = next((request[name] for name in _LISTS if name in request), [])
-        entries = list(asked) if isinstance(asked, list) else [{"role": "user", "content": asked}]
-        response = value.get("response", {name: value[name] for name in value if name != "input"})
-        if _is_response(response) and response.get("status") != "in_progress":
-            entries.append(response)
-            request = {"previous_response_id": response.get("previous_response_id")} | request
-        if any(map(_is_entry, entries)):
-            yield entries, value | request
+    if isinstance(value, list) and any(map(_is_entry, value)):
+        return [(value, {})]
+    if isinstance(value, list) and not inner:
+        return [found for item in value for found in _conversations(item, inner=True)]
+    if not isinstance(value, dict):
+        return []
+    request = next((value[name] for name in _REQUESTS if isinstance(value.get(name), dict)), value)
+    asked: Any = next((request[name] for name in _LISTS if name in request), [])
+    entries = list(asked) if isinstance(asked, list) else [{"role": "user", "content": asked}]
+    response = value.get("response", {name: value[name] for name in value if name != "input"})
+    if _is_response(response) and response.get("status") != "in_progress":
+        entries.append(response)
+        request = {"previous_response_id": response.get("previous_response_id")} | request
+    return [(entries, value | request)] if any(map(_is_entry, entries)) else []
 
 
-class _Log:
-    def __init__(self, records: Records) -> None:
-        self.records = records
-        self.threads: list[_Thread] = []
-        self.by_history: dict[str, _Thread] = {}
-        self.by_response: dict[str, _Thread] = {}
-
-    def new_thread(self) -> "_Thread":
-        path = self.records.name
-        name = f"{Path(path).name.split('.')[0]}-{digest(path.encode())[:8]}"
-        self.threads.append(_Thread(f"{name}#{len(self.threads) + 1}", self.records.problems))
-        return self.threads[-1]
-
-    def add_conversation(self, line: int, entries: list[Any], fields: dict[str, Any]) -> None:
-        """One that names or repeats an earlier one is its next request, and adds only what is new."""
-        histories = list(accumulate(entries, _extended, initial=""))
-        known = next((n for n in range(len(entries) - 1, 0, -1) if histories[n] in self.by_history), 0)
-        thread = self.by_history.pop(histories[known], None)
-        thread = thread or self.by_response.get(str(fields.get("previous_response_id"))) or self.new_thread()
-        thread.fields |= fields
-        self.by_history[histories[-1]] = thread
-        for number, entry in enumerate(entries[known:], known + 1):
-            self.add(thread, number if self.records.is_document else line, entry)
-
-    def add(self, thread: "_Thread", line: int, entry: Any) -> None:
-        try:
-            thread.add(line, entry)
-        except msgspec.ValidationError as error:
-            self.records.problems[line] = f"an item of an unexpected shape: {error}"
-        if _is_response(entry) and entry.get("id"):
-            self.by_response[str(entry["id"])] = thread
-
-
-def _extended(history: str, entry: Any) -> str:
+def _extended(history: str, message: Any) -> str:
     """A digest of what stays the same when an entry is sent again. Reasoning and prompts may not."""
-    for item in entry["output"] if _is_response(entry) else [entry]:
+    for item in message["output"] if _is_response(message) else [message]:
         match item:
             case {"role": "user" | "assistant" as role, "content": content}:
                 history = digest(encode([history, role, output_text(content)[0]]))
@@ -177,28 +116,24 @@ def _extended(history: str, entry: Any) -> str:
 
 
 class _Thread(Conversation):
-    def __init__(self, session_id: str, problems: dict[int | None, str]) -> None:
+    def __init__(self, session_id: str) -> None:
         super().__init__(session_id, None, "openai-responses")
-        self.problems = problems
+        self.problems: dict[int | None, str] = {}
         self.waiting: list[tuple[int, Item]] = []  # the items of a response that may not have ended
         self.approvals: set[str | None] = set()
-
-    @property
-    def content(self) -> str | None:
-        hashes = [result.result_hash for result in self.results.values()]
-        return None if self.has_own_id else digest(encode([self.history, hashes]))
 
     def add(self, line: int, entry: Any) -> None:
         self.records += 1
         if _is_response(entry):
             self.end_response()
             response = msgspec.convert(entry, _Response, strict=False)
+            response.output = response.output or ([Item("reasoning")] if response.usage else [])
             for item in response.output:
                 # Some frameworks save a whole run as one response, whose usage then goes to its last turn.
                 self.add_item(line, item, response, is_inside=item.type not in _BY_THE_CLIENT)
             self.end_response(response)
             if self.turns and response.output:
-                note_usage(self.turns[-1], response.usage or Usage())
+                items.note_usage(self.turns[-1], response.usage or Usage())
                 details = response.incomplete_details or {}
                 self.turns[-1].stop_reason = details.get("reason") or response.status
         else:
@@ -218,21 +153,19 @@ class _Thread(Conversation):
         self.add_result(line, item)
 
     def end_response(self, response: _Response | None = None) -> None:
-        items, self.waiting = self.waiting, []
-        if not items:
+        said, self.waiting = self.waiting, []
+        if not said:
             return
-        self.history = digest(encode([self.history, [(item.call_id, item.arguments) for _, item in items]]))
-        first = next((unique_key(item) or "" for _, item in items if item.is_call), None)
+        self.history = digest(encode([self.history, [(item.call_id, item.arguments) for _, item in said]]))
+        first = next((items.unique_key(item) or "" for _, item in said if item.is_call), None)
         is_unique = bool(first) and first not in self.calls
-        api_id = response.id if response and unique_key(Item(id=response.id)) else None
-        turn = self.respond(items[0][0], first, is_unique=is_unique, message_id=api_id)
+        api_id = response.id if response and items.unique_key(Item(id=response.id)) else None
+        turn = self.respond(said[0][0], first, is_unique=is_unique, message_id=api_id)
         model = self.fields.get("model")
         turn.model = (response and response.model) or (model if isinstance(model, str) else None)
         turn.service_tier = response.service_tier if response else None
-        if response and 0 < (time := response.completed_at or response.created_at or 0) < 2**42:
-            seconds = time if time < 2**32 else time / 1000  # so large a number is of milliseconds
-            turn.at = datetime.fromtimestamp(seconds, UTC).isoformat()
-        for index, (line, item) in enumerate(items):
+        turn.at = items.time_of(response.completed_at or response.created_at) if response else None
+        for index, (line, item) in enumerate(said):
             try:
                 self.add_response_item(line, item, turn, f"{turn.key} {index}")
             except Unreadable as error:
@@ -241,13 +174,13 @@ class _Thread(Conversation):
     def add_response_item(self, line: int, item: Item, turn: Turn, place: str) -> None:
         call_id = item.approval_request_id
         if item.is_call and call_id not in self.approvals:
-            key = unique_key(item)
+            key = items.unique_key(item)
             key = key if key and key not in self.calls else place
-            call_id = add_call(self, key, turn, line, item, turn.at).call_id
+            call_id = items.add_call(self, key, turn, line, item, turn.at).call_id
             if item.type == "mcp_approval_request":
                 self.approvals.add(call_id)
         if item.is_hosted and call_id:
-            add_hosted_result(self, line, call_id, item)
+            items.add_hosted_result(self, line, call_id, item)
         else:
             self.add_result(line, item)
 
@@ -255,11 +188,47 @@ class _Thread(Conversation):
         key = len(self.results)
         if item.approve is False and (request := item.approval_request_id):
             self.answer(key, line, request, "Not approved", True, denial="user-rejected")
-        if not (item.is_output and item.call_id):
+        call_id = item.call_id or item.id  # a local shell's output has only the latter
+        if not (item.is_output and call_id):
             return
+        if not self.calls and self.fields.get("previous_response_id"):
+            self.problems[line] = "a result whose call is in another file: join the run's files, in order"
         failed, code = _outcome(item)
         text, other = output_text(item.output or item.result or item.tools)
-        self.answer(key, line, item.call_id, text, failed, other=other, exit_code=code)
+        self.answer(key, line, call_id, text, failed, other=other, exit_code=code)
+
+
+class _Log(Log):
+    thread_type = _Thread
+    is_message = staticmethod(_is_entry)
+    is_response = staticmethod(_is_response)
+    conversations_in = staticmethod(_conversations)
+    extended = staticmethod(_extended)
+
+    def __init__(self, records: Records) -> None:
+        super().__init__(records)
+        self.by_id: dict[str, Conversation] = {}  # of a response, or of a conversation that OpenAI keeps
+
+    def named_by(self, fields: dict[str, Any]) -> Conversation | None:
+        return self.by_id.get(str(fields.get("previous_response_id"))) or self.by_id.get(_kept_as(fields))
+
+    def add_message(self, thread: Any, line: int, message: Any, model: str | None) -> None:
+        has_ended = _is_response(message) and message.get("status") not in ("queued", "in_progress")
+        name = str(message.get("id") or "") if has_ended else ""
+        if self.by_id.get(name) is thread and items.unique_key(Item(id=name)):
+            return  # it was logged twice
+        self.by_id |= dict.fromkeys(filter(None, [name, _kept_as(thread.fields)]), thread)
+        try:
+            thread.add(line, message)
+        except msgspec.ValidationError as error:
+            self.records.problems[line] = f"an item of an unexpected shape: {error}"
+
+
+def _kept_as(request: dict[str, Any]) -> str:
+    match request.get("conversation"):
+        case {"id": str(name)} | str(name):
+            return name
+    return ""
 
 
 def _outcome(item: Item) -> tuple[bool | None, int | None]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from retrykit.readers.items import Usage, forget_result, note_usage, output_text, parsed
+from retrykit.readers.items import Item, Usage, forget_result, note_usage, output_text, parsed, unique_key
 from retrykit.readers.records import Records
 from retrykit.readers.rows import Thread, Turn, Unreadable
 from retrykit.readers.spans import MISSHAPEN, Span, span_of, spans_in
@@ -35,7 +35,10 @@ def read(records: Records) -> list[Thread]:
         ordered = sorted(spans.values(), key=attrgetter("start", "end", "id"))
         session = next((s.facts["session"] for s in ordered if "session" in s.facts), ordered[0].trace)
         for span, starter, agent in _steps(ordered, spans):
-            key = session, starter.id if starter else None
+            # One trace may hold the runs of several agents, each with a conversation of its own.
+            outermost = _nearest("agent", _ancestors(span, spans)[::-1])
+            own = outermost.facts.get("session") if outermost else None
+            key = own or session, starter.id if starter else None
             thread = threads.setdefault(key, _Thread(*key, "otel"))
             if starter:
                 thread.parent_call_id, thread.agent_type = starter.call_id, agent
@@ -86,11 +89,14 @@ def _doubles(above: dict[Span, list[Span]]) -> set[Span]:
     The inner one stays: it is exported first, so a file that is still growing has it too.
     """
     doubles = set()
-    latest: dict[str | None, Span] = {}
+    running: list[Span] = []
     for span, chain in above.items():
+        running = [other for other in running if other.end >= span.start and other not in doubles]
         parent = _nearest(span.kind or "", chain[:1])
-        outer, latest[span.kind] = parent or latest.get(span.kind), span
-        if outer and outer is not span and _is_double(outer, span, is_parent=outer is parent):
+        alike = [parent] if parent else [other for other in running if other.kind == span.kind]
+        outer = next((other for other in alike if _is_double(other, span, is_parent=other is parent)), None)
+        running += [span] if span.end else []
+        if outer and outer is not span:
             doubles.add(outer)
             span.facts = span.facts | outer.facts if span.kind == "tool" else outer.facts | span.facts
             if span.usage == Usage():
@@ -100,7 +106,13 @@ def _doubles(above: dict[Span, list[Span]]) -> set[Span]:
 
 def _is_double(outer: Span, inner: Span, *, is_parent: bool) -> bool:
     if inner.kind == "tool":
-        is_same_call = is_parent or (outer.call_id == inner.call_id and outer.encloses(inner))
+        inputs = [parsed(span.facts["input"]) for span in (outer, inner) if "input" in span.facts]
+        agree = inputs[:1] == inputs[-1:]
+        if outer.call_id == inner.call_id:
+            agree = agree or bool(unique_key(Item(id=inner.call_id)))
+        else:  # an MCP client does not know the model's id for the call
+            agree = agree and "mcp" in inner.facts and "mcp" not in outer.facts
+        is_same_call = is_parent or (agree and outer.encloses(inner))
         return is_same_call and outer.facts["tool"].endswith(inner.facts["tool"])
     agree = Usage() in (outer.usage, inner.usage) or outer.usage == inner.usage
     is_same_model = inner.facts.get("model", "").startswith(outer.facts.get("model", ""))

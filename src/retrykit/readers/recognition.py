@@ -48,8 +48,10 @@ def may_hold_json(name: str, start: bytes) -> bool:
 
 
 def has_text_before_a_log(name: str, start: bytes) -> bool:
-    """For a file that `may_hold_json` refused: whether it is meant as JSON, and tells of tool calls."""
-    return name.lower().endswith(".json") and bool(_ANY_TOOLS.search(start) or _SPAN_ID.search(start))
+    """For a file that `may_hold_json` refused: whether what is meant as JSON tells of tool calls."""
+    if name.lower().endswith(".json"):
+        return bool(_ANY_TOOLS.search(start) or _SPAN_ID.search(start))
+    return any(_ANY_TOOLS.search(line) for line in start.splitlines() if line.startswith(b'{"'))
 
 
 def may_be_cut_short(name: str, start: bytes) -> bool:
@@ -100,11 +102,8 @@ def _next_reader(current: ModuleType, text: bytes) -> ModuleType:
     except (ValueError, RecursionError):
         return current
     # Codex's oldest rollouts hold bare items.
-    return (
-        current
-        if is_item and (current is openai_responses or (current is codex and "type" in record))
-        else other
-    )
+    takes_items = current is openai_responses or (current is codex and "type" in record)
+    return current if is_item and takes_items else other
 
 
 def _reader_of(record: Any) -> ModuleType | None:

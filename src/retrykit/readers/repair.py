@@ -20,7 +20,7 @@ def salvage(line: bytes) -> tuple[list[bytes], str | None]:
     """The line's whole records as clean JSON, and why the rest is unreadable, if there is a rest."""
     line = line.strip(_PADDING)
     try:
-        if record := _cleaned(line):
+        if record := cleaned(line):
             return [record], None
     except RecursionError:
         return [], TOO_DEEP
@@ -48,7 +48,7 @@ def is_too_deep(value: object, text: bytes) -> bool:
     return any(depth > MAX_DEPTH for depth, _ in _depths(text, _TOKEN, b"{["))
 
 
-def _cleaned(text: bytes) -> bytes | None:
+def cleaned(text: bytes) -> bytes | None:
     """The same JSON with U+FFFD for broken characters and null for NaN; None if it is no JSON."""
     try:
         value = json.loads(text.decode(errors="replace"), parse_constant=lambda _: None)
@@ -68,7 +68,7 @@ def _leading_objects(text: bytes, token: re.Pattern[bytes], openers: bytes) -> I
             return
         if depth <= 0:
             piece = text[start:end].strip(_PADDING)
-            record = _cleaned(piece if token is _TOKEN else piece[::-1])
+            record = cleaned(piece if token is _TOKEN else piece[::-1])
             if record is None or not record.startswith(starts):
                 return
             yield end, record

@@ -1,5 +1,6 @@
 """One OpenTelemetry span, whichever exporter wrote it and whichever convention names its attributes."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,14 +25,15 @@ _TOOL_FACTS = {
     "tool": ("gen_ai.tool.name", "tool.name"),
     "call_id": ("gen_ai.tool.call.id", "tool.id"),
     "input": ("gen_ai.tool.call.arguments", "gen_ai.tool.args", "tool_arguments", "input.value"),
+    "mcp": ("mcp.method.name",),
     "result": ("gen_ai.tool.call.result", "gen_ai.output", "tool_response", "output.value"),
 }
-_DETAILS = "llm.token_count.prompt_details"
+_USAGE = re.compile(r"(?:gen_ai\.usage|llm\.token_count)\.(.+)")  # the rest is spelled in several ways
 _TOKENS = {
-    "input_tokens": ("gen_ai.usage.input_tokens", "llm.token_count.prompt"),
-    "output_tokens": ("gen_ai.usage.output_tokens", "llm.token_count.completion"),
-    "cached_input_tokens": ("gen_ai.usage.cache_read.input_tokens", f"{_DETAILS}.cache_read"),
-    "cache_write_input_tokens": ("gen_ai.usage.cache_creation.input_tokens", f"{_DETAILS}.cache_write"),
+    "input_tokens": ("input_tokens", "prompt_tokens", "prompt"),
+    "output_tokens": ("output_tokens", "completion_tokens", "completion"),
+    "cached_input_tokens": ("cache_read_input_tokens", "prompt_details_cache_read"),
+    "cache_write_input_tokens": ("cache_write_input_tokens", "prompt_details_cache_write"),
 }
 _KINDS = {
     "tool": {"execute_tool", "TOOL"},
@@ -86,7 +88,9 @@ def span_of(found: dict[str, Any], line: int) -> Span:
         value = value[0] if name == "stop_reason" and isinstance(value, list) and value else value
         if value is not None and (value != "" or name == "result"):
             facts[name] = value if isinstance(value, str) else encode(value).decode()
-    tokens = {name: _first(attributes, *keys) for name, keys in _TOKENS.items() if kind == "model"}
+    used = {match[1]: value for key, value in attributes.items() if (match := _USAGE.match(key))}
+    counts = {key.replace(".", "_").replace("creation", "write"): value for key, value in used.items()}
+    tokens = {name: _first(counts, *keys) for name, keys in _TOKENS.items() if kind == "model"}
     return Span(
         line,
         _id(found, "trace"),

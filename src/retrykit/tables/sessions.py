@@ -59,8 +59,8 @@ def from_fields(known: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     if missing := [name for name in names if name not in available]:
         raise ValueError(
             f"No log has a field {missing[0]!r} beside its conversation; they have "
-            f"{', '.join(available[:30]) or 'none'}. An archive of format version 1 has none until "
-            "rk.archive reads its files again."
+            f"{', '.join(available[:30]) or 'none'}. A table's column is one only if it has one value per "
+            "session. An archive of format version 1 has none until rk.archive reads its files again."
         )
     columns = (pl.Series(name, [fields.get(name) for fields in kept], strict=False) for name in names)
     return known.select("session_id", *columns)
@@ -71,28 +71,27 @@ def from_table(sessions: pl.DataFrame, table: pl.DataFrame, on: list[str], root:
     for name, frame in {"the table": table, "corpus.sessions": sessions}.items():
         if missing := [key for key in on if key not in frame]:
             raise ValueError(f"No column {missing[0]!r} in {name}; it has {', '.join(frame.columns)}.")
-    keyed = table.with_columns(pl.col(key).cast(sessions[key].dtype, strict=False) for key in on).drop_nulls(
-        on
-    )
+    keys = (without_floats(table[key]).cast(sessions[key].dtype, strict=False) for key in on)
+    keyed = table.with_columns(keys).drop_nulls(on)
     if "path" in on:
-        keyed = keyed.with_columns(
-            pl.Series("path", [absolute(path, root) for path in keyed["path"]], pl.String)
-        )
+        keyed = keyed.with_columns(keyed["path"].map_elements(lambda path: absolute(path, root), pl.String))
     if (twice := keyed.select(on).filter(keyed.select(on).is_duplicated())).height:
-        raise ValueError(
-            f"The table has several rows for {twice.row(0, named=True)}, which would multiply calls."
-        )
+        raise ValueError(f"The table has several rows for {twice.row(0, named=True)}: calls would multiply.")
     found = sessions.select(*dict.fromkeys(["session_id", *on])).join(keyed, on=on, suffix=" of the table")
     if sessions.height and not found.height:
-        raise ValueError(
-            f"No row of the table matches a session, such as {sessions.select(on).row(0, named=True)}."
-        )
+        raise ValueError(f"No row of the table matches a session, such as {sessions[on].row(0, named=True)}.")
     return found.select("session_id", *(name for name in table.columns if name not in {"session_id", *on}))
+
+
+def without_floats(column: pl.Series) -> pl.Series:
+    """One missing cell makes floats of a column of ids, and `7.0` would not match `7`."""
+    if not column.dtype.is_float():
+        return column
+    whole = (column := column.fill_nan(None)).cast(pl.Int64, strict=False)
+    return whole if whole.eq_missing(column).all() else column
 
 
 def from_expression(sessions: pl.DataFrame, name: str, value: Any) -> pl.DataFrame:
     if isinstance(value, str) and value not in sessions:
-        raise ValueError(
-            f"corpus.sessions has no column {value!r}: for fixed text, {name}=pl.lit({value!r})."
-        )
+        raise ValueError(f"corpus.sessions has no column {value!r}: for text, {name}=pl.lit({value!r}).")
     return sessions.select("session_id", **{name: value})
