@@ -9,6 +9,8 @@ from hypothesis import settings
 
 import retrykit as rk
 
+collect_ignore = ["tests/spans/record.py"]  # a script, which needs the instrumentors installed
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
