@@ -99,6 +99,7 @@ MISSING = call(id=1, error="404 Not Found")
 BUSY = call(id=1, error="503 Service Unavailable")
 NOTHING = call("search", query="gift", result="[]")
 EDIT = call("Edit", file_path="/src/a.py", new_string="x")
+PATCH = call("apply_patch", input="*** Begin Patch\n*** Update File: a.py\n-a\n+b\n*** End Patch")
 LONG = "line\n" * 200
 SERVER_USE = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
 
@@ -308,6 +309,7 @@ CASES = {
     },
     "edit_conflict": {
         "at the same time": (subagents([EDIT, A, B], [EDIT], apart=1), [1]),
+        "by a patch": (subagents([PATCH, A, B], [PATCH], apart=1), [1]),
         "one after the other": (subagents([EDIT, A, B], [EDIT], apart=60), []),
         "other files": (subagents([EDIT, A, B], [call("Edit", file_path="/src/b.py")], apart=1), []),
         "the write failed": (subagents([EDIT, A, B], [EDIT | {"error": "String not found"}], apart=1), []),

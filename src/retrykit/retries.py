@@ -8,7 +8,7 @@ import json
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import groupby
 from math import sqrt
@@ -91,6 +91,8 @@ def _in_runs(calls: pl.DataFrame, inputs: bool) -> pl.DataFrame:
     if gaps := [name for name in place if calls[name].has_nulls()]:
         raise ValueError(f"Every call needs a value in {', '.join(gaps)}.")
     calls = calls.with_columns(pl.lit(None).alias(name) for name in _OPTIONAL if name not in calls)
+    if inputs and calls["input"].dtype == pl.Struct:  # as pandas' dicts arrive
+        calls = calls.with_columns(pl.col("input").struct.json_encode())
     turn = pl.col("turn").cast(pl.Int64)
     if calls["caller"].count():  # what one script calls was all written in one turn
         turn = (
@@ -100,7 +102,7 @@ def _in_runs(calls: pl.DataFrame, inputs: bool) -> pl.DataFrame:
         pl.col("thread_id", "tool").cast(pl.String),
         pl.col("^(seq|tool_seq|rewound_at)$").cast(pl.Int64),
         turn=turn,
-        input=_as_json(calls["input"]) if inputs else None,
+        input=pl.col("input").cast(pl.String) if inputs else None,
         error=pl.col("error_text").cast(pl.String).fill_null(""),
         is_poll=pl.col("is_poll").cast(pl.Boolean).fill_null(False),
         failed=pl.col("is_error").cast(pl.Boolean),
@@ -114,11 +116,6 @@ def _in_runs(calls: pl.DataFrame, inputs: bool) -> pl.DataFrame:
     if "tool_seq" in runs and runs.select((pl.col("tool_seq") != place_in_run).any()).item():
         raise ValueError("Some calls are missing (tool_seq has gaps): mark first, then filter.")
     return runs
-
-
-def _as_json(inputs: pl.Series) -> pl.Series:
-    """pandas' dicts arrive as structs."""
-    return inputs.struct.json_encode() if inputs.dtype == pl.Struct else inputs.cast(pl.String)
 
 
 def _starts(column: str) -> pl.Expr:
@@ -241,10 +238,6 @@ class Step(NamedTuple):
     after: str  # what joins it to the step before: "|", "&&", "||", or "" for anything else
     rank: int  # SCAFFOLD (`cd`, `echo`, a filter), LOOK (`ls`, `git log`), PREPARE (`mkdir`) or WORK
 
-    @property
-    def piped(self) -> bool:
-        return self.after == "|"
-
 
 def shell_command(input_json: str | None) -> str | None:
     """The command line in a call's input, under `command`, `cmd` or `commands`, as text or a list.
@@ -305,7 +298,7 @@ def shell_steps(command: str) -> list[Step]:
     return steps + [step for words, writes, after in unclosed for step in _step((*words,), (*writes,), after)]
 
 
-@lru_cache(256)
+@lru_cache(2048)
 def _step(words: tuple[str, ...], writes: tuple[str, ...], after: str) -> tuple[Step, ...]:
     """The step of these words; or the steps within, if they only start another shell."""
     solid = [word.replace(" ", "\0").replace("\n", "\0") for word in words]  # so patterns can tell them apart
@@ -354,7 +347,6 @@ def _intent_links(runs: pl.DataFrame) -> pl.Series:
     run, seq = pl.col("run"), pl.col("seq")
     is_close = (run == run.gather(failure)) & (seq - seq.gather(failure) <= WINDOW)
     in_window = runs.filter(is_close, pl.col("input").is_not_null())
-    read = lru_cache(2 * WINDOW)(_Input)
     links: list[int | None] = [None] * runs.height
     rows = map(_Call._make, in_window.select(_Call._fields).iter_rows())
     for _, one_run in groupby(rows, attrgetter("run")):
@@ -364,13 +356,11 @@ def _intent_links(runs: pl.DataFrame) -> pl.Series:
             written[call.turn].add(call.input)
         for n, call in enumerate(calls):
             if call.failed:
-                links[call.at] = _retry(call, calls[n + 1 : n + 1 + WINDOW], written[call.turn], read)
+                links[call.at] = _retry(call, calls[n + 1 : n + 1 + WINDOW], written[call.turn])
     return pl.Series(links, dtype=pl.Int64)
 
 
-def _retry(
-    call: _Call, following: list[_Call], siblings: set[str], read: Callable[[str, str], "_Input"]
-) -> int | None:
+def _retry(call: _Call, following: list[_Call], siblings: set[str]) -> int | None:
     """The position of the first call that matches, though a mere maybe gives way to a better one."""
     end = call.seq + WINDOW + 1
     end = min(end, call.rewound_at or end)  # after a rewind, the model has never seen the failure
@@ -385,11 +375,11 @@ def _retry(
             return twin.at
         if later.input in siblings:
             continue  # it repeats a sibling, which was written to do something else
-        failed = read(call.tool, call.input)
+        failed = _read(call.tool, call.input)
         is_near = not twin and (later.seq - call.seq <= NEAR or later.turn - call.turn <= NEAR_TURNS)
         is_next = later is window[0]
         if is_near or (is_next and not twin) or failed.has_clue(later.input):
-            other = read(call.tool, later.input)
+            other = _read(call.tool, later.input)
             match = _match(failed, other, call.error)
             # The next call of the tool needs less proof, unless the failure was one of a batch.
             if not match and is_near and is_next and len(siblings) == 1:
@@ -580,7 +570,7 @@ _ROLES = {
     }.items()
     for word in words.split()
 }
-_PATCHED = re.compile(r"(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(.+?)(?=\n|\\n)")
+PATCHED_FILE = re.compile(r"(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(.+?)(?=\n|\\n)")
 _SCHEMA = re.compile(r"(?i)information_schema|sqlite_master|pg_catalog|^\s*(pragma|describe|show tables)\b")
 _NAMING = {"id", "number", "key", "name", "or"}
 _MAKING_VERBS = {"create", "add", "new", "send", "post", "insert", "append"}
@@ -658,7 +648,8 @@ class _Input:
     @cached_property
     def steps(self) -> list["_Job"]:
         steps = shell_steps(self.command or self.roles["command"])
-        kept = [step for step in steps if step.rank > SCAFFOLD or not (step.piped or step.program == "echo")]
+        only_show = {step for step in steps if step.after == "|" or step.program == "echo"}
+        kept = [step for step in steps if step.rank > SCAFFOLD or step not in only_show]
         return list(dict.fromkeys(map(_job, kept)))
 
     @cached_property
@@ -671,6 +662,9 @@ class _Input:
         scripts = [step.program for step in steps if "." in step.program]
         parts = [*scripts, *(name for step in steps for name in step.operands)]
         return _words(" ".join([*parts, *(folder.rpartition("/")[2] for folder in self.folders)]))
+
+
+_read = lru_cache(2 * WINDOW)(_Input)
 
 
 def _joined(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
@@ -689,7 +683,7 @@ def _fields(name: str, value: object, depth: int) -> Iterator[tuple[str, str, st
     elif isinstance(value, list):
         for item in value:
             yield from _fields(name, item, depth)
-    elif name in ("", "input", "patch", "diff") and (files := _PATCHED.findall(str(value))):
+    elif name in ("", "input", "patch", "diff") and (files := PATCHED_FILE.findall(str(value))):
         # A patch is an edit. Within a script, its line ends are escaped.
         lines = str(value).replace("\\n", "\n").splitlines()
         yield from (("path", "place", file) for file in files)
@@ -748,7 +742,7 @@ class _Job(NamedTuple):
         return self.subcommand or self.program, self.modes
 
 
-@lru_cache(256)
+@lru_cache(2048)
 def _job(step: Step) -> _Job:
     """A step without its flags, and under one name for all programs of its kind."""
     name = step.program.rstrip("0123456789.")
@@ -817,9 +811,8 @@ def _only_helps(failed: _Input, goals: list[_Job], later: _Input) -> bool:
     steps = [step for step in later.steps if step.rank > SCAFFOLD and step.program not in ("ls", "which")]
     if any(map(_does_work, goals)) and not any(map(_does_work, steps)):
         return True
-    verbs = {
-        word for call in (failed, later) for word in call.roles.get("purpose", "").lower().split()[:1]
-    } - _TRYING
+    descriptions = (call.roles.get("purpose", "").lower() for call in (failed, later))
+    verbs = {word for text in descriptions for word in text.split()[:1]} - _TRYING
     return not steps or not (len(verbs) <= 1 or verbs <= _LOOKING_VERBS or verbs <= _RUNNING_VERBS)
 
 
@@ -830,14 +823,14 @@ def _does_work(step: _Job) -> bool:
 
 # The intent rule: likeness of words and names.
 
-_WORD = re.compile(
-    r"[A-Z]?[a-z]+|\d+(?:[-.:]\d+)*|[A-Z]+(?![a-z])|[\u3040-\u9fff]|[^\W\d_]+"
-)  # Chinese and Japanese have no spaces
+# Chinese and Japanese have no spaces, so each of their signs is a word.
+_WORD = re.compile(r"[A-Z]?[a-z]+|\d+(?:[-.:]\d+)*|[A-Z]+(?![a-z])|[\u3040-\u9fff]|[^\W\d_]+")
 
 
-@lru_cache(256)
+@lru_cache(2048)
 def _words(text: str) -> Words:
-    return frozenset(" ".join(_WORD.findall(text)).lower().split())
+    once_each = " ".join(set(text.split()))  # which is quicker to search
+    return frozenset(" ".join(_WORD.findall(once_each)).lower().split())
 
 
 def _roots(words: Words) -> Words:

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from retrykit.analysis.inputs import canonical, parse
-from retrykit.retries import LOOK, shell_command, shell_steps
+from retrykit.retries import LOOK, PATCHED_FILE, shell_command, shell_steps
 
 _LOOKS = r"\b(get|list|ls|read|view|show|search|find|fetch|look ?up|retrieve|describe|grep|glob|cat)\b"
 _WRITES = r"\b(edit|editor|write|create|update|set|add|append|insert|replace|patch|delete|remove|move)\b"
@@ -25,7 +25,7 @@ def with_actions(calls: pl.DataFrame, polling: Sequence[str]) -> pl.DataFrame:
     """`calls` with these columns:
 
     - `input_hash`: of the whole input. `action`: the same for two calls that ask a tool for the same
-    - `command`: of a shell. `file`: of any other tool
+    - `command`: of a shell. `file`: of any other tool; of a patch, its first
     - `target`: that file, or an id, name or address; of a command that only reads, its last word
     - `is_lookup`: it only reads. `is_edit`: it changes `file`. `is_polling`: it is meant to be repeated
     - `changes`: how many calls up to this one may have changed the world
@@ -62,6 +62,8 @@ def _parsed(text: str, polling: Sequence[str]) -> tuple[Any, ...]:
     fields = arguments if isinstance(arguments, dict) else {}
     if (command := shell_command(text)) is None:
         file = next((fields[key] for key in _FILE_KEYS if isinstance(fields.get(key), str)), None)
+        if not file and (patched := PATCHED_FILE.search(str(fields.get("input") if fields else arguments))):
+            file = patched[1]
         return whole, whole, None, file, file or _target(fields), None, False
     fields.pop("description", None)  # the model words it anew for the same command
     steps = shell_steps(command)
