@@ -34,6 +34,17 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_links_lead_to_a_heading(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text("utf-8"))
+    assert [(file, at) for file, at in links if at not in anchors(page.parent / (file or page.name))] == []
+
+
 def test_the_page_of_tables_is_the_schema():
     kinds = {schema.TEXT: "text", schema.COUNT: "integer", schema.FLAG: "boolean", schema.TIME: "time"}
     declared = [
