@@ -76,7 +76,8 @@ def find(sources: Sequence[Source], archived: Collection[str] = ()) -> Found:
 def _flattened(sources: Sequence[Source]) -> list[str]:
     places: list[object] = []
     for source in sources:
-        places += source if isinstance(source, Iterable) and not isinstance(source, str | dict) else [source]
+        is_several = isinstance(source, Iterable) and not isinstance(source, str | dict)
+        places.extend(source if is_several else [source])  # type: ignore[arg-type]
     if not all(isinstance(place, str | os.PathLike) for place in places):
         raise TypeError("A source is a path or a glob; for messages in memory, use rk.from_messages.")
     if not places or "" in places:

@@ -22,7 +22,7 @@ def plain(value: Any) -> Any:
         return of_agents_sdk(value)
     if dataclasses.is_dataclass(value):
         return _of_claude_sdk(value)
-    if isinstance(value, Iterable) and not isinstance(value, bytes):
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
         return dict(value) if isinstance(value, Mapping) else list(value)
     return str(value)
 
