@@ -11,7 +11,7 @@ test: $(VENV)/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --nbval --nbval-current-env src tests notebooks
+	$(BIN)/pytest --nbval --nbval-current-env -n auto --maxprocesses 4 --dist loadscope src tests notebooks
 
 # Needs Chromium or Chrome on PATH, or its path in CHROMIUM.
 test-browser: $(VENV)/.has-dev $(VENV)/.has-browser

@@ -14,6 +14,7 @@ from polars.testing import assert_frame_equal
 import retrykit as rk
 
 VERSION_1 = Path(__file__).with_name("archive-v1")
+VERSION_2 = Path(__file__).with_name("archive-v2")
 
 
 @pytest.fixture
@@ -69,3 +70,16 @@ def test_a_migration_killed_at_any_step_loses_nothing(kept, tmp_path, monkeypatc
     for folder in left:
         assert_same(rk.load(folder), whole)
         assert_same(rk.archive(folder, empty), whole)
+
+
+def test_an_archive_of_format_2_opens_whole_and_can_be_updated(tmp_path):
+    kept = shutil.copytree(VERSION_2, tmp_path / "kept-2")
+    for corpus in (rk.load(kept), rk.load(kept, VERSION_2)):  # from its tables, and from its facts
+        for name in ("calls", "turns", "problems"):
+            written = pl.read_parquet(VERSION_2 / f"{name}.parquet")
+            assert_frame_equal(getattr(corpus, name).select(written.columns), written)
+    assert rk.load(kept).label("reward").sessions["reward"].sum() == 0.5
+    assert rk.load(kept).calls["exit_code"].drop_nulls().to_list() == [2]
+    (tmp_path / "copy.jsonl").write_bytes(b"".join(format_1_session().answer("toolu_open", "late").lines()))
+    calls = rk.archive(kept, tmp_path / "copy.jsonl").calls
+    assert (calls.height, calls["answered"].all()) == (5, True)

@@ -3,11 +3,10 @@
 import gc
 import os
 import signal
-import sys
 import threading
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import Executor, Future, as_completed
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 from retrykit.loading.facts import Facts, concatenate, tabulate
@@ -68,7 +67,7 @@ def _weight(files: Sequence[File]) -> int:
 
 
 def _on_executor(batches: list[Batch], executor: Executor) -> Progress:
-    futures = {executor.submit(read_batch, batch): number for number, batch in enumerate(batches)}
+    futures = _submitted(batches, executor)
     try:
         for future in as_completed(futures):
             facts = future.result()
@@ -82,50 +81,31 @@ def _on_executor(batches: list[Batch], executor: Executor) -> Progress:
 
 
 def _on_all_cores(batches: list[Batch], most: int) -> Progress:
-    """Workers take the batches from the heavy end, and this process from the light end."""
-    from multiprocessing import current_process
+    from multiprocessing import Pipe, current_process
 
     import loky
 
+    workers = min(loky.cpu_count(), most, len(batches))
     # A worker of Dask or multiprocessing may have no children, and its fellows use the other cores.
-    workers = 0 if current_process().daemon else min(loky.cpu_count(), most, len(batches)) - 1
-    waiting = sorted(range(len(batches)), key=lambda number: _weight(batches[number]))
-    if not workers:
-        yield from ((number, read_batch(batches[number])) for number in waiting)
+    if workers == 1 or current_process().daemon:
+        yield from enumerate(map(read_batch, batches))
         return
-    with _pool(workers) as pool:
-        running: dict[Future[Facts], int] = {}
-        while waiting:
-            while len(running) < 3 * workers and len(waiting) > 1 + len(running) // workers:
-                number = waiting.pop()
-                running[pool.submit(read_batch, batches[number])] = number
-            number = waiting.pop(0)
-            yield number, read_batch(batches[number])
-            for future in [future for future in running if future.done()]:
-                yield running.pop(future), future.result()
-        for future in as_completed(running):
-            yield running[future], future.result()
-
-
-@contextmanager
-def _pool(workers: int) -> Iterator[Executor]:
-    from multiprocessing import Pipe
-
-    import loky
-
     lifeline, held = Pipe(duplex=False)
     with lifeline, held:
         pool = loky.ProcessPoolExecutor(
             workers, initializer=_serve_until_orphaned, initargs=(lifeline,), env={"POLARS_MAX_THREADS": "1"}
         )
-        # Results arrive on a thread, a pipeful at a time. While it waits for its turn, so does the worker.
-        interval = sys.getswitchinterval()
-        sys.setswitchinterval(1e-5)
+        futures = _submitted(batches, pool)
         try:
-            yield pool
+            yield from ((futures[future], future.result()) for future in as_completed(futures))
         finally:
-            sys.setswitchinterval(interval)
             pool.shutdown(kill_workers=True)
+
+
+def _submitted(batches: list[Batch], executor: Executor) -> dict[Future[Facts], int]:
+    """The heaviest go first, so that no core is left with a huge file at the end."""
+    by_weight = sorted(enumerate(batches), key=lambda numbered: -_weight(numbered[1]))
+    return {executor.submit(read_batch, batch): number for number, batch in by_weight}
 
 
 def _serve_until_orphaned(lifeline: "Connection") -> None:
