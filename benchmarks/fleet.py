@@ -1,6 +1,7 @@
 """Measures the fleet of docs/scale.md: python benchmarks/fleet.py ARCHIVE [--calls 5000000]
 
-Every simulated person has a copy of the one archive, with session ids of their own.
+Every simulated person has the one archive's rows, with session ids of their own. A worker loads and marks
+them once, so this measures the caller, not the workers.
 """
 
 import argparse
@@ -24,16 +25,17 @@ if __name__ == "__main__":
     parser.add_argument("--calls", type=int, default=5_000_000)
     arguments = parser.parse_args()
     times = pl.read_parquet(arguments.archive / "calls.parquet", columns=["called_at"])["called_at"]
-    archives = {f"person-{n}": arguments.archive for n in range(math.ceil(arguments.calls / len(times)))}
+    people = [f"person-{n}" for n in range(math.ceil(arguments.calls / len(times)))]
 
     names = {"rk": rk, "__name__": "__main__"}
     exec(RECIPE, names)
     slim_rows = names["slim_rows"]
-    names["slim_rows"] = lambda person, archive: slim_rows(person, archive).with_columns(
-        pl.col("session_id") + person
+    names["slim_rows"] = lambda person, rows: rows.with_columns(
+        pl.col("session_id") + person, person=pl.lit(person)
     )
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**options) as cluster, Client(cluster) as client:
+        archives = dict.fromkeys(people, client.submit(slim_rows, "", arguments.archive))
         start = time.perf_counter()
         rates, causes, change = names["summarise"](client, archives, times.median())
         seconds = time.perf_counter() - start
