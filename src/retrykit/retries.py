@@ -163,7 +163,8 @@ def _similar(a: str | None, b: str | None) -> bool:
     if a is None or b is None:
         return False
     if len(a) + len(b) <= 100_000:
-        return Indel.normalized_similarity(a, b, score_cutoff=0.8) > 0
+        # The cutoff only saves time. Old versions of rapidfuzz lose a score that equals it.
+        return Indel.normalized_similarity(a, b, score_cutoff=0.7) >= 0.8
     # Edit distance is quadratic, so huge inputs are compared by the short pieces that they share.
     pieces_a, pieces_b = (Counter(text[n : n + 6] for n in range(len(text))) for text in (a, b))
     return 2 * (pieces_a & pieces_b).total() >= 0.8 * (len(a) + len(b))
