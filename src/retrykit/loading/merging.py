@@ -9,10 +9,8 @@ from retrykit.loading.outcomes import with_outcomes
 from retrykit.loading.overlaps import aligned
 from retrykit.readers.conventions import (
     AGENT_ASKED_FOR,
-    ASKS_PERSON,
+    FLAGS,
     HAS_UNIQUE_ID,
-    IS_HOSTED,
-    IS_POLLING_TOOL,
 )
 from retrykit.readers.rows import ORDINARY, OUTCOME
 from retrykit.tables import Corpus
@@ -227,10 +225,8 @@ def _with_rewinds(calls: pl.DataFrame, copies: pl.DataFrame) -> pl.DataFrame:
 
 def _finished(calls: pl.DataFrame) -> pl.DataFrame:
     return calls.with_columns(
+        *FLAGS,
         seq=pl.int_range(pl.len()).over("thread_id"),
         tool_seq=pl.int_range(pl.len()).over("thread_id", "tool"),
         answered=pl.col("result_line").is_not_null(),
-        is_poll=pl.col("is_poll").fill_null(IS_POLLING_TOOL),
-        is_hosted=IS_HOSTED,
-        asks_person=ASKS_PERSON,
     )

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from retrykit.readers.conventions import ASKS_PERSON, IS_HOSTED, IS_POLLING_TOOL
+from retrykit.readers.conventions import FLAGS
 from retrykit.readers.items import parsed
 from retrykit.readers.objects import plain
 from retrykit.readers.repair import cleaned
@@ -21,7 +21,7 @@ _ANY_VALUE = ("input", "result")
 _WORKED_OUT = ("seq", "tool_seq", "turn", *_ANY_VALUE)
 _OF_THE_RESULT = ("error_text", "exit_code", "result_preview", "result_bytes", "result_hash", "suspect_text")
 _WANTED = {TIME: "datetimes or ISO 8601 text", FLAG: "true or false", TEXT: "text"}
-_FLAGS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
+_TRUTHS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
 
 def corpus_of(frame: Any) -> Corpus:
@@ -42,9 +42,7 @@ def corpus_of(frame: Any) -> Corpus:
     calls = _numbered(_with_results(calls)).with_columns(
         pl.col("format").fill_null("table"),
         pl.col("server").fill_null(pl.col("tool").str.extract("^mcp__(.+?)__")),
-        pl.col("is_poll").fill_null(IS_POLLING_TOOL),
-        pl.col("is_hosted").fill_null(IS_HOSTED),
-        pl.col("asks_person").fill_null(ASKS_PERSON),
+        *FLAGS,
     )
     problems = pl.DataFrame(schema=dtypes(PROBLEMS))
     return Corpus(calls.select(*CALLS, *extras), _turns(calls), problems, _logged(calls, extras))
@@ -105,7 +103,7 @@ def _typed(column: pl.Series) -> pl.Series:
         if dtype == TIME:
             return _as_times(column)
         if dtype == pl.Boolean:
-            return column.cast(pl.String).str.to_lowercase().replace_strict(_FLAGS)
+            return column.cast(pl.String).str.to_lowercase().replace_strict(_TRUTHS)
         return column.cast(dtype)
     except (pl.exceptions.PolarsError, ValueError) as error:
         wanted = _WANTED.get(dtype, "whole numbers")

@@ -14,8 +14,18 @@ IN_API_LOG = pl.col("format").is_in(["anthropic-messages", "openai-chat"])
 IN_SPANS = pl.col("format") == "otel"
 TRACE = pl.col("key").str.split(" ").list.first()  # of a turn in spans
 
-IS_HOSTED = pl.col("call_id").str.contains("^(?:srvtoolu|mcptoolu)_|^(?:ws|fs|ci|ig|mcp)_[0-9a-f]{16}")
-ASKS_PERSON = pl.col("tool").is_in(["AskUserQuestion", "ExitPlanMode", "request_user_input"])
+_IS_HOSTED = pl.col("call_id").str.contains("^(?:srvtoolu|mcptoolu)_|^(?:ws|fs|ci|ig|mcp)_[0-9a-f]{16}")
+_ASKS_PERSON = pl.col("tool").is_in(["AskUserQuestion", "ExitPlanMode", "request_user_input"])
 AGENT_ASKED_FOR = pl.col("input").str.json_path_match("$.subagent_type")
-IS_POLLING_TOOL = pl.col("tool").is_in(["BashOutput", "TaskOutput", "AgentOutputTool", "BashOutputTool"])
+_IS_POLLING_TOOL = pl.col("tool").is_in(["BashOutput", "TaskOutput", "AgentOutputTool", "BashOutputTool"])
 STATED_EXIT_CODE = pl.col("error_text").str.extract(EXIT_CODE.pattern).cast(pl.Int64)
+
+# A call's flags: as its log or table states them, or else by its id or its tool's name.
+FLAGS = [
+    pl.coalesce(f"^{name}$", usual).alias(name)
+    for name, usual in {
+        "is_poll": _IS_POLLING_TOOL,
+        "is_hosted": _IS_HOSTED,
+        "asks_person": _ASKS_PERSON,
+    }.items()
+]
