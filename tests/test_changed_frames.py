@@ -92,6 +92,13 @@ def test_all_agree_or_all_refuse(corpus, calls, changes):
     assert len(fault_counts(corpus, calls)) == 1
 
 
+@pytest.mark.parametrize("dropped", ["error_text", "input", "result_preview", "error_signature", "denial"])
+def test_faults_stay_as_given_without_a_column_that_classed_them(corpus, calls, dropped):
+    changed = CHANGES["all errors are faults"](calls).drop(dropped)
+    counts = [rk.retry_rates(changed)["faults"], rk.costs(corpus, calls=changed)["faults"]]
+    assert [each.sum() for each in (*counts, rk.causes(corpus, changed)["failures"])] == [12, 12, 12]
+
+
 def test_a_cleared_error_has_no_retry(calls):
     cleared = CHANGES["Edit never fails"](calls)
     assert rk.retry_rates(cleared).filter(tool="Edit").select("errors", "faults", "retries").row(0) == (

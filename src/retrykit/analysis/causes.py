@@ -6,7 +6,7 @@ import polars as pl
 
 from retrykit.analysis.costs import group_costs, measured
 from retrykit.analysis.episodes import members
-from retrykit.analysis.frames import Frame, as_corpus, as_polars, classified, marked
+from retrykit.analysis.frames import Frame, as_corpus, as_polars, as_table, classified, marked
 from retrykit.analysis.lessons import lessons
 from retrykit.analysis.naming import HAS_CAUSE, Cause, named
 from retrykit.analysis.programs import programs
@@ -75,7 +75,7 @@ def _prepared(frame: Frame, across: str) -> pl.DataFrame:
         raise TypeError(f"across is the name of a column, such as a label, not a {type(across).__name__}.")
     calls = as_polars(frame, needs=[*_CALL, "session_id", "tool", "is_error"])
     absent = [pl.lit(None, column.dtype).alias(name) for name, column in CALLS.items() if name not in calls]
-    calls = as_polars(classified(marked(calls)).with_columns(absent), needs=[across])
+    calls = as_table(classified(marked(calls)).with_columns(absent), [across], "calls")
     marks = pl.col("^(is_retry|retry_seq|error_class|is_fault|error_signature|program|cause)$")
     return calls.select(*CALLS, marks, who=pl.col(across).rank("dense").fill_null(0))
 

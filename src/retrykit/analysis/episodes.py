@@ -101,12 +101,12 @@ def recovery(calls: Frame, rule: str | None = None) -> pl.DataFrame:
     )
 
 
-def members(calls: Frame) -> pl.DataFrame:
-    """The marked and classified calls that are in an episode, ordered by thread and `seq`.
+def members(calls: pl.DataFrame) -> pl.DataFrame:
+    """Those of these marked calls that are in an episode, classified and ordered by thread and `seq`.
 
     `episode` is the `seq` of its first failure, and `attempt` counts from 1.
     """
-    return classified(_chained(marked(as_polars(calls, needs=["thread_id", "seq", "is_error"]))))
+    return classified(_chained(calls))
 
 
 def _with_retries(calls: pl.DataFrame) -> pl.DataFrame:
