@@ -8,6 +8,8 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from retrykit import datasets
 from retrykit.loading.loaders import load
 from retrykit.loading.sources import Source
@@ -43,7 +45,7 @@ def report(
     fresh = loky.ProcessPoolExecutor(1, env=_INLINE_CHARTS)
     try:
         fresh.submit(exec, _SLOW_IMPORTS, {})  # while the transcripts load
-        cells = fresh.submit(_run, cells, _corpus(sources, error_pattern)).result()
+        cells = fresh.submit(_run, cells, *_packed(_corpus(sources, error_pattern))).result()
     finally:
         fresh.shutdown(kill_workers=True)
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(_NOTEBOOKS))
@@ -60,6 +62,13 @@ def _corpus(sources: tuple[Any, ...], error_pattern: str | re.Pattern[str] | Non
     if len(sources) > 1 or error_pattern is not None:
         raise ValueError("A corpus is reported as it is: pass it alone, with no error_pattern.")
     return sources[0]  # type: ignore[no-any-return]
+
+
+def _packed(corpus: Corpus) -> tuple[Any, ...]:
+    """In compressed batches, the two large tables reach another process in half the time of a pickle."""
+    large = corpus.calls, corpus.turns
+    files = (table.write_ipc(None, compression="lz4", record_batch_size=2**13) for table in large)
+    return *(file.getvalue() for file in files), corpus.problems, corpus.logged
 
 
 def _cells() -> list[dict[str, Any]]:
@@ -82,7 +91,7 @@ def _replace_loading(cells: list[dict[str, Any]]) -> None:
     raise ValueError(f"Notebook 04 in {_NOTEBOOKS} no longer calls rk.load: put that line back.")
 
 
-def _run(cells: list[dict[str, Any]], corpus: Corpus) -> list[dict[str, Any]]:
+def _run(cells: list[dict[str, Any]], calls: bytes, turns: bytes, *others: Any) -> list[dict[str, Any]]:
     """The cells with their outputs. This takes over its process, so it is given one of its own."""
     from IPython.core.interactiveshell import InteractiveShell
     from IPython.display import display
@@ -90,7 +99,7 @@ def _run(cells: list[dict[str, Any]], corpus: Corpus) -> list[dict[str, Any]]:
     from traitlets.config import Config
 
     shell: Any = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
-    shell.push({"_given": corpus})
+    shell.push({"_given": Corpus(pl.read_ipc(calls).rechunk(), pl.read_ipc(turns).rechunk(), *others)})
     for cell in cells:
         if cell["cell_type"] == "code":
             with capture_output() as captured:
