@@ -21,6 +21,7 @@ _SIGNS = {
     codex: b'"payload"',
     otel: b'"resourceSpans"',
 }
+_CLAUDE_CODE_LINES = (b'{"parentUuid"', b'{"type":"file-history-snapshot"')
 _CHAT_TOOLS = re.compile(
     rb'"(?:tool_calls": ?\[\s*\{|function_call": ?\{|tool_(?:call|use)_id": ?"|type": ?"(?:\w+_)?tool_use")'
 )
@@ -82,9 +83,9 @@ def router(reader: ModuleType) -> Callable[[Line], ModuleType]:
     def reader_of(line: Line) -> ModuleType:
         nonlocal reader, sign
         text = line[1]
-        if reader is claude_code and text.startswith(b'{"parentUuid"'):
+        if reader is claude_code and text.startswith(_CLAUDE_CODE_LINES):
             return reader
-        if sign is None or sign not in text:
+        if sign is None or text.find(sign) < 0:  # quicker than `in`, which first tries bytes as a number
             reader = _next_reader(reader, text)
             sign = _SIGNS.get(reader)
         return reader
