@@ -54,6 +54,8 @@ SECRETS = [
     f"<password>{BODY}</password>",
     f"postgres://me:{BODY[:9]}/{BODY[9:]}@db/orders",
     f"docker login -u me -p {BODY} example.com",
+    f'keyStore.load(in, "{BODY}".toCharArray());',
+    f"Unseal Key 1: {BODY}",
     PEM,
     PEM[:60],
     PEM[40:],
@@ -158,6 +160,8 @@ def test_a_preview_that_cuts_off_what_names_a_secret(text):
         "password = self.password\nsecret = load_secret(name)\napi_key: apiKey,",
         '{"issue_key": "SHOP-1042", "token_count": 123456, "token": null}',
         "mysql -u root -p shop && mkdir -p build; curl -b cookies.txt example.com",
+        "docker run -u 1000 -p 8080:80 web; ls -a src:lib; echo done | tee log",
+        "--- PASS: TestReturnsAuthProviderErrors, keyEnv: resolveEnvKeyName, keyOf='deviceKeyPair'",
         "http://localhost:3000/@me and ssh://git@example.com/a.git",
     ],
 )

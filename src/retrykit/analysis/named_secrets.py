@@ -13,6 +13,7 @@ _KINDS_OF_KEY = "api|access|secret|private|account|auth|signing|encryption|maste
 _WITH_DASH_P = "mongo|sshpass|login|twine|sqlcmd|cqlsh"
 _COMMANDS = (
     f"{_WITH_DASH_P}|curl|mysql|maria|redis|ldap|smbclient|securestring|zip|mosquitto|getconnection|jwt"
+    "|echo|printf|rabbitmqctl|sqlplus|openssl|cargo |_pat|-u |-a |--user"
 )
 _TELLING = f"{_KINDS_OF_KEY}|{_COMMANDS}|pass|pw|psk|salt|token|credential|key|sig|cookie|bearer|identified"
 
@@ -23,7 +24,7 @@ _SECRET = (
     rf"(?:{_PASS}|(?i:passw(?:or)?d|passphrase|passcode|pwd|secret|(?:{_KINDS_OF_KEY})[ _-]?key(?:_base)?))"
 )
 _NAME = rf"(?:{_SECRET}|(?i:token|credentials?|authorization|cookies?))"
-_LONGER_NAME = rf"(?:{_NAME}(?:[_-]?[A-Z0-9][a-z]*|[_-][a-z]+){{0,20}}+|(?<=[A-Z]_)KEY|key-data)"
+_LONGER_NAME = rf"(?:{_NAME}(?:[_-]?[A-Z0-9][a-z]*|[_-][a-z]+){{0,20}}+|(?<=[A-Z]_)KEY|_PAT|key-data)"
 
 # Inputs are JSON text, in which quotes, tabs and newlines are escaped, perhaps more than once.
 _QUOTE = r"""\\{0,7}["']"""
@@ -66,6 +67,11 @@ _NO_WORD = _QUOTED_NO_WORD, _BARE_NO_WORD = _quoted(f"{_NO_VALUE}|{_PROSE}"), _b
 _COOKIES = rf"{_OPENING}(?=[\w.-]{{1,60}}=)(?P<secret>(?:(?!{_LINE_END}|{_CLOSING}){_CHARACTER}){{8,}}+)"
 _ARGUMENTS = r"(?:(?!curl )[^\n|]|\\\n){0,400}? "
 _AS_USER = rf"curl(?= ){_ARGUMENTS}(?:-[a-zA-Z]{{0,6}}?u ?|--(?:proxy-)?user[ =]){_OPENING}"
+_STORES = r"\|[^\n|]{0,60}?(?:secrets? [a-z]|passwd|pass insert)|>>? ?\S{0,40}pgpass"
+_REST_OF_LINE = rf"(?:(?!{_LINE_END}).){{0,80}}?"
+# Letters of both cases that are no run of words, as a name in code is.
+_WORDS = r"(?:[A-Z]{0,5}[a-z]{2,}+|[A-Z]?\d++)++[A-Z]*\b"
+_MIXED = rf"(?=\w{{0,20}}?[a-z]\d*[A-Z])(?!{_WORDS})(?P<secret>[A-Za-z0-9+/]{{12,}}+=*)(?![\w.(-])"
 
 # (what comes before the value, the values that count there)
 _PATTERNS = (
@@ -84,21 +90,31 @@ _PATTERNS = (
     (rf"(?:mysql|maria)[a-z-]{{0,9}}(?= ){_ARGUMENTS}-p", *_ANY),
     (rf"(?:mongo[a-z]{{0,9}}|{_WITH_DASH_P})(?= ){_ARGUMENTS}-[pP] ?", *_ANY),
     (rf"(?:zip|mosquitto_[ps]ub)(?= ){_ARGUMENTS}-P ", *_ANY),
-    (r"(?:Credential\(|getConnection\([^,]{1,200}, |jwt\.(?:sign|verify)\()[^,]{1,200}, ", _QUOTED),
+    (r"(?:Credential\(|getConnection\([^,]{1,200}, |jwt\.(?:sign|verify|\w\wcode)\()[^,]{1,200}, ", _QUOTED),
     (rf"{_NAME}{_IS}(?:String::from|\w{{1,20}}\.String)\(", _QUOTED),
     (rf"{_NAME}</key>(?:\s|\\+[nt]){{0,40}}<string>", *_ANY),
-    (
-        rf"(?:redis-cli|ldap[a-z]{{3,9}}|secret set)(?= ){_ARGUMENTS}(?:-[aw]|--body) ",
-        *_ANY,
-    ),
+    (rf"(?:redis-cli|ldap[a-z]{{3,9}}|secret set)(?= ){_ARGUMENTS}(?:-[aw]|--body) ", *_ANY),
     (rf"smbclient(?= ){_ARGUMENTS}-U ?\w{{1,40}}%", *_ANY),
-    (r"(?<=ht)passwd -\w?b\w? \S{1,200} \S{1,60} |(?<=vault )login (?!--?[a-z]{4})", *_ANY),
+    (r"(?<=ht)passwd -\w?b\w? \S{1,200} \S{1,60} |(?:(?<=vault )|cargo )login (?!--?[a-z]{4})", *_ANY),
+    (rf"sqlplus (?:-\w )?\w{{1,40}}/|openssl enc(?= ){_ARGUMENTS}-k |keychain -p ", *_ANY),
+    (rf"(?:secrets? (?:set|create)|SecureString)(?= ){_ARGUMENTS}--value[ =]", *_ANY),
+    (rf"(?:echo(?: -n)?|printf(?: {_QUOTE}%s(?:\\+n)?{_QUOTE})?) (?=[^\n|>]{{3,200}}(?:{_STORES}))", *_ANY),
+    (rf"keygen(?= ){_ARGUMENTS}-[NP] |rabbitmqctl (?:add_user|change_password) \S{{1,60}} ", *_ANY),
+    # A form's field, as browser tools and their test scripts fill it.
+    (rf"{_SECRET}{_REST_OF_LINE}\.(?:fill|type|send_?[Kk]eys)\(", _QUOTED),
+    (rf"{_SECRET}[\w ]{{0,30}}{_QUOTE},[^\n{{}}]{{0,80}}?{_QUOTE}(?:text|value){_IS}", _QUOTED_NO_WORD),
     # Where code or a sentence could be meant, words stay.
     (f"{_LONGER_NAME}{_IS}", _QUOTED_NO_WORD),
     (rf"(?:{_LONGER_NAME}{_IS}|(?<=[?&;])(?:key|sig)=|[Ss]ignature=)", _BARE_NO_WORD),
     (rf"(?i:key|auth){_IS}(?:{_QUOTE})?", r"(?=[\w+/-]{0,20}?[A-Za-z][A-Za-z0-9]{19})(?P<secret>[\w+/=-]+)"),
     (rf"(?!(?<![-_e])(?i:pass)\b)(?:{_NAME}|[Bb]earer)(?: is:?| provided:)?{_SPACE}{{1,60}}+", *_NO_WORD),
-    (rf"{_NAME}(?:\(|{_QUOTE}, | (?:\|\||\?\?|or|===?) )", _QUOTED_NO_WORD),
+    (rf"(?:{_NAME}|Bearer)(?:\(|{_QUOTE},? | (?:\|\||\?\?|or|===?) )", _QUOTED_NO_WORD),
+    (rf"(?<=_)(?i:auth)=|(?<=[\s{{])auth: (?={_QUOTE})", *_NO_WORD),
+    (rf"{_NAME}(?:{_QUOTE})?(?:>| <<< |: [>|][-+]?(?:\s|\\+n){{1,40}})", *_NO_WORD),
+    (rf"{_NAME}[^{{}}]{{0,9}}(?:\{{[^{{}}]{{0,99}}?default|ParameterValue){_IS}", _QUOTED_NO_WORD),
+    (r"(?<= )(?:-u|--user(?:name)?) [\w.@$-]{1,60} -p (?![\d.]{2,15}:\d)", *_NO_WORD),
+    (rf"(?:(?<= )-a|(?<=--)auth) {_OPENING}[\w.@-]{{1,60}}:|(?<=master)auth ", _BARE_NO_WORD),
+    (rf"""(?:{_NAME}|(?i:key|auth)){_REST_OF_LINE}(?:["'=>]|: )""", _MIXED),
 )
 _RULES = [re.compile(f"(?:{before}){value}", re.ASCII) for before, *values in _PATTERNS for value in values]
 
