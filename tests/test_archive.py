@@ -287,6 +287,34 @@ def test_an_archive_and_its_moved_sources_load_as_they_would_update(kept, tmp_pa
     assert_same(together, rk.archive(kept, moved))
 
 
+@pytest.mark.parametrize("are_deleted", [False, True])
+@pytest.mark.parametrize(("is_renamed", "calls"), [(True, 1), (False, 2)])
+def test_equal_conversations_in_two_archives_are_one_only_if_renamed(
+    tmp_path, is_renamed, calls, are_deleted
+):
+    first, second = write_lines(tmp_path / "logs/a.jsonl", [chat("Oslo")]), tmp_path / "logs/b.jsonl"
+    os.utime(first, (1, 1))
+    rk.archive(tmp_path / "a", first)
+    rk.archive(tmp_path / "b", first.rename(second) if is_renamed else shutil.copy(first, second))
+    if are_deleted:
+        shutil.rmtree(tmp_path / "logs")
+    for names in ("ab", "ba"):
+        assert rk.load([tmp_path / name for name in names]).calls.height == calls
+
+
+def test_a_lost_manifest_and_a_log_inside_an_archive_are_told_of(kept, logs):
+    rk.archive(kept, logs)
+    Session("c").call().write(kept / "c.jsonl")
+    with pytest.warns(UserWarning, match="c.jsonl: it lies in an archive's own folder"):
+        assert rk.load(kept).calls.height == 4
+    for name in ("c.jsonl", "retrykit-archive.json"):
+        (kept / name).unlink()
+    with pytest.warns(UserWarning, match="has lost its retrykit-archive.json"):
+        rk.load(kept.parent)
+    with pytest.raises(FileNotFoundError, match="has lost its"):
+        rk.load(kept)
+
+
 def test_an_archive_inside_a_folder_is_loaded_with_it(kept, logs):
     whole = rk.archive(logs / "old", logs)
     (logs / "a.jsonl").unlink()

@@ -189,6 +189,29 @@ def test_a_log_after_a_banner_is_read(read):
     assert (formats(contents), contents.problems) == (["stream-json"], {1: "not JSON"})
 
 
+def test_a_banner_in_utf_16_may_open_with_any_sign(read):
+    log = f"✓ started\n{LOGS['stream-json'].decode()}".encode("utf-16")
+    assert formats(read(log, "run.log")) == ["stream-json"]
+
+
+def test_messages_among_a_loggers_lines_are_told_of(read):
+    prefix = b"2026-07-01 10:00:00,123 INFO agent: "
+    log = (prefix + b"waiting for the model\n") * 50 + prefix + lines({"role": "tool", "tool_call_id": "a"})
+    assert "other text" in read(log, "agent.log").problems[None]
+
+
+@pytest.mark.parametrize("role", ["user", "assistant", "system"])
+def test_a_result_under_another_role_is_told_of(read, role):
+    call = {"role": "assistant", "tool_calls": [{"id": "a", "function": {"name": "weather"}}]}
+    log = lines(ASK, call, {"role": role, "tool_call_id": "a", "content": "Sunny"})
+    assert "`tool_call_id`" in read(log).problems[3]
+
+
+def test_results_of_calls_that_are_only_text_are_told_of(read):
+    call = {"role": "assistant", "content": '<tool_call>{"name": "weather"}</tool_call>'}
+    assert "not be paired" in read(lines(ASK, call, {"role": "tool", "content": "Sunny"})).problems[3]
+
+
 def test_a_document_after_other_text_is_told_of(read):
     document = json.dumps(list(map(json.loads, LOGS["openai-responses"].splitlines())), indent=1)
     assert "other text" in read(f"// a run\n{document}".encode(), "run.json").problems[None]
@@ -202,6 +225,9 @@ def test_a_document_after_other_text_is_told_of(read):
         [{"kind": "response", "parts": [{"tool_name": "weather", "tool_call_id": "a"}]}],
         {"type": "item.completed", "item": {"type": "command_execution", "command": "ls"}},
         {"tool": "weather", "input": {}},
+        {"conversations": [{"from": "function_call", "value": "{}"}]},
+        {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "weather"}},
+        {"log": json.dumps({"role": "tool", "tool_call_id": "a"}), "stream": "stdout"},
     ],
 )
 def test_a_log_in_another_format_is_told_of(tmp_path, record):
@@ -226,7 +252,7 @@ def test_a_log_after_much_other_text_is_told_of(read):
 
 @pytest.mark.parametrize("pack", [bz2.compress, lzma.compress])
 def test_a_log_that_is_packed_in_another_way_is_told_of(read, pack):
-    assert "unpack it" in read(pack(LOGS["codex"]), "run.json.packed").problems[None]
+    assert "unpack it" in read(pack(LOGS["codex"]), "logs.tar.packed").problems[None]
 
 
 @pytest.mark.parametrize("name", ["run-gpt-4.1", "agent.2026-01-01", "run.trace"])

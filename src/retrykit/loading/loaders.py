@@ -43,13 +43,13 @@ def load(
     pattern, found = compiled(error_pattern), find(sources)
     is_one_archive = len(found.archives) == 1 and not found.files and not pattern
     if is_one_archive and (corpus := store.read_corpus(found.archives[0])):
-        return finished(corpus, concatenate([]).files, found, infer_errors)
+        return finished(corpus, found, infer_errors)
     if found.archives:
         kept = combined([store.read_facts(archive) for archive in found.archives])
         facts = updated(kept, read_files(unread(found.files, kept), executor))
     else:
         facts = read_files(found.files, executor)
-    return finished(merge(facts, pattern), facts.files, found, infer_errors)
+    return finished(merge(facts, pattern), found, infer_errors, facts.files)
 
 
 def from_messages(
@@ -72,8 +72,7 @@ def from_messages(
     if not log.is_transcript and messages not in ([], ()):
         advice = "for files, use rk.load, and for another framework's messages, rk.from_calls"
         raise ValueError(f"Expected a list of messages, each with a role and content; {advice}.")
-    facts = concatenate([tabulate([log])])
-    return finished(merge(facts, pattern), facts.files, Found(), infer_errors)
+    return finished(merge(concatenate([tabulate([log])]), pattern), Found(), infer_errors)
 
 
 def from_calls(
@@ -90,7 +89,7 @@ def from_calls(
     """
     pattern, corpus = compiled(error_pattern), corpus_of(frame)
     corpus = dataclasses.replace(corpus, calls=with_outcomes(corpus.calls, pattern))
-    return finished(corpus, concatenate([]).files, Found(), infer_errors)
+    return finished(corpus, Found(), infer_errors)
 
 
 def compiled(error_pattern: str | re.Pattern[str] | None) -> re.Pattern[str] | None:
@@ -102,7 +101,7 @@ def compiled(error_pattern: str | re.Pattern[str] | None) -> re.Pattern[str] | N
         raise ValueError(f'error_pattern is a regular expression, such as "^Error": {error}.') from None
 
 
-def finished(corpus: Corpus, files: pl.DataFrame, found: Found, infer_errors: bool) -> Corpus:
+def finished(corpus: Corpus, found: Found, infer_errors: bool, files: pl.DataFrame | None = None) -> Corpus:
     """The corpus with what depends on this load, and so is in no archive."""
     corpus = dataclasses.replace(corpus, problems=_problems(corpus, files, found))
     if infer_errors:
@@ -115,13 +114,15 @@ def finished(corpus: Corpus, files: pl.DataFrame, found: Found, infer_errors: bo
     return corpus
 
 
-def _problems(corpus: Corpus, files: pl.DataFrame, found: Found) -> pl.DataFrame:
+def _problems(corpus: Corpus, files: pl.DataFrame | None, found: Found) -> pl.DataFrame:
     """The problems, and what was wrong with the sources themselves, with one warning for them all."""
-    others = set(files.filter(~pl.col("is_transcript"))["path"])
+    others = set(() if files is None else files.filter(~pl.col("is_transcript"))["path"])
     blank = {file.path for file in found.files if not file.size and ".json" not in file.path[-7:].lower()}
     for where, paths in found.searched.items():
         if all(path in others or path in blank for path in paths):
-            raise FileNotFoundError(f"No transcripts in {where}: for another format, see rk.from_calls.")
+            hints = (f"{path} is left out ({why})" for path, why in found.unreachable.items())
+            hint = next(hints, "for another format, see rk.from_calls")
+            raise FileNotFoundError(f"No transcripts in {where}: {hint}.")
     reasons = found.unreachable | dict.fromkeys(
         others.intersection(found.named), "not a transcript in a known format"
     )

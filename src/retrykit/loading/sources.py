@@ -22,6 +22,7 @@ _NO_LOG = re.compile(
     r"|lock|csv|parquet|whl|jar|pdf|docx|xlsx|pptx|png|jpe?g|gif|svg|sw[op]|tmp)$"
 )
 _SIDE_FILE = re.compile(r"^\._|\.meta\.json$")
+_JSON_FILE = re.compile(r"(?i)[^.].*\.(?:jsonl?|ndjson)\b")
 _SIDE_FOLDERS = {"tool-results", ".git", "node_modules"}  # what tools returned can look like a log
 
 
@@ -133,9 +134,14 @@ def _walk(top: str, found: Found) -> Iterator[str]:
         except OSError as error:
             found.unreachable[folder] = f"could not be listed: {error.strerror}"
             continue
-        if any(entry.name == MANIFEST for entry in entries):
+        names = {entry.name for entry in entries}
+        if MANIFEST in names:
+            strays = (os.path.join(folder, name) for name in names - {MANIFEST} if _JSON_FILE.match(name))
+            found.unreachable |= dict.fromkeys(strays, "it lies in an archive's own folder: move it out")
             yield os.path.join(folder, MANIFEST)
             continue
+        if "calls.parquet" in names and any(re.fullmatch(r"facts-\d+", name) for name in names):
+            found.unreachable[folder] = f"an archive that has lost its {MANIFEST}: restore that from a backup"
         for entry in entries:
             name, is_link = entry.name, entry.is_symlink()
             path = os.path.realpath(entry) if is_link else entry.path

@@ -11,6 +11,7 @@ import msgspec
 
 from retrykit.readers import anthropic_messages, openai_chat
 from retrykit.readers.anthropic_messages import holds_results
+from retrykit.readers.blocks import API_IDS
 from retrykit.readers.histories import extended, is_standard, loosely_extended
 from retrykit.readers.records import Records
 from retrykit.readers.repair import TOO_DEEP
@@ -33,16 +34,20 @@ def read(records: Records) -> list[Thread]:
     usual = next((thread.format for thread in threads if thread.format), "anthropic-messages")
     for thread in threads:
         thread.format = thread.format or usual
-        if line := _unanswered_at(thread):
-            records.problems.setdefault(line, f"calls whose results were not found: {_ADVICE}")
+        if line := _unpaired_at(thread):
+            records.problems.setdefault(line, f"calls and results that could not be paired: {_ADVICE}")
     return list(threads)
 
 
-def _unanswered_at(thread: Thread) -> int | None:
-    """The line of the first call, if something came back to the model but no call has a result."""
+def _unpaired_at(thread: Thread) -> int | None:
+    """The line of the first call or result, if something came back to the model but no call has a result."""
     first = next(iter(thread.calls.values()), None)
-    later = list(dropwhile(lambda turn: first and turn.key != first.turn_key, thread.turns))[1:]
-    if first is None or not (thread.results or (later and later[0].new_prompts)):
+    if first is None:  # only the API's own ids can lead to a call in another file
+        return next(
+            (r.result_line for r in thread.results.values() if not r.call_id.startswith(API_IDS)), None
+        )
+    later = list(dropwhile(lambda turn: turn.key != first.turn_key, thread.turns))[1:]
+    if not (thread.results or (later and later[0].new_prompts)):
         return None
     answered = {result.call_id for result in thread.results.values()}
     return None if any(call.call_id in answered for call in thread.calls.values()) else first.line
@@ -54,6 +59,8 @@ def _is_message(value: Any) -> bool:
 
 
 def _other_dialect(message: dict[str, Any]) -> str | None:
+    if message.get("tool_call_id") and message.get("role") not in ("tool", "function"):
+        return "tool_call_id"
     lists = (found for name in ("content", "parts") if isinstance(found := message.get(name), list))
     parts = [message, *(part for parts in lists for part in parts if isinstance(part, dict))]
     marks = (str(value) if key == "type" else key for part in parts for key, value in part.items() if value)

@@ -43,16 +43,16 @@ def opened(path: str) -> Iterator[Source]:
                 start = stream.peek(2**13)
         encoding = json.detect_encoding(start)
         # The NUL bytes of a damaged file can pass for UTF-16, but then decode to no ASCII text.
-        if "utf-8" not in encoding and re.match(r"[\t-~]{2}", text := start.decode(encoding, "ignore")):
+        if "utf-8" not in encoding and re.match(r".{0,9}[\t-~]{2}", text := start.decode(encoding, "ignore")):
             stream = io.BufferedReader(_Recoded(io.TextIOWrapper(stream, encoding, "replace", newline="")))
             start = text.encode()
         yield Source(stream, start, stream is file)
 
 
-def bundles_json(path: str, source: Source) -> bool | None:
-    """Whether a file that is packed in a way that is not read has JSON in it; None for any other file."""
+def bundles_json(source: Source) -> bool | None:
+    """Whether a file packed in a way that is not read may have JSON in it; None for any other file."""
     if source.start.startswith(_OTHER_PACKINGS):
-        return bool(_JSON_NAME.search(path))
+        return True
     if source.start.startswith(b"PK\3\4"):
         with zipfile.ZipFile(source.stream) as bundle:
             return any(map(_JSON_NAME.search, bundle.namelist()))

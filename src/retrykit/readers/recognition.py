@@ -31,10 +31,13 @@ _ANY_TOOLS = re.compile(
                   | tool_?call_?id" \s*:\s* "
                   | type" \s*:\s* "(?:tool[-_]?(?:call|use|result|invocation))"
                   | type" \s*:\s* "(?:function_call|custom_tool_call|mcp_call|command_execution)"
+                  | from" \s*:\s* "(?:function_call|observation)" | method" \s*:\s* "tools/call"
                   | tool(?:_?name)?" \s*:\s* "[^"]*" \s*,\s* "(?:tool_?)?(?:input|args|arguments)" )"""
 )
 _LOG_NAME = re.compile(r"(?i)\.(?:jsonl|ndjson)\b[^/\\]*$")
 _OPENS_A_LOG = re.compile(rb'"(?:role|call_id|resourceSpans|spans|span_id|trace_id|responses_create_params)"')
+_LOGGED_LINE = re.compile(rb'\{"|\W{0,2}(?:\d|INFO|DEBUG)')  # JSON, or a logger's time or level before it
+_QUOTED_JSON = re.compile(rb'"\[?\{\\"')
 _SPAN_ID = re.compile(rb'"span(?:_id|Id)"')
 _OPENS_JSON = re.compile(rb"[\s\0]*(?:\[\s*)*(?:\{|\]|$)")
 
@@ -52,7 +55,7 @@ def has_text_before_a_log(name: str, start: bytes) -> bool:
     """For a file that `may_hold_json` refused: whether what is meant as JSON tells of tool calls."""
     if name.lower().endswith(".json"):
         return bool(_ANY_TOOLS.search(start) or _SPAN_ID.search(start))
-    return any(_ANY_TOOLS.search(line) for line in start.splitlines() if line.startswith(b'{"'))
+    return any(_ANY_TOOLS.search(line) for line in start.splitlines() if _LOGGED_LINE.match(line))
 
 
 def may_be_cut_short(name: str, start: bytes) -> bool:
@@ -61,8 +64,9 @@ def may_be_cut_short(name: str, start: bytes) -> bool:
 
 
 def tells_of_tool_calls(lines: Iterable[Line]) -> bool:
-    """Whether JSON in no known format looks like an agent's log all the same."""
-    return any(_ANY_TOOLS.search(text) for _, text in lines)
+    """Whether JSON in no known format looks like an agent's log all the same, or holds one as a string."""
+    texts = (text.replace(b'\\"', b'"') if _QUOTED_JSON.search(text) else text for _, text in lines)
+    return any(map(_ANY_TOOLS.search, texts))
 
 
 def first_reader(records: Iterable[Any]) -> ModuleType | None:

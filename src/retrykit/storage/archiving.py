@@ -47,4 +47,4 @@ def archive(
             facts = updated(facts, read_files(changed, executor))
             corpus = merge(facts)
             store.write(folder, facts, corpus)
-    return finished(merge(facts, pattern) if pattern else corpus, facts.files, found, infer_errors)
+    return finished(merge(facts, pattern) if pattern else corpus, found, infer_errors, facts.files)

@@ -125,7 +125,7 @@ def _read(folder: Path, manifest: Manifest, name: str) -> pl.DataFrame:
                 return pl.read_parquet(content)
     raise _Damaged(
         f"The archive {folder} is damaged: {path.relative_to(folder)} is missing or was changed. "
-        "Restore it from a backup."
+        "Restore it from a backup. Until then, try rk.load on this archive alone, with no error_pattern."
     )
 
 

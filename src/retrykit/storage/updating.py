@@ -78,12 +78,16 @@ def _statements(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
 
 def _moved(old: pl.DataFrame, new: pl.DataFrame, reread: pl.Series, superseded: pl.Series) -> pl.Series:
     """Conversations with no id that left their place and turned up in another, one for one."""
-    arrivals = new.drop_nulls("content")["content"].value_counts()
-    alike = old.join(arrivals, on="content")
-    gone = [path for path in alike["path"].unique() if not Path(path).exists()]
-    part = pl.col("part")
+    old, new = (a.join(b, on="content", how="semi") for a, b in [(old, new), (new, old)])
+    path, part, state = pl.col("path"), pl.col("part"), pl.struct("content", "modified")
+    is_gone = path.is_in([each for each in {*old["path"], *new["path"]} if not Path(each).exists()])
+    # Of two archives, the later one's file may be gone too. Only a rename keeps the time of writing.
+    is_renamed = state.is_in(old.select(state).to_series().implode())
+    arrivals = new.filter(~is_gone | is_renamed | path.is_in(old["path"].implode()))
+    came_later = state.is_in(arrivals.filter(is_gone).select(state).to_series().implode())
     return (
-        alike.filter(part.is_in(reread.implode()) | pl.col("path").is_in(gone))
+        old.join(arrivals["content"].value_counts(), on="content")
+        .filter(part.is_in(reread.implode()) | is_gone | came_later)
         .sort(~part.is_in(superseded.implode()), part)
         .filter(pl.int_range(pl.len()).over("content") < pl.col("count"))["part"]
     )
