@@ -315,6 +315,7 @@ STATUSES = [
     ("stopped", history("a", EARLY, EARLY) + history("a", LATE, [], "python3 run.py")),
     ("stopped", history("a", ALL, range(40, 50))),
     ("ongoing", history("a", ALL, range(0, 60, 6))),
+    ("ongoing", history("a", [59 + n / 100 for n in ALL], [59 + n / 100 for n in EARLY])),
     ("ongoing", history("a", [*EARLY, 59], EARLY)),
     ("ongoing", history("a", ALL, EARLY) + history("b", ALL, [50, 58])),
     ("ongoing", history("a", EARLY, EARLY) + history("b", [59], [59]) + history("b", [59], []) * 9),
@@ -322,6 +323,11 @@ STATUSES = [
     ("unknown", history("a", ALL, EARLY) + history("b", EARLY, EARLY)),
     ("unknown", history("a", EARLY, EARLY) + history("a", LATE, [], "git status")),
     ("unknown", [row | {"called_at": None} for row in history("a", ALL, EARLY)]),
+    (
+        "stopped",
+        [row | {"called_at": None, "returned_at": row["called_at"]} for row in history("a", ALL, EARLY)],
+    ),
+    ("ongoing", history("a", EARLY, EARLY) + history("a", LATE, [], "python run.py || true")),
 ]
 
 
@@ -332,7 +338,9 @@ def test_status_is_judged_by_those_who_had_it():
         return row | own | {"result": NO_PYTHON.replace("python", f"tool{case:02}")}
 
     rows = [apart(case, row) for case, (_, rows) in enumerate(STATUSES) for row in rows]
-    found = rk.causes(rk.from_calls(pl.DataFrame(rows)), across="person").sort("cause")
+    found = rk.causes(rk.from_calls(pl.DataFrame(rows, infer_schema_length=None)), across="person").sort(
+        "cause"
+    )
     assert found["status"].to_list() == [status for status, _ in STATUSES]
 
 

@@ -120,6 +120,16 @@ def test_a_mix_of_projects_that_explains_the_verdict_is_warned_of():
     assert one(*(side.with_columns(project="session_id") for side in SHIFT))["verdict"] == "better"
 
 
+def test_a_verdict_that_rests_on_tasks_missing_from_one_side_is_warned_of():
+    old = runs("old", [True] * 20 + [False] * 20, task=range(40))
+    new = runs("new", [True] * 20 + [False] * 2, task=range(22))
+    options = {"metric": "value", "better": "higher", "cluster": "task"}
+    with pytest.warns(UserWarning, match="on one side only"):
+        assert one(old, new, **options)["verdict"] == "better"
+    assert one(old, new, match="task", **options)["verdict"] == "unclear"
+    assert one(old, runs("new", [True] * 38, task=range(38)), **options)["verdict"] == "better"
+
+
 @pytest.mark.parametrize("options", [{"match": "person"}, {"cluster": "person"}])
 def test_a_short_quiet_spell_is_no_fix_and_no_events_are_no_certainty(options):
     long, short = (dict.fromkeys("abcd", sessions) for sessions in ([(1, 20)] * 20, [(0, 8)]))

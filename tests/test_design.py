@@ -187,7 +187,7 @@ COLUMNS = {
     "sessions_after",
     "check_inputs": "tool field problem calls checked example path line",
     "causes": "cause error_class tools failures sessions spread first_seen last_seen status failed_dollars "
-    "detour_dollars worked worked_in remedy path line",
+    "detour_dollars worked worked_in remedy path line unpriced_share",
     "mark_causes": "program cause",
     "compare_rules": "rule retries after_no_error",
     "episodes": "path line project session_id thread_id seq tool error_class is_fault error_signature "

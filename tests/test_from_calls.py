@@ -164,3 +164,29 @@ def test_ids_that_became_floats_still_join():
     people = pd.DataFrame({"session_id": [1, 2, None], "person": ["a", "b", "c"]})
     corpus = rk.from_calls(pl.DataFrame(ROWS)).label(people, on="session_id")
     assert corpus.sessions["person"].to_list() == ["a", "b"]
+
+
+def test_a_table_with_the_newest_call_first_is_warned_of():
+    table = pl.DataFrame({"session_id": 1, "tool": "get", "called_at": ["2026-01-02", "2026-01-01"]})
+    with pytest.warns(UserWarning, match="backwards in time") as caught:
+        rk.from_calls(table)
+    assert caught[0].filename == __file__
+
+
+def test_a_pattern_cannot_search_a_column_of_another_name():
+    with pytest.raises(ValueError, match="`result`"):
+        rk.from_calls(
+            pl.DataFrame({"session_id": [1], "tool": "get", "output": "Error"}), error_pattern="^Error"
+        )
+
+
+def test_without_inputs_retries_are_unknown_and_not_absent():
+    table = pl.DataFrame({"session_id": 1, "tool": ["get", "get", "put"], "is_error": [True, False, False]})
+    calls = rk.from_calls(table).calls
+    assert rk.retry_rates(calls)["retry_rate"].to_list() == [None, 0]
+    assert rk.retry_rates(calls, rule="next_call")["retry_rate"].to_list() == [0.5, 0]
+    assert [rk.episodes(calls, rule)["outcome"].item() for rule in (None, "next_call")] == [
+        "unknown",
+        "recovered",
+    ]
+    assert rk.compare_rules(calls)["retries"].to_list() == [None, 1, 1, 1, None]

@@ -190,6 +190,22 @@ def test_short_sessions(session, said):
     assert said in run(session.load(), everything=not session.records)[0]
 
 
+def test_a_cost_says_what_it_leaves_out():
+    models = ["claude-sonnet-4-5", "unlisted", "unlisted", "unlisted"]
+    sessions = (Session(f"s{n}", model=model).call("Edit", error=UNREAD) for n, model in enumerate(models))
+    assert "That leaves out 75.0% of their turns" in run(load(*sessions))[0]
+
+
+def test_few_output_tokens_of_another_model_are_no_placeholder():
+    session = Session(model="gpt-4o").prompt().call(error="Exit code 2", stop_reason=None)
+    assert "may be too low" not in run(session.load())[0]
+
+
+def test_a_runaway_names_its_session_where_a_file_holds_several():
+    table = pl.DataFrame({"session_id": ["long"] * 10 + ["short"], "tool": "book", "result": "Error: full"})
+    assert run(rk.from_calls(table, infer_errors=True))[1]["runaways"]["session_id"].to_list() == ["long"]
+
+
 def test_a_table_with_no_times_tokens_paths_or_inputs():
     results = ["Error: no seats left", "booked"] * 2
     corpus = rk.from_calls(

@@ -41,7 +41,7 @@ def overview(corpus: Corpus) -> Html:
     labels = {
         label for name, label in _MADE_UP.items() if files.str.starts_with(str(datasets.path(name))).any()
     }
-    days = corpus.turns["at"].drop_nulls().dt.date().cast(pl.String)
+    days = corpus.turns["at"].fill_null(corpus.turns["requested_at"]).drop_nulls().dt.date().cast(pl.String)
     period = f", from {days.min()!s} to {days.max()!s}" if len(days) else ", with no times recorded"
     sessions = counted(calls["session_id"].n_unique(), "session")
     read = f"<b>{counted(calls.height, 'tool call')}</b> in {sessions}{period}."

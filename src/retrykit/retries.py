@@ -54,21 +54,22 @@ def mark_retries(calls: Frame, rule: str = "intent", within: int | None = None) 
 def compare_rules(calls: Frame, within: int | None = None) -> pl.DataFrame:
     """A row per rule: how many `retries` it finds, and how many of those come `after_no_error`.
 
-    Only `repeat` and `similar` can fire after a call that did not fail. Where no outcome is known, the
-    counts that depend on one are null.
+    Only `repeat` and `similar` can fire after a call that did not fail. Where no outcome or no input is
+    known, the counts that depend on one are null.
 
     >>> rk.compare_rules(rk.load(rk.datasets.path("mixed-tools")).calls).rows()[:4]
     [('intent', 2, 0), ('next_call', 3, 0), ('literal', 17, 0), ('repeat', 28, 27)]
     """
     runs = _in_runs(_as_polars(calls), inputs=True)
-    blind = 0 < runs.height == runs["failed"].null_count()
+    blind, has_no_inputs = (0 < runs.height == runs[name].null_count() for name in ("failed", "input"))
     no_error_before = ~runs["failed"].shift().fill_null(False)
     rows = []
     for rule in RULES:
         fired = _marks(runs, rule, within)["is_retry"]
         needs_error = rule not in ("repeat", "similar")
         after_no_error = 0 if needs_error else (fired & no_error_before).sum()
-        rows.append((rule, None if blind and needs_error else fired.sum(), None if blind else after_no_error))
+        is_unknown = (blind and needs_error) or (has_no_inputs and rule in ("intent", "similar"))
+        rows.append((rule, None if is_unknown else fired.sum(), None if blind else after_no_error))
     schema = {"rule": pl.String, "retries": pl.Int64, "after_no_error": pl.Int64}
     return pl.DataFrame(rows, schema, orient="row")
 

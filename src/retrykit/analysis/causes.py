@@ -17,7 +17,7 @@ from retrykit.tables.schema import CALLS
 
 COLUMNS = (
     *("cause", "error_class", "tools", "failures", "sessions", "spread", "first_seen", "last_seen", "status"),
-    *("failed_dollars", "detour_dollars", "worked", "worked_in", "remedy", "path", "line"),
+    *("failed_dollars", "detour_dollars", "worked", "worked_in", "remedy", "path", "line", "unpriced_share"),
 )
 _CALL = ["thread_id", "seq"]
 # A program's unfamiliar error mostly belongs to the work in hand, so that one failure foretells nothing.
@@ -34,7 +34,7 @@ def causes(corpus: Corpus, calls: Frame | None = None, across: str = "project") 
     - `failures`, `sessions`, `spread`: how often, in how many sessions and values of the column `across`
     - `status`: `stopped` when those who had it have since made enough calls of that kind for it to show;
       else `ongoing`, or `unknown` when they have made none of late
-    - `failed_dollars`, `detour_dollars`: as in `costs`
+    - `failed_dollars`, `detour_dollars`, and the `unpriced_share` that they leave out: as in `costs`
     - `worked`: what most often ended it, if that recurs; `worked_in`: in how many episodes
     - `remedy`: a line that says what to change and where, and perhaps a second to paste there
     - `path`, `line`: a typical case
@@ -77,7 +77,8 @@ def _prepared(frame: Frame, across: str) -> pl.DataFrame:
     absent = [pl.lit(None, column.dtype).alias(name) for name, column in CALLS.items() if name not in calls]
     calls = as_table(classified(marked(calls)).with_columns(absent), [across], "calls")
     marks = pl.col("^(is_retry|retry_seq|error_class|is_fault|error_signature|program|cause)$")
-    return calls.select(*CALLS, marks, who=pl.col(across).rank("dense").fill_null(0))
+    calls = calls.select(*CALLS, marks, who=pl.col(across).rank("dense").fill_null(0))
+    return calls.with_columns(pl.coalesce("called_at", "returned_at"))  # stream-json times only results
 
 
 def _grouped(failures: pl.DataFrame) -> pl.DataFrame:
@@ -105,4 +106,5 @@ def _dollars(corpus: Corpus, attempts: pl.DataFrame, failures: pl.DataFrame) -> 
     refusals = attempts.with_columns(is_fault=HAS_CAUSE & ~pl.col("is_fault"))
     spent = pl.concat([group_costs(chosen, turns, placed) for chosen in (attempts, refusals)])
     dollars = pl.col("failed_dollars", "detour_dollars")
-    return spent.group_by("group").agg(pl.when(dollars.count() > 0).then(dollars.sum()))
+    unpriced = pl.col("unpriced_share").dot("detour_turns") / pl.sum("detour_turns")
+    return spent.group_by("group").agg(pl.when(dollars.count() > 0).then(dollars.sum()), unpriced)

@@ -24,6 +24,10 @@ _MIXED = (
     "The mix of projects differs enough to explain the verdict{}. "
     'To compare like with like, pass match="project".'
 )
+_UNPAIRED = (
+    "The verdict{} rests on values of cluster that are on one side only, such as tasks that were not run. "
+    "To leave them out, pass that column as match too."
+)
 
 
 def compare(
@@ -78,6 +82,8 @@ def compare(
     else:
         found = _unmatched(tally, confidence, is_share, finds_pairs=cluster != "session_id")
         _warn(_MIXED, _explained_by_mix(found, tally, confidence, is_share), keys)
+        if cluster != "session_id":
+            _warn(_UNPAIRED, _explained_by_unpaired(found, tally, confidence, is_share), keys)
     table = groups.unique().to_frame().join(found, on="group", how="left")
     table = table.select(
         "group",
@@ -201,6 +207,17 @@ def _explained_by_mix(
     )
     within = _matched(tally.join(suspects, on="group", how="semi"), confidence, is_share)
     return within.join(suspects.select("group", "was"), on="group").filter(_verdict() != pl.col("was"))
+
+
+def _explained_by_unpaired(
+    found: pl.DataFrame, tally: pl.DataFrame, confidence: float, is_share: bool
+) -> pl.DataFrame:
+    """The groups whose verdict does not hold among their pairs, and owes at least a quarter to the rest."""
+    moved = found.filter(_verdict().is_in(["better", "worse"])).select("group", "difference", was=_verdict())
+    pairs = tally.join(moved, on="group", how="semi").filter(on_both_sides("group", "cluster"))
+    within = _unmatched(pairs, confidence, is_share, finds_pairs=True).join(moved, on="group", suffix="_all")
+    is_smaller = pl.col("difference") / pl.col("difference_all") < 0.75
+    return within.filter("suffice", is_smaller, _verdict() != pl.col("was"))
 
 
 def _warn(sentence: str, groups: pl.DataFrame, keys: pl.DataFrame) -> None:

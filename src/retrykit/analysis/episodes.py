@@ -3,7 +3,7 @@
 import polars as pl
 
 from retrykit.analysis.changes import describe_changes
-from retrykit.analysis.frames import Frame, as_polars, classified, marked
+from retrykit.analysis.frames import HIDES_ITS_RETRY, Frame, as_polars, classified, marked
 from retrykit.tables.schema import CALLS
 
 _CALL = ["thread_id", "seq"]
@@ -19,7 +19,8 @@ def episodes(calls: Frame, rule: str | None = None) -> pl.DataFrame:
     Failures that lead to the same retry share an episode, so every failed call is in exactly one.
     `attempts` counts its calls, and `turns` is how many turns after the first its last one came.
     `outcome` is `recovered` if the last attempt worked; `failed` or `not_retried` if it failed and the
-    thread went on to other things; `unknown` if the calls end first or that attempt has no outcome.
+    thread went on to other things; `unknown` if the calls end first, or the log lacks that attempt's
+    outcome or the input that `intent` needs.
     A recovered episode has a `working_input`, and its `changes` from the `failed_input`.
     Labels and other columns of your own come last, with the values of the first failure.
 
@@ -134,7 +135,7 @@ def _chained(calls: pl.DataFrame) -> pl.DataFrame:
 
 def _outcome() -> pl.Expr:
     """How an episode ended, from its last attempt. That has a `retry_seq` only if a filter cut the chain."""
-    unseen = pl.col("is_error").is_null() | pl.col("retry_seq").is_not_null()
+    unseen = pl.col("is_error").is_null() | pl.col("retry_seq").is_not_null() | HIDES_ITS_RETRY
     return (
         pl.when(~pl.col("is_error"))
         .then(pl.lit("recovered"))

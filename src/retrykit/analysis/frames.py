@@ -19,6 +19,12 @@ Frame: TypeAlias = Union[pl.DataFrame, "pd.DataFrame"]
 
 # Of classified calls. One that the user counts as a fault is not left out as stopped, whatever its class.
 WAS_STOPPED = IS_STOPPED & ~pl.col("is_fault").fill_null(False)
+# Of marked calls, which may lack either column: `intent` compares inputs, so it finds no retry without them.
+HIDES_ITS_RETRY = (
+    pl.col("is_error").fill_null(False)
+    & pl.any_horizontal(False, pl.col("^input$").is_null())
+    & pl.any_horizontal(False, pl.col("^retry_rule$").eq_missing("intent"))
+)
 
 _DTYPES = {
     **dtypes(CALLS | TURNS),

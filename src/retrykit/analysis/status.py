@@ -12,6 +12,8 @@ WEIGHT = pl.col("session_id").unique_counts().sqrt().sum()
 SILENCE = (timedelta(days=1), timedelta(days=14))  # a quarter of the period, within these limits
 SURE = 3  # as a surprise: one chance in 20
 _HAD = ["group", "who"]
+# `make || true`, or a Codex script that prints a command's output alone.
+_DROPS_EXIT_CODE = r'\|\| *true\b|"script":.*\.output\b'
 _FAMILY = pl.col("program").str.replace(r"^(\D+)[\d.]+( |$)", "$1$2")  # `python3` does the work of `python`
 
 
@@ -38,12 +40,14 @@ def statuses(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
         surprise=pl.when("dated").then(_surprise()).fill_null(0),
         present=pl.max_horizontal("heard", "last") >= lately,
         failing=pl.col("last") >= lately,
+        has_lasted=pl.col("heard") - pl.col("last") >= SILENCE[0],  # or the work has only moved on
     )
     surprise, present = pl.col("surprise"), pl.col("present")
     # Some may have too few calls to tell alone, but none of them may have left while still failing.
     clean = (surprise >= SURE) | (present & (surprise >= 1))
     # Fisher's way to combine tests: by chance, each surprise has a mean and a variance of 1.
-    stopped = clean.all() & (surprise.sum() >= pl.len() + (SURE - 1) * pl.len().sqrt())
+    is_no_chance = surprise.sum() >= pl.len() + (SURE - 1) * pl.len().sqrt()
+    stopped = clean.all() & is_no_chance & pl.col("has_lasted").any()
     ongoing = (pl.col("failing") | (present & (surprise < SURE))).any()
     status = pl.when(stopped).then(pl.lit("stopped")).when(ongoing).then(pl.lit("ongoing"))
     return people.group_by("group").agg(status=status.otherwise(pl.lit("unknown")))
@@ -60,7 +64,8 @@ def _surprise() -> pl.Expr:
 def _chances(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
     """For each group, the calls in which it could have shown: those of its tools, or of its programs."""
     kinds = failures.select(*_HAD, "tool", program=pl.when("of_a_program").then(_FAMILY))
-    calls = calls.with_columns(ran=pl.col("is_error").is_not_null() & ~WAS_STOPPED)
+    hides_failure = ~pl.col("is_error") & pl.col("input").str.contains(_DROPS_EXIT_CODE).fill_null(False)
+    calls = calls.with_columns(ran=pl.col("is_error").is_not_null() & ~WAS_STOPPED & ~hides_failure)
     of_tools = kinds.filter(pl.col("program").is_null()).select(*_HAD, "tool").unique()
     of_programs = kinds.drop_nulls("program").select(*_HAD, "program").unique()
     if "program" not in calls:

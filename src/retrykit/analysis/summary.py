@@ -4,7 +4,8 @@ import polars as pl
 
 from retrykit.analysis.frames import WAS_STOPPED, Frame, as_polars, classified
 
-_PLACEHOLDER = 30  # output tokens; a response that calls a tool or ends a task takes more
+# Claude Code may log a response's count of output tokens from its start. A whole one takes more than this.
+_PLACEHOLDER = 30
 
 
 def failure_kinds(calls: Frame) -> pl.DataFrame:
@@ -26,7 +27,8 @@ def failure_kinds(calls: Frame) -> pl.DataFrame:
 
 def price_gaps(priced: pl.DataFrame) -> pl.DataFrame:
     """One row: the shares of turns that have no price, and whose output tokens look like a placeholder."""
-    placeholder = pl.col("stop_reason").is_null() & (pl.col("output_tokens") < _PLACEHOLDER)
+    is_cut_short = pl.col("stop_reason").is_null() & pl.col("model").str.contains("claude")
+    placeholder = is_cut_short & (pl.col("output_tokens") < _PLACEHOLDER)
     return priced.select(
         unpriced_share=pl.col("dollars").is_null().mean(),
         placeholder_share=placeholder.fill_null(False).mean(),

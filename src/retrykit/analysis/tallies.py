@@ -2,14 +2,14 @@
 
 import polars as pl
 
-from retrykit.analysis.frames import WAS_STOPPED, as_table
+from retrykit.analysis.frames import HIDES_ITS_RETRY, WAS_STOPPED, as_table
 from retrykit.analysis.groups import By, number_groups
 from retrykit.tables import counted
 
 _KNOWN = pl.col("is_error").is_not_null()
 _RAN = (_KNOWN & ~WAS_STOPPED) | pl.col("is_fault").fill_null(False)
-# Where no outcome is known, no retry of an error could have been seen: that is no rate of 0.
-_VISIBLE = (_KNOWN | pl.col("is_retry")).any().over("group")
+# Without outcomes, or the failures' inputs, no retry could have been seen: that is no rate of 0.
+_VISIBLE = (pl.col("is_retry").any() | (_KNOWN.any() & ~HIDES_ITS_RETRY.any())).over("group")
 
 # For each rate: which calls are its events, and which its trials.
 METRICS = {

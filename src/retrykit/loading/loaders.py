@@ -88,6 +88,8 @@ def from_calls(
     [(0, True, 'Error: no city'), (1, False, None)]
     """
     pattern, corpus = compiled(error_pattern), corpus_of(frame)
+    if pattern and {"result", "result_preview", "is_error"}.isdisjoint(frame.columns):
+        raise ValueError("There is no text to find errors in: name the column of results `result`.")
     corpus = dataclasses.replace(corpus, calls=with_outcomes(corpus.calls, pattern))
     return finished(corpus, Found(), infer_errors)
 

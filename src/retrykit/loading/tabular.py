@@ -1,6 +1,7 @@
 """Makes a corpus of any table that has a row per call."""
 
 import json
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -44,6 +45,7 @@ def corpus_of(frame: Any) -> Corpus:
         pl.col("server").fill_null(pl.col("tool").str.extract("^mcp__(.+?)__")),
         *FLAGS,
     )
+    _warn_if_backwards(calls)
     problems = pl.DataFrame(schema=dtypes(PROBLEMS))
     return Corpus(calls.select(*CALLS, *extras), _turns(calls), problems, _logged(calls, extras))
 
@@ -153,6 +155,13 @@ def _numbered(calls: pl.DataFrame) -> pl.DataFrame:
         seq=pl.int_range(pl.len()).over(thread),
         tool_seq=pl.int_range(pl.len()).over(thread, "tool"),
     )
+
+
+def _warn_if_backwards(calls: pl.DataFrame) -> None:
+    """A query often gives the newest row first, and then every retry would come before its failure."""
+    steps = calls.select(pl.col("called_at").dt.epoch().diff().over("thread_id")).to_series()
+    if (steps < 0).sum() > (steps > 0).sum():
+        warnings.warn("These calls mostly run backwards in time: sort the table by called_at.", stacklevel=4)
 
 
 def _turns(calls: pl.DataFrame) -> pl.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from retrykit.analysis.masking import mask
-from retrykit.display import Html, dollars, say
+from retrykit.display import Html, dollars, percent, say
 from retrykit.retries import shell_command
 from retrykit.tables import Corpus, counted
 from retrykit.tables.paths import relative, root_of
@@ -64,6 +64,10 @@ def _facts(cause: Cause, across: str) -> dict[str, str]:
     if cause["failed_dollars"] is not None:
         failed, detour = dollars(cause["failed_dollars"]), dollars(cause["detour_dollars"])
         facts["Cost"] = f"{failed} for the failed calls, {detour} with their detours."
+        if unpriced := cause.get("unpriced_share"):
+            facts["Cost"] += (
+                f" That leaves out {percent(unpriced)} of their turns, which have no known price."
+            )
     worked = re.sub(r"^\w", lambda first: first[0].upper(), cause["worked"] or "")
     facts["What worked"] = (
         f"{worked} ({cause['worked_in']:,} times)." if worked else "No one fix worked often enough to name."
