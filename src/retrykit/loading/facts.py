@@ -16,10 +16,9 @@ from retrykit.readers import Contents
 from retrykit.readers.rows import Call, Result, Turn, digest
 from retrykit.tables.schema import CALLS, COUNT, FLAG, TEXT, TIME, TURNS, dtypes
 
-_TIMES = ["ended_at", *(name for name, column in (CALLS | TURNS).items() if column.dtype == TIME)]
 _DTYPES = {
     **dtypes(CALLS | TURNS),
-    **dict.fromkeys(_TIMES, TEXT),
+    "ended_at": TIME,
     **dict.fromkeys(
         ["key", "former_key", "turn_key", "part", "reason", "content", "fields", "rewound_by"], TEXT
     ),
@@ -60,7 +59,6 @@ def _unpacked(*tables: bytes) -> Facts:
 
 
 def tabulate(logs: Iterable[Contents]) -> Facts:
-    """One batch for `concatenate`, with its times still as text."""
     rows: defaultdict[str, list[Any]] = defaultdict(list)
     parts: defaultdict[str, list[str]] = defaultdict(list)
     for log in logs:
@@ -108,11 +106,7 @@ def tabulate(logs: Iterable[Contents]) -> Facts:
 
 
 def concatenate(batches: Sequence[Facts]) -> Facts:
-    """One set of tables, with times parsed: doing that once is cheaper than for each batch."""
-    tables = (pl.concat(table, rechunk=True) for table in zip(*batches or [tabulate([])], strict=True))
-    times = pl.selectors.by_name(_TIMES, require_all=False) & pl.selectors.string()
-    parsed = times.str.to_datetime("%+", time_unit="us", time_zone="UTC", strict=False, cache=False)
-    return Facts(*(table.with_columns(parsed) for table in tables))
+    return Facts(*(pl.concat(table, rechunk=True) for table in zip(*batches or [tabulate([])], strict=True)))
 
 
 def _columns(rows: list[Any], fields: Sequence[str]) -> dict[str, list[Any]]:
@@ -120,4 +114,11 @@ def _columns(rows: list[Any], fields: Sequence[str]) -> dict[str, list[Any]]:
 
 
 def _frame(columns: dict[str, list[Any]]) -> pl.DataFrame:
-    return pl.DataFrame([pl.Series(name, values, _DTYPES[name]) for name, values in columns.items()])
+    return pl.DataFrame([_series(name, values) for name, values in columns.items()])
+
+
+def _series(name: str, values: list[Any]) -> pl.Series:
+    if _DTYPES[name] != TIME:
+        return pl.Series(name, values, _DTYPES[name])
+    texts = pl.Series(name, values, TEXT)
+    return texts.str.to_datetime("%+", time_unit="us", time_zone="UTC", strict=False, cache=False)

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from retrykit.loading.facts import concatenate, tabulate
+from retrykit.loading.facts import tabulate
 from retrykit.loading.merging import merge
 from retrykit.loading.outcomes import with_outcomes
 from retrykit.loading.parallel import read_files
@@ -72,7 +72,7 @@ def from_messages(
     if not log.is_transcript and messages not in ([], ()):
         advice = "for files, use rk.load, and for another framework's messages, rk.from_calls"
         raise ValueError(f"Expected a list of messages, each with a role and content; {advice}.")
-    return finished(merge(concatenate([tabulate([log])]), pattern), Found(), infer_errors)
+    return finished(merge(tabulate([log]), pattern), Found(), infer_errors)
 
 
 def from_calls(

@@ -15,7 +15,7 @@ def root_of(loaded: "Corpus | pl.DataFrame") -> str:
     """The folder that a corpus was loaded from; of a table alone, the one that holds all its files."""
     if isinstance(loaded, pl.DataFrame):
         paths: Iterable[str] = loaded["path"].drop_nulls().unique() if "path" in loaded else []
-        return common_folder(str(Path(path).parent) for path in paths)
+        return common_folder(set(map(os.path.dirname, paths)))
     if loaded.logged is not None and "root" in loaded.logged and loaded.logged["root"].count():
         return common_folder(loaded.logged["root"].drop_nulls().unique())
     return root_of(pl.concat([loaded.calls.select("path"), loaded.turns.select("path")]))
