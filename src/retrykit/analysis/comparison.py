@@ -4,17 +4,12 @@ import warnings
 
 import polars as pl
 
-from retrykit.analysis import intervals, matching
+from retrykit.analysis import verdicts
 from retrykit.analysis.frames import Frame, as_polars, as_table, classified, marked
 from retrykit.analysis.groups import By, keys_of, name_groups, number_groups, splits_by_outcome
 from retrykit.analysis.masking import mask_text
-from retrykit.analysis.matching import on_both_sides
-from retrykit.analysis.rates import FEW_CALLS
 from retrykit.analysis.tallies import METRICS, check_cluster, tally_sides
 
-FEW_SESSIONS = 3
-_AFTER, _TRIALS = pl.col("is_after"), pl.col("trials")
-_SIDES = {"before": ~_AFTER, "after": _AFTER}
 _VERDICTS = pl.Enum(["worse", "better", "unclear", "too little data"])
 _THIN = (
     "Little overlaps{}: under half of the data has a value of match that is on both sides, and the rest "
@@ -77,22 +72,26 @@ def compare(
     tally = tally_sides(rows, sides[0].height, groups, metric, mix, cluster)
     is_share = metric in METRICS or rows[metric].cast(pl.Float64).drop_nans().is_in([0.0, 1.0]).all()
     if is_matched:
-        found = _matched(tally, confidence, is_share)
+        found = verdicts.matched(tally, confidence, is_share)
         _warn(_THIN, found.filter("is_thin"), keys)
     else:
-        found = _unmatched(tally, confidence, is_share, finds_pairs=cluster != "session_id")
-        _warn(_MIXED, _explained_by_mix(found, tally, confidence, is_share), keys)
+        found = verdicts.unmatched(tally, confidence, is_share, finds_pairs=cluster != "session_id")
+        _warn(_MIXED, verdicts.explained_by_mix(found, tally, confidence, is_share), keys)
         if cluster != "session_id":
-            _warn(_UNPAIRED, _explained_by_unpaired(found, tally, confidence, is_share), keys)
+            _warn(_UNPAIRED, verdicts.explained_by_unpaired(found, tally, confidence, is_share), keys)
     table = groups.unique().to_frame().join(found, on="group", how="left")
     table = table.select(
         "group",
-        *(pl.col(f"rate_{side}").alias(side) for side in _SIDES),
+        *(pl.col(f"rate_{side}").alias(side) for side in verdicts.SIDES),
         "difference",
         "low",
         "high",
-        _verdict(better).alias("verdict"),
-        *(pl.col(f"{count}_{side}").fill_null(0) for count in ("calls", "sessions") for side in _SIDES),
+        verdicts.verdict(better).alias("verdict"),
+        *(
+            pl.col(f"{count}_{side}").fill_null(0)
+            for count in ("calls", "sessions")
+            for side in verdicts.SIDES
+        ),
         *(["matched_share"] if is_matched else []),
     )
     if metric not in METRICS and "metric" not in keys:
@@ -140,86 +139,6 @@ def _groups(rows: pl.DataFrame, by: By, metric: str) -> tuple[pl.Series, pl.Data
     return rows["group"], keys
 
 
-def _counts(tally: pl.DataFrame) -> pl.DataFrame:
-    """A row per group: the calls and sessions on each side, and whether they `suffice` for a verdict."""
-    counts, enough = {}, []
-    for name, side in _SIDES.items():
-        counts[f"calls_{name}"] = _TRIALS.filter(side).sum()
-        counts[f"sessions_{name}"] = pl.col("session").filter(side).n_unique().cast(pl.Int64)
-        enough += [
-            counts[f"calls_{name}"] >= FEW_CALLS,
-            pl.col("cluster").filter(side).n_unique() >= FEW_SESSIONS,
-        ]
-    return tally.group_by("group").agg(**counts, suffice=pl.all_horizontal(enough))
-
-
-def _matched(tally: pl.DataFrame, confidence: float, is_share: bool) -> pl.DataFrame:
-    kept = tally.filter(pl.col("stratum").is_not_null() & on_both_sides("stratum"))
-    found = _counts(kept).join(matching.difference(kept, confidence, is_share), on="group")
-    calls = pl.sum_horizontal("calls_before", "calls_after")
-    in_all = _counts(tally).select("group", total=calls, could_suffice="suffice")
-    share = calls / pl.col("total")
-    return in_all.join(found, on="group", how="left").with_columns(
-        matched_share=share, is_thin=pl.col("could_suffice") & (share < 0.5)
-    )
-
-
-def _unmatched(tally: pl.DataFrame, confidence: float, is_share: bool, finds_pairs: bool) -> pl.DataFrame:
-    """Shares get an interval for each side, and these are combined. Pairs and other means are regressed."""
-    paired = on_both_sides("group", "cluster").any().over("group") & finds_pairs
-    regressed = paired if is_share else on_both_sides("group")
-    parts = [matching.difference(tally.filter(regressed).with_columns(stratum="group"), confidence, is_share)]
-    rest = (
-        tally.filter(~regressed)
-        .group_by("group", "is_after", session="cluster")
-        .agg(pl.sum("events", "trials"))
-    )
-    if is_share:
-        parts.append(intervals.difference(rest.filter(~_AFTER), rest.filter(_AFTER), confidence))
-    else:  # these groups are on one side only
-        means = {
-            f"rate_{name}": pl.col("events").filter(side).sum() / _TRIALS.filter(side).sum()
-            for name, side in _SIDES.items()
-        }
-        parts.append(rest.group_by("group").agg(**means).fill_nan(None))
-    return _counts(tally).join(pl.concat(parts, how="diagonal"), on="group")
-
-
-def _explained_by_mix(
-    found: pl.DataFrame, tally: pl.DataFrame, confidence: float, is_share: bool
-) -> pl.DataFrame:
-    """The groups whose verdict does not hold within projects, and owes at least a quarter to their mix."""
-    moved = found.filter(_verdict().is_in(["better", "worse"])).select("group", "difference", was=_verdict())
-    tally = tally.join(moved, on="group", how="semi")
-    usual = (pl.sum("events") / _TRIALS.sum()).over("group", "stratum")
-    weight = pl.when(_AFTER).then(_TRIALS).otherwise(-_TRIALS) / _TRIALS.sum().over("group", "is_after")
-    mixes = (
-        tally.with_columns(shift=weight * usual)
-        .group_by("group")
-        .agg(
-            pl.sum("shift"),
-            # Where each cluster has a project of its own, the interval has already allowed for projects.
-            are_shared=pl.struct("stratum", "cluster").n_unique() > pl.n_unique("stratum"),
-        )
-    )
-    suspects = moved.join(mixes, on="group").filter(
-        "are_shared", pl.col("shift") / pl.col("difference") > 0.25
-    )
-    within = _matched(tally.join(suspects, on="group", how="semi"), confidence, is_share)
-    return within.join(suspects.select("group", "was"), on="group").filter(_verdict() != pl.col("was"))
-
-
-def _explained_by_unpaired(
-    found: pl.DataFrame, tally: pl.DataFrame, confidence: float, is_share: bool
-) -> pl.DataFrame:
-    """The groups whose verdict does not hold among their pairs, and owes at least a quarter to the rest."""
-    moved = found.filter(_verdict().is_in(["better", "worse"])).select("group", "difference", was=_verdict())
-    pairs = tally.join(moved, on="group", how="semi").filter(on_both_sides("group", "cluster"))
-    within = _unmatched(pairs, confidence, is_share, finds_pairs=True).join(moved, on="group", suffix="_all")
-    is_smaller = pl.col("difference") / pl.col("difference_all") < 0.75
-    return within.filter("suffice", is_smaller, _verdict() != pl.col("was"))
-
-
 def _warn(sentence: str, groups: pl.DataFrame, keys: pl.DataFrame) -> None:
     if groups.is_empty():
         return
@@ -227,16 +146,3 @@ def _warn(sentence: str, groups: pl.DataFrame, keys: pl.DataFrame) -> None:
     more = f" and {groups.height - 3:,} more" if groups.height > 3 else ""
     where = f" for {mask_text(', '.join(names))}{more}" if names else ""
     warnings.warn(sentence.format(where), stacklevel=3)
-
-
-def _verdict(better: str = "lower") -> pl.Expr:
-    fall, rise = ("better", "worse") if better == "lower" else ("worse", "better")
-    return (
-        pl.when(~pl.col("suffice").fill_null(False))
-        .then(pl.lit("too little data"))
-        .when(pl.col("high") < 0)
-        .then(pl.lit(fall))
-        .when(pl.col("low") > 0)
-        .then(pl.lit(rise))
-        .otherwise(pl.lit("unclear"))
-    )

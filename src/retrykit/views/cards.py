@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from retrykit.analysis.masking import mask
+from retrykit.analysis.naming import code
 from retrykit.display import Html, dollars, percent, say
 from retrykit.retries import shell_command
 from retrykit.tables import Corpus, counted
@@ -43,7 +44,7 @@ def as_markdown(causes: pl.DataFrame, across: str = "project") -> str:
     for rank, cause in enumerate(mask(causes).to_dicts(), 1):
         advice, _, paste = cause["remedy"].partition("\n")
         facts = {**_facts(cause, across), "Remedy": advice}
-        lines = [f"### {rank}. `{_inert(cause['cause'])}`", ""]
+        lines = [f"### {rank}. {code(cause['cause'])}", ""]
         lines += [f"- **{name}:** {_markdown(text)}" for name, text in facts.items()]
         lines += ["", *(f"      {line}" for line in paste.splitlines())]  # a code block inside the list
         sections.append("\n".join(lines).strip())
@@ -52,7 +53,7 @@ def as_markdown(causes: pl.DataFrame, across: str = "project") -> str:
 
 def _facts(cause: Cause, across: str) -> dict[str, str]:
     """Sentences in which whatever came from a transcript stands between backticks."""
-    tools = [f"`{_inert(tool)}`" for tool in (cause["tools"] or "").split(", ")]
+    tools = [code(tool) for tool in (cause["tools"] or "").split(", ")]
     named = ", ".join(tools if len(tools) < 5 else [*tools[:3], f"and {len(tools) - 3} more tools"])
     spread = f" and {counted(cause['spread'], across)}" if cause["spread"] > 1 else ""
     noun = "refusal" if cause["error_class"] == "blocked" else "fault"
@@ -124,7 +125,3 @@ def _markdown(sentence: str) -> str:
         f"`{part or ' '}`" if n % 2 else re.sub(r"[\\*_\[\]<>&~$]", r"\\\g<0>", part)
         for n, part in enumerate(parts)
     )
-
-
-def _inert(text: str) -> str:
-    return " ".join(text.replace("`", "'").split())
