@@ -314,6 +314,7 @@ STATUSES = [
     ("stopped", history("a", ALL, EARLY)),
     ("stopped", history("a", EARLY, EARLY) + history("a", LATE, [], "python3 run.py")),
     ("stopped", history("a", ALL, range(40, 50))),
+    ("stopped", history("a", ALL, EARLY, "pkill web || true; python run.py")),
     ("ongoing", history("a", ALL, range(0, 60, 6))),
     ("ongoing", history("a", [59 + n / 100 for n in ALL], [59 + n / 100 for n in EARLY])),
     ("ongoing", history("a", [*EARLY, 59], EARLY)),

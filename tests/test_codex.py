@@ -242,3 +242,18 @@ def test_the_oldest_header_may_lack_instructions(tmp_path):
     records = [{"id": PARENT, "timestamp": "2025-06-01T10:00:00Z"}, *items]
     (tmp_path / "old.jsonl").write_text("\n".join(map(json.dumps, records)))
     assert rk.load(tmp_path).calls.select("format", "is_error").rows() == [("codex", True)]
+
+
+def test_the_context_is_full_at_the_limit_that_the_log_states(load):
+    rollout = Rollout().prompt().call()
+    assert rk.diagnose(load(rollout), "context_full").is_empty()
+    found = rk.diagnose(
+        load(rollout.event("token_count", info={"model_context_window": 1100})), "context_full"
+    )
+    assert found["evidence"].to_list() == ["Turn 0 read 1000 tokens, of a limit taken to be 1100"]
+
+
+def test_a_script_that_drops_an_exit_code_is_told_to_print_it(load):
+    code = 'const r = await tools.exec_command({cmd: "pytest"}); text(r.output)'
+    corpus = load(Rollout().prompt().call("exec", code, script("completed", "2 failed, 1 passed in 0.1s")))
+    assert "print the exit code" in rk.diagnose(corpus, "hidden_error")["advice"].item()

@@ -10,6 +10,7 @@ from builder import Session
 from polars.testing import assert_frame_equal
 
 import retrykit as rk
+from retrykit import briefing
 from retrykit.analysis.masking import mask_text
 
 BODY = "Zq7Xw2Lp9" + "Rt4Vb8Nk3Hs6Jd1Fm5Gc0Ty7Ue2Wa9"
@@ -114,6 +115,32 @@ def test_signatures_leave_nothing_that_masking_would_miss():
     assert [text for text in rk.mask(calls)["error_signature"] if leaks(text)] == []
 
 
+@pytest.mark.parametrize(
+    ("input", "error"),
+    [
+        ({}, "Error: Command failed: /usr/bin/mysql -u root -pRAZyRvMZpiGBsa app"),
+        ({}, "Invalid env entry NEO4J_PASSWORD: RAZyRvMZpiGBsa"),
+        ({"password": "RAZyRvMZpiGBsa"}, "'RAZyRvMZpiGBsa' is too short"),
+    ],
+)
+def test_a_secret_that_is_repeated_without_its_name(input, error):
+    corpus = Session().call("deploy", input, error=error).call("deploy", input).load()
+    calls = rk.mark_causes(corpus.calls)
+    assert "RAZy" in calls["error_signature"].item(0)
+    told = ["input", "error_text", "error_signature", "cause"]
+    explorer = rk.explore(corpus)
+    shown = [
+        rk.mask(calls.select(told)).write_csv(),
+        rk.mask(calls.select(told).to_pandas()).to_csv(),
+        rk.causes(corpus).write_csv(),
+        briefing.changes(corpus, calls, rk.causes(corpus)).markup,
+        briefing.shortlist(calls, rk.retry_rates(calls), rk.costs(corpus)).markup,
+        explorer.children[1].value,
+        *(str(step.children[1].options) for step in explorer.children[0].children),
+    ]
+    assert [text for text in shown if "RAZy" in text] == []
+
+
 def test_both_sides_of_a_changed_password():
     session = Session().call("login", {"user": "ann", "password": "tulip"}, error="HTTP 401")
     found = rk.episodes(session.call("login", {"user": "ann", "password": "daisy"}).load().calls, "next_call")
@@ -162,6 +189,9 @@ def test_a_preview_that_cuts_off_what_names_a_secret(text):
         "mysql -u root -p shop && mkdir -p build; curl -b cookies.txt example.com",
         "docker run -u 1000 -p 8080:80 web; ls -a src:lib; echo done | tee log",
         "--- PASS: TestReturnsAuthProviderErrors, keyEnv: resolveEnvKeyName, keyOf='deviceKeyPair'",
+        "KeyError: 'xAxisLabelText'\nAuthor: AnnDeVriesen\nkey 'base64UrlToUint8Array' not found",
+        'Vec<Token>::new(); rsync -a deploy@web1:releases/v2 .; rg "Bearer" "src/auth.ts"',
+        "echo hello | cat - /etc/passwd",
         "http://localhost:3000/@me and ssh://git@example.com/a.git",
     ],
 )

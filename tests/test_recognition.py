@@ -175,6 +175,8 @@ QUIET = {
     "schema.json": lines({"properties": {"tool_calls": {"type": "array"}, "toolUse": {"type": "object"}}}),
     "tools.json": lines([{"type": "function", "name": "weather", "parameters": {}}]),
     "agent-a1.meta.json": lines({"agentType": "Explore", "toolUseId": "toolu_1"}),
+    "steps.txt": b"Steps\n" * 20 + b'1. Send {"type": "tool_use"} to the API\n',
+    "sales.csv.xz": lzma.compress(b"a,b\n"),
     "words.gz": gzip.compress(b"only words\n"),
 }
 

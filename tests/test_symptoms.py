@@ -288,6 +288,7 @@ CASES = {
     "truncated_result": {
         "at the end": (thread(call(result=f"{LONG}... [281 lines truncated] ...")), [1]),
         "saved aside": (thread(call(result="<persisted-output>\nOutput too large (25.1KB). Saved.")), [1]),
+        "codex": (thread(call(result=f"Warning: truncated output (original token count: 9)\n{LONG}")), [1]),
         "json": (thread(call(result='{"rows": [1], "truncated": true}')), [1]),
         "about truncation": (thread(call(result='The name is truncated.\nprint("[truncated]")\npass')), []),
     },

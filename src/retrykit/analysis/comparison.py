@@ -17,7 +17,7 @@ _THIN = (
 )
 _MIXED = (
     "The mix of projects differs enough to explain the verdict{}. "
-    'To compare like with like, pass match="project".'
+    'To compare like with like, pass match="project", or a label such as person if the projects all differ.'
 )
 _UNPAIRED = (
     "The verdict{} rests on values of cluster that are on one side only, such as tasks that were not run. "
@@ -87,11 +87,7 @@ def compare(
         "low",
         "high",
         verdicts.verdict(better).alias("verdict"),
-        *(
-            pl.col(f"{count}_{side}").fill_null(0)
-            for count in ("calls", "sessions")
-            for side in verdicts.SIDES
-        ),
+        pl.col("calls_before", "calls_after", "sessions_before", "sessions_after").fill_null(0),
         *(["matched_share"] if is_matched else []),
     )
     if metric not in METRICS and "metric" not in keys:

@@ -1,5 +1,7 @@
 """Hiding credentials in transcript text before it is shown or shared."""
 
+import re
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
@@ -65,6 +67,10 @@ _RULES = [f"({before})(?:{secret})({''.join(after)})" for before, secret, *after
 _AT_A_CUT = "|".join(rule for rule in _RULES if _CUT in rule)
 _ELSEWHERE = "|".join(rule for rule in _RULES if _CUT not in rule)
 
+# An error repeats its input, and a signature its error, often without the words that gave a secret away.
+_SAYING, _REPEATING = ("input", "failed_input", "error_text"), ("error_text", "error_signature", "cause")
+_PIECE = re.compile(r"\w{6,}")
+
 
 @overload
 def mask(frame: pl.DataFrame) -> pl.DataFrame: ...
@@ -80,7 +86,8 @@ def mask(frame: Frame) -> Frame:
     'psql postgres://shop:[masked]@db/orders'
     """
     if isinstance(frame, pl.DataFrame):
-        return frame.with_columns(map(_mask_column, frame.iter_columns()))
+        masked = frame.with_columns(map(_mask_column, frame.iter_columns()))
+        return masked.with_columns(pl.Series(name, texts) for name, texts in _without_echoes(frame, masked))
     if getattr(frame, "ndim", None) != 2:
         hint = ": call .collect() first" if hasattr(frame, "collect") else ""
         raise TypeError(f"Expected a DataFrame, such as corpus.calls, not {type(frame).__name__}{hint}.")
@@ -135,7 +142,23 @@ def _mask_pandas(frame: "pd.DataFrame") -> "pd.DataFrame":
             masked.isetitem(place, column.map(partial(_mask_value, name=name)).array)
     if masked.index.dtype.kind == "O" and len(masked):
         masked.index = masked.index.map(_mask_value)
-    return masked
+    return masked.assign(**dict(_without_echoes(frame, masked))) if frame.columns.is_unique else masked
+
+
+def _without_echoes(frame: Frame, masked: Frame) -> Iterator[tuple[str, list[Any]]]:
+    """Each column that still shows what was masked elsewhere in its row, with that masked too."""
+    hidden: dict[int, set[str]] = {}
+    for name in (name for name in _SAYING if name in frame):
+        for row, (before, after) in enumerate(zip(frame[name], masked[name], strict=True)):
+            if isinstance(before, str) and before != after:
+                hidden.setdefault(row, set()).update({*_PIECE.findall(before)} - {*_PIECE.findall(after)})
+    for name in (name for name in _REPEATING if hidden and name in frame):
+        texts = masked[name].to_list()
+        echoes = {row: found for row in hidden if (found := hidden[row] & {*_PIECE.findall(str(texts[row]))})}
+        for row, pieces in echoes.items():
+            texts[row] = re.sub(rf"\b(?:{'|'.join(pieces)})\b", MASK, texts[row])
+        if echoes:
+            yield name, texts
 
 
 def quoted(column: str, length: int = 120) -> pl.Expr:

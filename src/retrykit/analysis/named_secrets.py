@@ -67,10 +67,10 @@ _NO_WORD = _QUOTED_NO_WORD, _BARE_NO_WORD = _quoted(f"{_NO_VALUE}|{_PROSE}"), _b
 _COOKIES = rf"{_OPENING}(?=[\w.-]{{1,60}}=)(?P<secret>(?:(?!{_LINE_END}|{_CLOSING}){_CHARACTER}){{8,}}+)"
 _ARGUMENTS = r"(?:(?!curl )[^\n|]|\\\n){0,400}? "
 _AS_USER = rf"curl(?= ){_ARGUMENTS}(?:-[a-zA-Z]{{0,6}}?u ?|--(?:proxy-)?user[ =]){_OPENING}"
-_STORES = r"\|[^\n|]{0,60}?(?:secrets? [a-z]|passwd|pass insert)|>>? ?\S{0,40}pgpass"
+_STORES = r"\|[^\n|]{0,60}?(?:secrets? [a-z]|(?<!/)passwd|pass insert)|>>? ?\S{0,40}pgpass"
 _REST_OF_LINE = rf"(?:(?!{_LINE_END}).){{0,80}}?"
 # Letters of both cases that are no run of words, as a name in code is.
-_WORDS = r"(?:[A-Z]{0,5}[a-z]{2,}+|[A-Z]?\d++)++[A-Z]*\b"
+_WORDS = r"[a-z]?(?:[A-Z]{0,5}[a-z]{2,}+|[A-Z]?\d++|Id|To|By|Of|Or|In|On|At|Is)++[A-Z]*\b"
 _MIXED = rf"(?=\w{{0,20}}?[a-z]\d*[A-Z])(?!{_WORDS})(?P<secret>[A-Za-z0-9+/]{{12,}}+=*)(?![\w.(-])"
 
 # (what comes before the value, the values that count there)
@@ -108,15 +108,18 @@ _PATTERNS = (
     (rf"(?:{_LONGER_NAME}{_IS}|(?<=[?&;])(?:key|sig)=|[Ss]ignature=)", _BARE_NO_WORD),
     (rf"(?i:key|auth){_IS}(?:{_QUOTE})?", r"(?=[\w+/-]{0,20}?[A-Za-z][A-Za-z0-9]{19})(?P<secret>[\w+/=-]+)"),
     (rf"(?!(?<![-_e])(?i:pass)\b)(?:{_NAME}|[Bb]earer)(?: is:?| provided:)?{_SPACE}{{1,60}}+", *_NO_WORD),
-    (rf"(?:{_NAME}|Bearer)(?:\(|{_QUOTE},? | (?:\|\||\?\?|or|===?) )", _QUOTED_NO_WORD),
+    (rf"{_NAME}(?:\(|{_QUOTE}, | (?:\|\||\?\?|or|===?) )", _QUOTED_NO_WORD),
+    (f"Bearer{_QUOTE}, |(?<=:)Password{_QUOTE} ", _QUOTED_NO_WORD),  # .NET's headers and user secrets
     (rf"(?<=_)(?i:auth)=|(?<=[\s{{])auth: (?={_QUOTE})", *_NO_WORD),
-    (rf"{_NAME}(?:{_QUOTE})?(?:>| <<< |: [>|][-+]?(?:\s|\\+n){{1,40}})", *_NO_WORD),
+    (rf"{_NAME}(?:{_QUOTE})?(?:>(?=[^\n<]{{3,200}}</)| <<< |: [>|][-+]?(?:\s|\\+n){{1,40}})", *_NO_WORD),
     (rf"{_NAME}[^{{}}]{{0,9}}(?:\{{[^{{}}]{{0,99}}?default|ParameterValue){_IS}", _QUOTED_NO_WORD),
     (r"(?<= )(?:-u|--user(?:name)?) [\w.@$-]{1,60} -p (?![\d.]{2,15}:\d)", *_NO_WORD),
-    (rf"(?:(?<= )-a|(?<=--)auth) {_OPENING}[\w.@-]{{1,60}}:|(?<=master)auth ", _BARE_NO_WORD),
-    (rf"""(?:{_NAME}|(?i:key|auth)){_REST_OF_LINE}(?:["'=>]|: )""", _MIXED),
+    (rf"(?:(?<= )-a|(?<=--)auth) {_OPENING}[\w.-]{{1,60}}:(?=\S{{1,99}} (?:[A-Z]+ )?\S?http)", _BARE_NO_WORD),
+    ("(?<=master)auth ", _BARE_NO_WORD),
+    (rf"""(?:{_NAME}|(?i:key(?:store)?|auth))\b{_REST_OF_LINE}(?:["'=>]|: )""", _MIXED),
 )
 _RULES = [re.compile(f"(?:{before}){value}", re.ASCII) for before, *values in _PATTERNS for value in values]
+_ANY_RULE = re.compile("|".join(before for before, *_ in _PATTERNS), re.ASCII)  # spares most words the rest
 
 
 def is_secret_name(name: str) -> bool:
@@ -134,7 +137,7 @@ def mask_named_values(texts: pl.Series, mask: str) -> pl.Series:
 def _masked(text: str, starts: list[int], mask: str) -> str:
     hidden = bytearray(len(text) + 1)  # a flag for each character, and one for the end
     for start in sorted(starts):
-        for rule in () if hidden[start] else _RULES:
+        for rule in _RULES if not hidden[start] and _ANY_RULE.match(text, start) else ():
             if match := rule.match(text, start):
                 hidden[match.start("secret") : match.end("secret")] = b"\1" * len(match["secret"])
     return mask.join(text[kept.start() : kept.end()] for kept in re.finditer(b"\0+", hidden))

@@ -60,7 +60,8 @@ def named(failures: pl.DataFrame) -> pl.DataFrame:
     ).fill_null("")
     text = pl.col("error_text").str.replace_all(_MARKUP, "").str.strip_chars()
     # Masked before it is cut, since a part of a credential is not recognised.
-    rows = facts.with_columns(text, *mask(facts.select("error_signature"))).rows()
+    signatures = mask(facts.select("input", "error_text", "error_signature"))["error_signature"]
+    rows = facts.with_columns(text, signatures).rows()
     found = {row: _cause(*row) for row in set(rows)}
     schema = dict.fromkeys(Cause._fields, pl.String) | {"of_a_program": pl.Boolean}
     table = pl.DataFrame([found[row] for row in rows], schema, orient="row")

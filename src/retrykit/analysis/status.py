@@ -12,8 +12,8 @@ WEIGHT = pl.col("session_id").unique_counts().sqrt().sum()
 SILENCE = (timedelta(days=1), timedelta(days=14))  # a quarter of the period, within these limits
 SURE = 3  # as a surprise: one chance in 20
 _HAD = ["group", "who"]
-# `make || true`, or a Codex script that prints a command's output alone.
-_DROPS_EXIT_CODE = r'\|\| *true\b|"script":.*\.output\b'
+# A command that ends in `|| true`, or a Codex script that prints a command's output alone.
+_DROPS_EXIT_CODE = r'\|\| *true"[,}]|"script":.*\.output\b'
 _FAMILY = pl.col("program").str.replace(r"^(\D+)[\d.]+( |$)", "$1$2")  # `python3` does the work of `python`
 
 

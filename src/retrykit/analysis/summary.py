@@ -3,6 +3,7 @@
 import polars as pl
 
 from retrykit.analysis.frames import WAS_STOPPED, Frame, as_polars, classified
+from retrykit.analysis.masking import mask
 
 # Claude Code may log a response's count of output tokens from its start. A whole one takes more than this.
 _PLACEHOLDER = 30
@@ -39,8 +40,7 @@ def messages(calls: Frame) -> pl.DataFrame:
     """A row per tool and error signature among the faults, the commonest first."""
     keys = ["tool", "error_class", "error_signature"]
     counts = (
-        classified(as_polars(calls))
-        .filter("is_fault")
+        mask(classified(as_polars(calls)).filter("is_fault"))
         .group_by(keys)
         .agg(faults=pl.len(), sessions=pl.n_unique("session_id"), last_seen=pl.max("called_at").dt.date())
     )

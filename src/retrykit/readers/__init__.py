@@ -39,7 +39,7 @@ class Contents(NamedTuple):
 def read_file(file: File) -> Contents:
     try:
         with opened(file.path) as source:
-            if (has_json := bundles_json(source)) is not None:
+            if (has_json := bundles_json(file.path, source)) is not None:
                 reason = "a packed file that may hold logs: unpack it first" if has_json else None
             elif recognition.may_hold_json(file.path, source.start):
                 size = file.size if source.is_plain else None

@@ -22,6 +22,7 @@ _CTRL_C = "\\u0003"
 class _Tokens(msgspec.Struct, gc=False):
     total_token_usage: Usage | None = None
     last_token_usage: Usage | None = None
+    model_context_window: int | None = None
 
 
 class _Line(Item, gc=False):
@@ -308,6 +309,8 @@ class _Thread(Thread):
 
     def add_tokens(self, line: int, tokens: _Tokens, at: str | None) -> None:
         """By version, a response's count comes before its items, after them, or after their outputs."""
+        if window := tokens.model_context_window:
+            self.fields["model_context_window"] = max(window, self.fields.get("model_context_window", 0))
         usage, total = tokens.last_token_usage, tokens.total_token_usage
         if not usage or not (usage.input_tokens or usage.output_tokens) or (total and total == self.total):
             return

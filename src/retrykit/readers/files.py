@@ -22,6 +22,7 @@ DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, zstd.ZstdError, zipfile.BadZi
 
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\x28\xb5\x2f\xfd": zstd.open}
 _JSON_NAME = re.compile(r"(?i)\.(?:jsonl?|ndjson|log)\b[^/]*$")
+_BUNDLE_NAME = re.compile(r"(?i)\.(?:tar|tbz2?|txz|7z|rar|txt)\b[^/]*$")
 _OTHER_PACKINGS = (b"BZh", b"\xfd7zXZ", b"7z\xbc\xaf", b"Rar!")
 _MEMBERS_TO_LOOK_AT = 1000
 
@@ -49,10 +50,10 @@ def opened(path: str) -> Iterator[Source]:
         yield Source(stream, start, stream is file)
 
 
-def bundles_json(source: Source) -> bool | None:
+def bundles_json(path: str, source: Source) -> bool | None:
     """Whether a file packed in a way that is not read may have JSON in it; None for any other file."""
     if source.start.startswith(_OTHER_PACKINGS):
-        return True
+        return bool(_JSON_NAME.search(path) or _BUNDLE_NAME.search(path))
     if source.start.startswith(b"PK\3\4"):
         with zipfile.ZipFile(source.stream) as bundle:
             return any(map(_JSON_NAME.search, bundle.namelist()))

@@ -64,7 +64,8 @@ def diagnose(
         _classified(corpus.calls, calls), CALLS, "error_class", "is_fault", "error_signature"
     )
     described = with_actions(everything, [*POLLING, *_listed(polling)])
-    log = Log(described, _declared(corpus.turns, TURNS), corpus.problems, limits, _moment(now))
+    turns = context.with_stated_window(_declared(corpus.turns, TURNS), corpus.logged)
+    log = Log(described, turns, corpus.problems, limits, _moment(now))
     return pl.concat(
         SYMPTOMS[name](log)
         .select(pl.lit(name).alias("symptom"), pl.all())

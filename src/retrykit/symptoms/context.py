@@ -4,12 +4,14 @@ import polars as pl
 
 from retrykit.analysis.timing import context_tokens
 from retrykit.symptoms.log import Log, findings, first_of_each, quoted
+from retrykit.tables.schema import LOGGED, dtypes
 
 _USUAL_WINDOW, _LONG_WINDOW = 200_000, 1_000_000
 _BRACKETED = r"[\[(<](?:[A-Za-z0-9 ,.:]{0,40} )?truncated[^\n\])>]*[\])>]"
 # Where a tool puts such a notice; in running text the word means nothing. The group is the notice.
 _NOTICES = (
     r"\A<persisted-output>\s+(Output too large \([^)]*\))",
+    r"(?m)^Warning: (truncated output \([^)]*\))",
     rf"(?im)^[. …]*({_BRACKETED})",
     rf"(?i)({_BRACKETED}|(?:\.\.\.|…) ?(?:output )?truncated)[. …\s]*\z",
     r'(?s)\A\{.*("(?:is_)?truncated": ?true)',
@@ -58,7 +60,8 @@ def context_full(log: Log) -> pl.DataFrame:
         listed = pl.col("model").replace_strict(windows, default=None, return_dtype=pl.Int64)
         usual = listed.fill_null(_USUAL_WINDOW)
         outgrew = tokens.max().over("thread_id", "model") > usual  # so it ran with the long window
-        limit = pl.when(outgrew).then(pl.max_horizontal(usual, _LONG_WINDOW)).otherwise(usual)
+        guessed = pl.when(outgrew).then(pl.max_horizontal(usual, _LONG_WINDOW)).otherwise(usual)
+        limit = pl.coalesce("stated_window", guessed)
     else:
         limit = pl.lit(log.limits.context_limit)
     rows = turns.with_columns(window=limit).filter(tokens >= log.limits.context_share * window)
@@ -67,6 +70,14 @@ def context_full(log: Log) -> pl.DataFrame:
         pl.format("Turn {} read {} tokens, of a limit taken to be {}", "turn", tokens, window),
         "Clear old results, compact, or let a subagent read. If the limit is wrong, set context_limit.",
     )
+
+
+def with_stated_window(turns: pl.DataFrame, logged: pl.DataFrame | None) -> pl.DataFrame:
+    """Codex states its limit, which is well below what the model could take."""
+    sessions = pl.DataFrame(schema=dtypes(LOGGED)) if logged is None else logged
+    window = pl.col("fields").str.json_path_match("$.model_context_window").cast(pl.Int64, strict=False)
+    windows = sessions.select("session_id", stated_window=window)
+    return turns.join(windows, on="session_id", how="left", maintain_order="left")
 
 
 def _window(model: str) -> int | None:

@@ -33,6 +33,8 @@ def hidden_error(log: Log) -> pl.DataFrame:
     advice = (
         pl.when(pl.col("is_error").is_null())
         .then(pl.lit("This log has no error flag: load it with infer_errors=True or error_pattern=."))
+        .when(pl.col("input").str.contains(r'"script":.*\.output\b'))
+        .then(pl.lit("The script printed only a command's output: have it print the exit code too."))
         .when(pl.col("command").is_not_null())
         .then(pl.lit("A pipe or a later command hid the exit code: use `set -o pipefail` and `&&`."))
         .otherwise(

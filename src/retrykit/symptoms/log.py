@@ -39,7 +39,7 @@ class Thresholds(NamedTuple):
 
 class Log(NamedTuple):
     calls: pl.DataFrame  # classified, in order, with the columns of `with_actions`
-    turns: pl.DataFrame
+    turns: pl.DataFrame  # with `stated_window`
     problems: pl.DataFrame
     limits: Thresholds
     now: datetime

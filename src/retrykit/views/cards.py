@@ -32,7 +32,7 @@ def changes(corpus: Corpus, calls: pl.DataFrame, causes: pl.DataFrame, across: s
         return say(f"<i>{_NONE}</i>")
     keys = ["cause", "error_class", "path", "line"]
     session = pl.when(pl.n_unique("session_id").over("path") > 1).then("session_id")  # if the file has many
-    cases = calls.select(*keys, "tool", "input", "error_signature", session).drop_nulls("cause")
+    cases = calls.select(*keys, "tool", "input", "^error_(text|signature)$", session).drop_nulls("cause")
     shown = causes.join(cases, on=keys, how="left", nulls_equal=True, maintain_order="left_right")
     shown = shown.unique(keys, keep="first", maintain_order=True).with_columns(relative(root_of(corpus)))
     return Html("".join(_card(rank, row, across) for rank, row in enumerate(mask(shown).to_dicts(), 1)))

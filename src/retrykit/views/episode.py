@@ -7,7 +7,7 @@ import polars as pl
 
 from retrykit.analysis.episodes import episodes, members
 from retrykit.analysis.frames import Frame, as_polars, classified, marked
-from retrykit.analysis.masking import mask_text
+from retrykit.analysis.masking import mask, mask_text
 from retrykit.tables import counted
 from retrykit.tables.paths import relative, root_of
 from retrykit.views import pieces
@@ -60,7 +60,7 @@ def draw(thread: pl.DataFrame, seq: int, root: str) -> EpisodeView:
     episode = episodes(thread).filter(seq=start.item()).row(0, named=True)
     attempts = attempts.filter(episode=start.item())
     chosen = min(attempts["seq"].to_list().index(seq), max(attempts.height - 2, 0))
-    pair = attempts.slice(chosen, 2).to_dicts()
+    pair = mask(attempts.slice(chosen, 2)).to_dicts()
     place = pieces.place(pair[0].get("path"), pair[0].get("line"))
     outcome = f"{episode['outcome'].replace('_', ' ')}, {counted(episode['attempts'], 'attempt')}"
     parts = [
@@ -86,7 +86,7 @@ def _rows(thread: pl.DataFrame, attempts: pl.DataFrame, pair: list[Call]) -> lis
     shown = {*order[:_ATTEMPTS], *order[-_ATTEMPTS:], *(call["seq"] for call in pair)}
     near = [seq + step for seq in shown for step in range(-_CONTEXT, _CONTEXT + 1)]
     rows, previous = [], None
-    for call in thread.filter(pl.col("seq").is_in(near)).sort("seq").iter_rows(named=True):
+    for call in mask(thread.filter(pl.col("seq").is_in(near))).sort("seq").iter_rows(named=True):
         if previous is not None and (left_out := call["seq"] - previous - 1):
             rows.append(box(faint(f"… {counted(left_out, 'call')} not shown"), tint=0))
         previous = call["seq"]
@@ -96,7 +96,7 @@ def _rows(thread: pl.DataFrame, attempts: pl.DataFrame, pair: list[Call]) -> lis
 
 def _attempt(call: Call, number: int) -> str:
     body = f"<div><b>Attempt {number}</b> {_status(call)}</div>"
-    for name, text in pieces.fields(mask_text(call["input"] or "")).items():
+    for name, text in pieces.fields(call["input"] or "").items():
         body += labelled(as_code(name), as_code(text, 700))
     if result := call.get("error_text" if call["is_error"] else "result_preview"):
         body += f'<div style="{_RESULT}">{as_code(result, 1200)}</div>'
@@ -104,7 +104,7 @@ def _attempt(call: Call, number: int) -> str:
 
 
 def _neighbour(call: Call) -> str:
-    gist = pieces.main_argument(mask_text(call["input"] or ""))
+    gist = pieces.main_argument(call["input"] or "")
     return box(f"<b>{as_code(call['tool'])}</b> {as_code(gist, 90)} {_status(call)}", tint=0)
 
 

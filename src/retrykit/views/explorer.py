@@ -74,7 +74,7 @@ def _failures(calls: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
     given = failed["cause"].cast(pl.String).fill_null(names) if "cause" in failed else names
     places = corpus.calls.select(*_CALL, relative(root_of(corpus)), "line")
     return (
-        failed.select(*_CALL, "tool", "input", "error_class", "error_signature", cause=given)
+        failed.select(*_CALL, "tool", "input", "^error_(class|text|signature)$", cause=given)
         .join(places, on=_CALL)
         .sort("path", "line", *_CALL)
         .with_row_index("row")
@@ -96,8 +96,9 @@ def _causes(failures: pl.DataFrame, ranked: pl.DataFrame) -> Options:
 
 def _messages(failures: pl.DataFrame) -> Options:
     keys = ["tool", "error_signature"]
-    groups = failures.group_by(keys).agg("row", pl.len()).sort("len", *keys, descending=[True, False, False])
-    return _options([f"{tool}: {text}" for tool, text in mask(groups.select(keys)).rows()], groups["row"])
+    groups = mask(failures).group_by(keys).agg("row", pl.len())
+    groups = groups.sort("len", *keys, descending=[True, False, False])
+    return _options([f"{tool}: {text}" for tool, text in groups.select(keys).rows()], groups["row"])
 
 
 def _options(labels: list[str], rows: pl.Series) -> Options:
