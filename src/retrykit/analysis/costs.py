@@ -34,10 +34,8 @@ def costs(
     [(4.0, 57.0, 359.0)]
     """
     corpus = as_corpus(corpus)
-    calls = classified(
-        marked(corpus.calls if calls is None else as_polars(calls, needs=[*_CALL, "is_error"]))
-    )
-    calls, keys = number_groups(calls, by)
+    calls = corpus.calls if calls is None else as_polars(calls, needs=[*_CALL, "is_error"])
+    calls, keys = number_groups(classified(marked(calls)), by)
     table = group_costs(members(calls), *measured(corpus, prices))
     order = ["detour_dollars", "detour_tokens", "faults", "group"]
     return name_groups(table.sort(order, descending=[True] * 3 + [False], nulls_last=True), keys)

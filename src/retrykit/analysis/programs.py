@@ -8,6 +8,9 @@ import polars as pl
 from retrykit.analysis.masking import mask
 from retrykit.retries import WORK, Step, shell_command, shell_steps
 
+# In the input of a Codex script that prints a command's output alone, and so drops its exit code.
+PRINTS_ONLY_OUTPUT = r'"script":.*\.output\b'
+
 _NAME = re.compile(r"[^\W\d][\w.+-]{0,60}|7z")
 _INTERPRETER = re.compile(r"python[\d.]*|py|node|tsx|ts-node|bash|sh|zsh|ruby")
 # After these, one more word says what is done.

@@ -5,15 +5,14 @@ from datetime import timedelta
 import polars as pl
 
 from retrykit.analysis.frames import WAS_STOPPED
-from retrykit.analysis.programs import programs
+from retrykit.analysis.programs import PRINTS_ONLY_OUTPUT, programs
 
 # Failures in one session are far from independent, so n of them weigh only √n.
 WEIGHT = pl.col("session_id").unique_counts().sqrt().sum()
 SILENCE = (timedelta(days=1), timedelta(days=14))  # a quarter of the period, within these limits
 SURE = 3  # as a surprise: one chance in 20
 _HAD = ["group", "who"]
-# A command that ends in `|| true`, or a Codex script that prints a command's output alone.
-_DROPS_EXIT_CODE = r'\|\| *true"[,}]|"script":.*\.output\b'
+_DROPS_EXIT_CODE = rf'\|\| *true"[,}}]|{PRINTS_ONLY_OUTPUT}'  # `|| true` counts only at the command's end
 _FAMILY = pl.col("program").str.replace(r"^(\D+)[\d.]+( |$)", "$1$2")  # `python3` does the work of `python`
 
 

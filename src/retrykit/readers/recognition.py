@@ -36,9 +36,8 @@ _ANY_TOOLS = re.compile(
 )
 _LOG_NAME = re.compile(r"(?i)\.(?:jsonl|ndjson)\b[^/\\]*$")
 _OPENS_A_LOG = re.compile(rb'"(?:role|call_id|resourceSpans|spans|span_id|trace_id|responses_create_params)"')
-_LOGGED_LINE = re.compile(
-    rb'\{"|\W{0,2}(?:\d\d[-:/\d]|INFO|DEBUG)'
-)  # JSON, or a logger's time or level before it
+# JSON, or a logger's time or level before it.
+_LOGGED_LINE = re.compile(rb'\{"|\W{0,2}(?:\d\d[-:/\d]|INFO|DEBUG)')
 _QUOTED_JSON = re.compile(rb'"\[?\{\\"')
 _SPAN_ID = re.compile(rb'"span(?:_id|Id)"')
 _OPENS_JSON = re.compile(rb"[\s\0]*(?:\[\s*)*(?:\{|\]|$)")

@@ -3,6 +3,7 @@
 import polars as pl
 
 from retrykit.analysis.inference import hidden_errors
+from retrykit.analysis.programs import PRINTS_ONLY_OUTPUT
 from retrykit.symptoms.log import Log, findings, first_of_each, quoted
 
 _WAS_RETRIED = r"(?i)\bafter ([2-9]|\d\d+) (attempts|tries|retries)|\bretried \d+ times"
@@ -33,7 +34,7 @@ def hidden_error(log: Log) -> pl.DataFrame:
     advice = (
         pl.when(pl.col("is_error").is_null())
         .then(pl.lit("This log has no error flag: load it with infer_errors=True or error_pattern=."))
-        .when(pl.col("input").str.contains(r'"script":.*\.output\b'))
+        .when(pl.col("input").str.contains(PRINTS_ONLY_OUTPUT))
         .then(pl.lit("The script printed only a command's output: have it print the exit code too."))
         .when(pl.col("command").is_not_null())
         .then(pl.lit("A pipe or a later command hid the exit code: use `set -o pipefail` and `&&`."))
