@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: lab test test-browser report notebooks
+.PHONY: lab test test-slow test-browser report notebooks
 
 lab: $(VENV)/.has-notebooks
 	$(BIN)/python -m jupyterlab --notebook-dir=notebooks $(LAB_FLAGS)
@@ -12,6 +12,10 @@ test: $(VENV)/.has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest --nbval --nbval-current-env -n auto --maxprocesses 4 --dist loadscope src tests notebooks
+
+# Simulations, scoring on corpora, Dask and mutations.
+test-slow: $(VENV)/.has-dev
+	$(BIN)/pytest -m slow -n auto --maxprocesses 4 tests
 
 # Needs Chromium or Chrome on PATH, or its path in CHROMIUM.
 test-browser: $(VENV)/.has-dev $(VENV)/.has-browser

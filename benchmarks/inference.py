@@ -19,7 +19,7 @@ from pathlib import Path
 import polars as pl
 
 import retrykit as rk
-from retrykit.analysis.inference import with_inferred_errors
+from retrykit.analysis.unflagged import with_inferred_errors
 
 HERE = Path(__file__).parent
 ROUTER = "execute-tool"

@@ -8,7 +8,7 @@ from builder import START, Session, load
 from polars.testing import assert_frame_equal
 
 import retrykit as rk
-from retrykit.analysis.naming import named
+from retrykit.analysis.causes.assignment import named
 
 UNREAD = "<tool_use_error>File has not been read yet. Read it first before writing to it.</tool_use_error>"
 NO_PYTHON = "Exit code 127\nbash: line 1: python: command not found"

@@ -8,7 +8,7 @@ from builder import Session, load
 from polars.testing import assert_frame_equal
 
 import retrykit as rk
-from retrykit.analysis.episodes import members
+from retrykit.analysis.episodes import episode_attempts
 
 PRICES = {"claude-sonnet-4-5": {"input": 100_000, "output": 0, "cache_read": 0}}
 MISSING = "File does not exist."
@@ -109,7 +109,9 @@ def test_detours_add_up_to_the_turns_that_they_touch():
     corpus = rk.load(rk.datasets.path("simulated"))
     calls = rk.classify_errors(corpus.calls).with_columns(is_fault="is_error")
     turn = pl.col("turn")
-    attempts = members(rk.mark_retries(calls)).with_columns(stop=turn.max().over("thread_id", "episode") + 1)
+    attempts = episode_attempts(rk.mark_retries(calls)).with_columns(
+        stop=turn.max().over("thread_id", "episode") + 1
+    )
     touched = attempts.filter("is_error").select("thread_id", "prompt", turn=pl.int_ranges(turn, "stop"))
     turns = rk.turn_log(corpus).with_columns(
         corpus.turns["prompt"], pl.col("dollars") - pl.col("cold_dollars")

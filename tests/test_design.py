@@ -1,8 +1,8 @@
 """The promises of docs/architecture.md: which way imports go, and the names that are kept for good."""
 
 import ast
+import graphlib
 import inspect
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,62 +15,48 @@ import retrykit as rk
 from retrykit import briefing, display
 
 PACKAGE = Path(rk.__file__).parent
-ALONE = {"errors", "retries"}
-ANALYSIS = {"tables", "analysis", *ALONE}
-LOADING = {"tables", "readers", "loading"}
-SHOWN = {*ANALYSIS, "symptoms", "views", "display", "plots", "briefing", "datasets"}
-MAY_IMPORT = {
-    **dict.fromkeys([*ALONE, "datasets"], frozenset()),
-    "tables": {"tables"},
-    "readers": {"readers"},
-    "loading": LOADING,
-    "storage": {*LOADING, "storage"},
-    "loaders": {*LOADING, "storage", "analysis"},
-    "analysis": ANALYSIS,
-    "symptoms": {*ANALYSIS, "symptoms"},
-    **dict.fromkeys(["views", "display", "plots", "briefing"], SHOWN),
-    "report": {*SHOWN, "loading"},
+# Each may import only from itself and from those before it.
+LAYERS = (
+    *("frames", "inputs", "shell", "errors", "retries", "tables", "readers", "loading", "storage"),
+    *("analysis", "symptoms", "datasets", "display", "views", "plots", "briefing", "pipeline"),
+)
+MODULES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}
 }
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_bytes())):
+def imports(module):
+    """The package's modules that this one imports, also inside a function or only for its types."""
+    for node in ast.walk(ast.parse(MODULES[module].read_bytes())):
         if isinstance(node, ast.Import | ast.ImportFrom):
             assert not getattr(node, "level", 0)
             for alias in node.names:
-                package, *rest = f"{getattr(node, 'module', alias.name)}.{alias.name}".split(".")
+                full = f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
+                package, _, name = full.partition(".")
                 if package == "retrykit":
-                    yield rest[0]
+                    yield name if name in MODULES else name.rpartition(".")[0]
+
+
+def layer(module):
+    return module.partition(".")[0]
 
 
 def test_imports_go_one_way():
-    wrong = [
-        (path.name, target)
-        for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}
-        for target in imports(path)
-        if target not in MAY_IMPORT[path.stem if path.stem in MAY_IMPORT else path.parent.name]
-    ]
-    assert wrong == []
+    pairs = {(layer(module), layer(target)) for module in MODULES for target in imports(module)}
+    assert {pair for pair in pairs if LAYERS.index(pair[1]) > LAYERS.index(pair[0])} == set()
+    reading = {"readers", "loading", "storage"}
+    assert {user for user, used in pairs if used in reading} == {*reading, "pipeline"}
+
+
+def test_no_modules_import_each_other():
+    graphlib.TopologicalSorter({module: set(imports(module)) for module in MODULES}).prepare()
 
 
 def run(code, folder=None):
     done = subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True)
     assert done.stderr == ""
     return done.stdout.strip()
-
-
-def test_two_modules_work_when_copied_alone(tmp_path):
-    for name in ("errors.py", "retries.py"):
-        shutil.copy(PACKAGE / name, tmp_path)
-    rk.load(rk.datasets.path("mixed-tools")).calls.write_parquet(tmp_path / "calls.parquet")
-    code = """
-import sys
-sys.modules["retrykit"] = None  # so that importing it fails
-import polars as pl, errors, retries
-calls = errors.classify_errors(retries.mark_retries(pl.read_parquet("calls.parquet")))
-print(calls["is_retry"].sum(), calls["is_fault"].sum())
-"""
-    assert run(code, tmp_path) == "2 2"
 
 
 def test_heavy_libraries_wait_until_they_are_used():

@@ -4,8 +4,8 @@ from builder import Session, load
 from polars.testing import assert_frame_equal
 
 import retrykit as rk
-from retrykit.analysis.changes import describe_changes
-from retrykit.analysis.episodes import members
+from retrykit.analysis.episodes import episode_attempts
+from retrykit.analysis.input_diffs import describe_changes
 
 RED = "Exit code 1"
 
@@ -59,7 +59,11 @@ def test_an_episode_is_classed_by_its_first_failure():
     assert rk.episodes(calls).select("error_class", "changes").rows() == [
         ("not_found", 'file_path: "/ap/log.txt" → "/app/log.txt", limit added')
     ]
-    assert members(rk.mark_retries(calls)).select("episode", "attempt").rows() == [(0, 1), (0, 2), (0, 3)]
+    assert episode_attempts(rk.mark_retries(calls)).select("episode", "attempt").rows() == [
+        (0, 1),
+        (0, 2),
+        (0, 3),
+    ]
 
 
 def test_episodes_stay_in_their_threads():
@@ -127,7 +131,7 @@ def test_changes(before, after, expected):
 
 
 def test_every_real_failure_is_in_exactly_one_episode(real):
-    attempts, found = members(rk.mark_retries(real.calls)), rk.episodes(real.calls)
+    attempts, found = episode_attempts(rk.mark_retries(real.calls)), rk.episodes(real.calls)
     assert attempts["is_error"].sum() == real.calls["is_error"].sum()
     assert found["attempts"].sum() == attempts.height == attempts.n_unique(["thread_id", "seq"])
     assert pl.read_csv(found.write_csv().encode()).shape == found.shape

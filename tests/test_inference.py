@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from real_errors import COMMANDS, MESSAGES, WRAPPERS, without_example
 
 import retrykit as rk
-from retrykit.analysis import inference
+from retrykit.analysis import unflagged as inference
 from retrykit.readers.suspects import suspect_text
 
 FILLER = "compiling one more module\n" * 200

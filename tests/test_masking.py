@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 import retrykit as rk
 from retrykit import briefing
-from retrykit.analysis.masking import mask_text
+from retrykit.analysis.masking.hiding import mask_text
 
 BODY = "Zq7Xw2Lp9" + "Rt4Vb8Nk3Hs6Jd1Fm5Gc0Ty7Ue2Wa9"
 KEY = "sk-ant-" + "api03-" + BODY

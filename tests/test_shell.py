@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retrykit.retries import LOOK, PREPARE, SCAFFOLD, WORK, shell_command, shell_steps
+from retrykit.shell import LOOK, PREPARE, SCAFFOLD, WORK, shell_command, shell_steps
 
 
 @pytest.mark.parametrize(

@@ -5,26 +5,24 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from retrykit import datasets, plots
-    from retrykit.analysis.causes import causes
-    from retrykit.analysis.comparison import compare
-    from retrykit.analysis.costs import costs
+    from retrykit.analysis.causes.assignment import mark_causes
+    from retrykit.analysis.causes.ranking import causes
+    from retrykit.analysis.costs.detours import costs
+    from retrykit.analysis.costs.prices import price
+    from retrykit.analysis.costs.timing import turn_log
     from retrykit.analysis.episodes import episodes, recovery
-    from retrykit.analysis.masking import mask
-    from retrykit.analysis.naming import mark_causes
-    from retrykit.analysis.prices import price
-    from retrykit.analysis.rates import retry_rates
-    from retrykit.analysis.timing import turn_log
+    from retrykit.analysis.masking.hiding import mask
+    from retrykit.analysis.stats.comparison import compare
+    from retrykit.analysis.stats.rates import retry_rates
     from retrykit.analysis.validation import check_inputs
     from retrykit.datasets import copy_notebooks
     from retrykit.errors import classify_errors
-    from retrykit.loading.loaders import from_calls, from_messages, load
+    from retrykit.pipeline import archive, from_calls, from_messages, load, report
     from retrykit.retries import compare_rules, mark_retries
-    from retrykit.storage.archiving import archive
     from retrykit.symptoms import diagnose
     from retrykit.tables import Corpus
     from retrykit.views.episode import show_episode
     from retrykit.views.explorer import explore
-    from retrykit.views.report import report
 
 __all__ = [
     "Corpus",
@@ -56,25 +54,23 @@ __all__ = [
 ]
 
 _MODULES = {
-    "storage.archiving": ["archive"],
-    "analysis.causes": ["causes"],
-    "analysis.naming": ["mark_causes"],
-    "analysis.comparison": ["compare"],
-    "loading.loaders": ["from_calls", "from_messages", "load"],
-    "analysis.costs": ["costs"],
+    "analysis.causes.ranking": ["causes"],
+    "analysis.causes.assignment": ["mark_causes"],
+    "analysis.stats.comparison": ["compare"],
+    "pipeline": ["archive", "from_calls", "from_messages", "load", "report"],
+    "analysis.costs.detours": ["costs"],
     "datasets": ["copy_notebooks"],
     "analysis.episodes": ["episodes", "recovery"],
     "errors": ["classify_errors"],
     "views.episode": ["show_episode"],
     "views.explorer": ["explore"],
-    "views.report": ["report"],
-    "analysis.masking": ["mask"],
-    "analysis.prices": ["price"],
-    "analysis.rates": ["retry_rates"],
+    "analysis.masking.hiding": ["mask"],
+    "analysis.costs.prices": ["price"],
+    "analysis.stats.rates": ["retry_rates"],
     "retries": ["compare_rules", "mark_retries"],
     "symptoms": ["diagnose"],
     "tables": ["Corpus"],
-    "analysis.timing": ["turn_log"],
+    "analysis.costs.timing": ["turn_log"],
     "analysis.validation": ["check_inputs"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

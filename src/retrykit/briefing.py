@@ -8,8 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from retrykit import datasets
-from retrykit.analysis.caches import with_cold_dollars as with_cold_dollars
-from retrykit.analysis.prices import price
+from retrykit.analysis.costs.caches import with_cold_dollars as with_cold_dollars
+from retrykit.analysis.costs.prices import price
 from retrykit.analysis.summary import failure_kinds, messages, price_gaps
 from retrykit.display import Html, dollars, join, percent, say, table
 from retrykit.tables import Corpus, counted

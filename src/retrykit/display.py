@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from retrykit.analysis.masking import mask, mask_text
+from retrykit.analysis.masking.hiding import mask, mask_text
 from retrykit.tables import Corpus
 from retrykit.tables.paths import relative, root_of
 

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from retrykit.analysis.frames import Frame, as_polars, as_table, classified, marked
-from retrykit.analysis.masking import mask_text
+from retrykit.analysis.arguments import as_polars, classified, marked
+from retrykit.analysis.masking.hiding import mask_text
 from retrykit.errors import CLASSES
+from retrykit.frames import Frame, as_table
 from retrykit.tables import counted
 
 if TYPE_CHECKING:

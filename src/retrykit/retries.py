@@ -6,22 +6,21 @@ the file is `intent`, which starts at `_retry`.
 
 import json
 import re
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import groupby
 from math import sqrt
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Union
+from typing import NamedTuple, TypeAlias
 
 import polars as pl
 from rapidfuzz.distance import Indel
 
-if TYPE_CHECKING:
-    import pandas as pd
+from retrykit.frames import Frame, as_table
+from retrykit.shell import _LOOKING_MODES, _RANKS, LOOK, SCAFFOLD, WORK, Step, _command, shell_steps
+from retrykit.shell import shell_command as shell_command
 
-Frame: TypeAlias = Union[pl.DataFrame, "pd.DataFrame"]
 Words: TypeAlias = frozenset[str]
 
 RULES = ("intent", "next_call", "literal", "repeat", "similar")
@@ -46,7 +45,7 @@ def mark_retries(calls: Frame, rule: str = "intent", within: int | None = None) 
     """
     if rule not in RULES:
         raise ValueError(f"Unknown rule {rule!r}; the rules are {', '.join(RULES)}.")
-    calls = _as_polars(calls)
+    calls = as_table(calls, (), "calls")
     marks = _marks(_in_runs(calls, inputs=rule in ("intent", "similar")), rule, within).sort("row")
     return calls.with_columns(marks["is_retry"], retry_rule=pl.lit(rule), retry_seq=marks["retry_seq"])
 
@@ -60,7 +59,7 @@ def compare_rules(calls: Frame, within: int | None = None) -> pl.DataFrame:
     >>> rk.compare_rules(rk.load(rk.datasets.path("mixed-tools")).calls).rows()[:4]
     [('intent', 2, 0), ('next_call', 3, 0), ('literal', 17, 0), ('repeat', 28, 27)]
     """
-    runs = _in_runs(_as_polars(calls), inputs=True)
+    runs = _in_runs(as_table(calls, (), "calls"), inputs=True)
     blind, has_no_inputs = (0 < runs.height == runs[name].null_count() for name in ("failed", "input"))
     no_error_before = ~runs["failed"].shift().fill_null(False)
     rows = []
@@ -72,15 +71,6 @@ def compare_rules(calls: Frame, within: int | None = None) -> pl.DataFrame:
         rows.append((rule, None if is_unknown else fired.sum(), None if blind else after_no_error))
     schema = {"rule": pl.String, "retries": pl.Int64, "after_no_error": pl.Int64}
     return pl.DataFrame(rows, schema, orient="row")
-
-
-def _as_polars(calls: Frame) -> pl.DataFrame:
-    if isinstance(calls, pl.DataFrame):
-        return calls
-    if hasattr(calls, "iloc"):
-        return pl.from_pandas(calls)
-    hint = ": call .collect() first" if hasattr(calls, "collect") else ""
-    raise TypeError(f"Expected a DataFrame, such as corpus.calls, not {type(calls).__name__}{hint}.")
 
 
 def _in_runs(calls: pl.DataFrame, inputs: bool) -> pl.DataFrame:
@@ -169,158 +159,6 @@ def _similar(a: str | None, b: str | None) -> bool:
     # Edit distance is quadratic, so huge inputs are compared by the short pieces that they share.
     pieces_a, pieces_b = (Counter(text[n : n + 6] for n in range(len(text))) for text in (a, b))
     return 2 * (pieces_a & pieces_b).total() >= 0.8 * (len(a) + len(b))
-
-
-# The steps of a shell command.
-
-SCAFFOLD, LOOK, PREPARE, WORK = range(4)
-_RANKS = {
-    action: rank
-    for rank, actions in {
-        SCAFFOLD: "cd, pushd, popd, set-location, pwd, echo, printf, write-host, write-output, export, set, "
-        "unset, source, ., sleep, start-sleep, wait, true, false, :, exit, for, done, fi, case, esac, [, [[",
-        LOOK: "ls, dir, get-childitem, tree, find, cat, type, get-content, head, tail, less, more, bat, nl, "
-        "grep, rg, egrep, findstr, select-string, sed, awk, cut, tr, sort, uniq, wc, jq, diff, which, "
-        "where, command, get-command, test, test-path, select-object, stat, file, ps, lsof",
-        PREPARE: "mkdir, touch, rm, del, remove-item, rmdir, cp, mv, tee, chmod, kill, pkill, "
-        "git add, git stash",
-    }.items()
-    for action in actions.split(", ")
-}
-_LOOKING_MODES = "help|version|collect-only|markers|list|show|view|status|diff|log|logs"
-_LOOKS = re.compile(rf"[ :](?:--)?(?:{_LOOKING_MODES})(?= |$)")
-_CHANGES = re.compile(r"sed (\S+ )*?-\w*i|find .* -(delete|exec)")
-# Only these have a subcommand: in `pytest tests` the same word is an operand.
-_SUBCOMMAND = re.compile(
-    r"""(?: git|gh|glab|jj|npm|pnpm|yarn|bun|deno|cargo|go|swift|dotnet|mvnw?|gradlew?|mix|bundle|rails|rake
-          | make|just|task|mise|uv|pip3?|poetry|conda|ruff|playwright|docker|docker-compose|podman|kubectl
-          | helm|terraform|aws|az|gcloud|brew|apt|apt-get|systemctl|composer|flutter )
-        (?: [ ](?:-[CcfFnR]|--(?:filter|prefix|dir|cwd|repo))[ ]\S+ | [ ][-+]\S+ )*+
-        [ ]([a-z][\w:-]*)(?:[ ]|$)""",
-    re.VERBOSE,
-)
-_INNER_SHELL = re.compile(
-    r"(?i)(?:(?:ba|z|da)?sh (?:-\S+ )*?-[a-z]*c|(?:powershell|pwsh) (?:\S+ )*?-c(?:ommand)?|cmd /+c) (?=\S)"
-)
-_HEREDOC = re.compile(r"""(?sm)(?<!<)<<-?[ ]*['"]?(\w++)['"]?([^\n]*+)(.*?)(?:^[ \t]*+\1$|\Z)""")
-_UNQUOTE = str.maketrans("'\"\\\n", "    ")
-_QUOTED = re.compile(r"""(?s)\\(['"])|'([^']*+)'?|"((?:[^"\\]++|\\.)*+)"?""")
-_TOKEN = re.compile(
-    r"""[ \t]*+ (?:
-        \#[^\n]* | <<<                                                     # a comment; a text as input
-      | ([\d&*]?[<>]++&?)                                                  # a redirection
-      | (&&|\|\||\|&?|[;&\n()])                                            # the end of a step
-      | ((?:[^\s;&|()<>'"\\]++|\\.|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?)++)     # a word, with its quoted parts
-    )?""",
-    re.VERBOSE | re.DOTALL,
-)
-# What only starts another program: variables, keywords, runners, and interpreters given a file or module.
-_WRAPPERS = re.compile(
-    r"""(?:(?: (?:\$env:)?\w+=\S* | \$\w+[ ]= | g?timeout(?:[ ]-\S+)*[ ]\S+ | uv(?=[ ]pip)
-          | time | nohup | exec | do | then | else | elif | if | while | until | [!{}]
-          | mise[ ](?:exec|x)(?:[ ]\S+)*?[ ]--
-          | (?: sudo | env | xargs | npx | bunx | uvx | (?:uv|poetry|pipenv|pdm|hatch|pipx)[ ]run
-              | (?:bundle|npm|pnpm|yarn)[ ](?:exec|dlx) )
-            (?: [ ](?:--(?:with|extra|group|python|project|directory)|-[unIP])[ ]\S+ | [ ]-\S+ )*
-          | (?:\S*[/\\])? (?:python[\d.]*|py|node|tsx|ts-node|bash|sh|zsh|ruby) (?:\.exe)?
-            (?: (?:[ ]-[uxB])?[ ]-m | (?:[ ]-[uxB])?(?=[ ][^-\s][^\s\0]*\.\w+(?:[ ]|$)) )
-        )(?:[ ]|$))++""",
-    re.VERBOSE,
-)
-
-
-class Step(NamedTuple):
-    """One program's run within a command."""
-
-    program: str  # its name without a folder; for `python x.py` or `python -m x`, the script or module
-    subcommand: str  # `push` in `git -C repo push origin`; "" for a program that has none
-    words: tuple[str, ...]  # all that follows the program, unquoted
-    wrappers: tuple[str, ...]  # the words before it, such as `sudo`, `CI=1` or `uv`, `run`
-    writes: tuple[str, ...]  # the files that its output is redirected to
-    after: str  # what joins it to the step before: "|", "&&", "||", or "" for anything else
-    rank: int  # SCAFFOLD (`cd`, `echo`, a filter), LOOK (`ls`, `git log`), PREPARE (`mkdir`) or WORK
-
-
-def shell_command(input_json: str | None) -> str | None:
-    """The command line in a call's input, under `command`, `cmd` or `commands`, as text or a list.
-
-    >>> shell_command('{"cmd": ["bash", "-lc", "make test"]}')
-    'make test'
-    """
-    try:
-        return _command(json.loads(input_json or ""))
-    except (ValueError, RecursionError):
-        return None
-
-
-def _command(arguments: object) -> str | None:
-    # Beside a path, it is an editor's verb, such as "view".
-    if not isinstance(arguments, dict) or "path" in arguments or "file_path" in arguments:
-        return None
-    lines = arguments.get("commands")  # a script, or a list of its lines
-    script = "\n".join(map(str, lines)) if isinstance(lines, list) else lines
-    command = arguments.get("command") or arguments.get("cmd") or script
-    if not isinstance(command, list):
-        return command if isinstance(command, str) else None
-    words = list(map(str, command))
-    is_script = len(words) == 3 and words[0].endswith("sh") and words[1] in ("-c", "-lc")
-    return words[-1] if is_script or len(words) == 1 else shlex.join(words)
-
-
-def shell_steps(command: str) -> list[Step]:
-    """The programs that a command line runs, in order. The one that it is for has the highest `rank`.
-
-    >>> [(step.program, step.rank) for step in shell_steps("cd app && uv run pytest -x | tail")]
-    [('cd', 0), ('pytest', 3), ('tail', 0)]
-    """
-    if "<<" in command:
-        command = _HEREDOC.sub(lambda doc: f" '{doc[3].translate(_UNQUOTE)} ' {doc[2]}", command)
-    steps: list[Step] = []
-    words: list[str] = []
-    writes: list[str] = []
-    outer = []  # the steps that wait for a bracket to close
-    after = redirection = ""
-    for arrow, end, word in _TOKEN.findall(command.replace("\\\n", " ") + "\n"):
-        if "'" in word or '"' in word:
-            word = _QUOTED.sub(lambda part: part[1] or part[2] or (part[3] or "").replace('\\"', '"'), word)
-        if word and not redirection:
-            words.append(word)
-        elif word and redirection.endswith(">") and word not in ("/dev/null", "$null"):
-            writes.append(word)
-        elif end == "(":
-            outer.append((words, writes, after))
-            words, writes = [], []
-        elif end and (words or end != "\n"):  # a line may end in `|` or `&&`
-            steps += _step(tuple(words), tuple(writes), after)
-            words, writes, after = [], [], {"|": "|", "|&": "|", "&&": "&&", "||": "||"}.get(end, "")
-            if end == ")" and outer:
-                words, writes, after = outer.pop()
-        redirection = arrow
-    unclosed = [*outer, (words, writes, after)]
-    return steps + [step for words, writes, after in unclosed for step in _step((*words,), (*writes,), after)]
-
-
-@lru_cache(2048)
-def _step(words: tuple[str, ...], writes: tuple[str, ...], after: str) -> tuple[Step, ...]:
-    """The step of these words; or the steps within, if they only start another shell."""
-    solid = [word.replace(" ", "\0").replace("\n", "\0") for word in words]  # so patterns can tell them apart
-    line = " ".join(solid) + " "
-    start = wrapped[0].count(" ") if (wrapped := _WRAPPERS.match(line)) else 0
-    if start >= len(words):
-        return ()
-    program = words[start].replace("\\", "/").rpartition("/")[2].removesuffix(".exe").removesuffix(".cmd")
-    wrappers, words, line = words[:start], words[start + 1 :], " ".join([program, *solid[start + 1 :]])
-    if (inner := _INNER_SHELL.match(line)) and not _INNER_SHELL.search(line, inner.end()):
-        steps = shell_steps(" ".join(words[inner[0].count(" ") - 1 :]))
-        return tuple(step._replace(wrappers=wrappers + step.wrappers) for step in steps)
-    subcommand = found[1] if (found := _SUBCOMMAND.match(line)) else ""
-    if (rank := _RANKS.get(f"{program.lower()} {subcommand}".strip())) is None:
-        rank = LOOK if _LOOKS.search(line) else WORK
-    if after == "|" and rank == LOOK:
-        rank = SCAFFOLD
-    elif writes or _CHANGES.match(line):
-        rank = max(rank, PREPARE)
-    return (Step(program, subcommand, words, wrappers, writes, after, rank),)
 
 
 # The intent rule: which later call, if any, matches a failure.

@@ -2,8 +2,9 @@
 
 import polars as pl
 
-from retrykit.analysis.changes import describe_changes
-from retrykit.analysis.frames import HIDES_ITS_RETRY, Frame, as_polars, classified, marked
+from retrykit.analysis.arguments import HIDES_ITS_RETRY, as_polars, classified, marked
+from retrykit.analysis.input_diffs import describe_changes
+from retrykit.frames import Frame
 from retrykit.tables.schema import CALLS
 
 _CALL = ["thread_id", "seq"]
@@ -29,7 +30,7 @@ def episodes(calls: Frame, rule: str | None = None) -> pl.DataFrame:
     [(45, 2, 'recovered', 'offset: [447, 525] → 447, limit added')]
     """
     calls = as_polars(calls, needs=["thread_id", "seq", "turn", "tool", "is_error", "input"])
-    attempts = members(_with_retries(marked(calls, rule)))
+    attempts = episode_attempts(_with_retries(marked(calls, rule)))
     absent = [name for name in (*_PLACE, "error_text") if name not in attempts]
     attempts = attempts.with_columns(pl.lit(None, CALLS[name].dtype).alias(name) for name in absent)
     ends = calls.group_by("thread_id").agg(last_turn=pl.col("turn").max())
@@ -70,7 +71,7 @@ def recovery(calls: Frame, rule: str | None = None) -> pl.DataFrame:
     >>> by_attempt.select("attempt", "episodes", "recovered", "recovery_rate").rows()
     [(2, 2, 2, 1.0)]
     """
-    from retrykit.analysis.intervals import estimate  # numpy is slow to import, and `causes` needs none
+    from retrykit.analysis.stats.intervals import estimate  # numpy is slow to import, and `causes` needs none
 
     calls = _with_retries(marked(as_polars(calls, needs=["thread_id", "seq", "is_error"]), rule))
     chained = _chained(calls)
@@ -102,7 +103,7 @@ def recovery(calls: Frame, rule: str | None = None) -> pl.DataFrame:
     )
 
 
-def members(calls: pl.DataFrame) -> pl.DataFrame:
+def episode_attempts(calls: pl.DataFrame) -> pl.DataFrame:
     """Those of these marked calls that are in an episode, classified and ordered by thread and `seq`.
 
     `episode` is the `seq` of its first failure, and `attempt` counts from 1.

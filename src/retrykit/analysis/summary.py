@@ -2,8 +2,9 @@
 
 import polars as pl
 
-from retrykit.analysis.frames import WAS_STOPPED, Frame, as_polars, classified
-from retrykit.analysis.masking import mask
+from retrykit.analysis.arguments import WAS_STOPPED, as_polars, classified
+from retrykit.analysis.masking.hiding import mask
+from retrykit.frames import Frame
 
 # Claude Code may log a response's count of output tokens from its start. A whole one takes more than this.
 _PLACEHOLDER = 30

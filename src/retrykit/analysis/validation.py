@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from retrykit.analysis.frames import Frame, as_polars
-from retrykit.analysis.inputs import canonical, parse
-from retrykit.analysis.masking import quoted
+from retrykit.analysis.arguments import as_polars
+from retrykit.analysis.masking.hiding import quoted
+from retrykit.frames import Frame
+from retrykit.inputs import canonical, parse
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError

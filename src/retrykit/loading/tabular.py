@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from retrykit.readers.api.items import parsed
+from retrykit.readers.api.objects import plain
 from retrykit.readers.conventions import FLAGS
-from retrykit.readers.items import parsed
-from retrykit.readers.objects import plain
 from retrykit.readers.repair import cleaned
 from retrykit.readers.rows import Thread, encode
 from retrykit.tables import Corpus

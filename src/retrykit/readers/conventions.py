@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from retrykit.readers.blocks import API_IDS
+from retrykit.readers.api.blocks import API_IDS
 from retrykit.readers.rows import EXIT_CODE
 
 # The API's ids are unique everywhere; a gateway's mean something only in their thread.

@@ -8,9 +8,13 @@ from typing import Any
 
 import msgspec
 
-from retrykit.readers import claude_code, codex, conversations, openai_responses, otel, stream_json
+from retrykit.readers.api import conversations, openai_responses
+from retrykit.readers.claude import stream_json
+from retrykit.readers.claude import transcripts as claude_code
+from retrykit.readers.codex import rollouts as codex
 from retrykit.readers.records import Line
 from retrykit.readers.rows import encode
+from retrykit.readers.spans import traces as otel
 
 READERS = (openai_responses, conversations, claude_code, stream_json, codex, otel)
 

@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from retrykit.analysis.frames import Frame, as_corpus, as_polars, classified
+from retrykit.analysis.arguments import as_corpus, as_polars, classified
 from retrykit.errors import classify_errors
+from retrykit.frames import Frame
 from retrykit.symptoms import choices, context, endings, failures, refusals, repeats, subagents
 from retrykit.symptoms.actions import with_actions
 from retrykit.symptoms.log import Log, Thresholds

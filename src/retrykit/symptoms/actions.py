@@ -6,8 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from retrykit.analysis.inputs import canonical, parse
-from retrykit.retries import LOOK, PATCHED_FILE, shell_command, shell_steps
+from retrykit.inputs import canonical, parse
+from retrykit.retries import PATCHED_FILE
+from retrykit.shell import LOOK, shell_command, shell_steps
 
 _LOOKS = r"\b(get|list|ls|read|view|show|search|find|fetch|look ?up|retrieve|describe|grep|glob|cat)\b"
 _WRITES = r"\b(edit|editor|write|create|update|set|add|append|insert|replace|patch|delete|remove|move)\b"

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from retrykit.analysis.timing import context_tokens
+from retrykit.analysis.costs.timing import context_tokens
 from retrykit.symptoms.log import Log, findings, first_of_each, quoted
 from retrykit.tables.schema import LOGGED, dtypes
 

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from retrykit.analysis.inference import hidden_errors
-from retrykit.analysis.programs import PRINTS_ONLY_OUTPUT
+from retrykit.analysis.unflagged import hidden_errors
+from retrykit.inputs import PRINTS_ONLY_OUTPUT
 from retrykit.symptoms.log import Log, findings, first_of_each, quoted
 
 _WAS_RETRIED = r"(?i)\bafter ([2-9]|\d\d+) (attempts|tries|retries)|\bretried \d+ times"

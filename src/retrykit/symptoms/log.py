@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from retrykit.analysis import masking
+from retrykit.analysis.masking import hiding as masking
 
 
 class Thresholds(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from retrykit.retries import Step, shell_steps
+from retrykit.shell import Step, shell_steps
 from retrykit.symptoms.log import Log, findings, quoted
 
 _Call = dict[str, Any]

@@ -3,15 +3,21 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import polars as pl
 
-if TYPE_CHECKING:
-    from retrykit.tables import Corpus
+
+class _Corpus(Protocol):
+    @property
+    def calls(self) -> pl.DataFrame: ...
+    @property
+    def turns(self) -> pl.DataFrame: ...
+    @property
+    def logged(self) -> pl.DataFrame | None: ...
 
 
-def root_of(loaded: "Corpus | pl.DataFrame") -> str:
+def root_of(loaded: _Corpus | pl.DataFrame) -> str:
     """The folder that a corpus was loaded from; of a table alone, the one that holds all its files."""
     if isinstance(loaded, pl.DataFrame):
         paths: Iterable[str] = loaded["path"].drop_nulls().unique() if "path" in loaded else []

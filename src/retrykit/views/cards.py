@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from retrykit.analysis.masking import mask
-from retrykit.analysis.naming import code
+from retrykit.analysis.causes.assignment import code
+from retrykit.analysis.masking.hiding import mask
 from retrykit.display import Html, dollars, percent, say
-from retrykit.retries import shell_command
+from retrykit.shell import shell_command
 from retrykit.tables import Corpus, counted
 from retrykit.tables.paths import relative, root_of
 from retrykit.views import pieces

@@ -5,9 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from retrykit.analysis.episodes import episodes, members
-from retrykit.analysis.frames import Frame, as_polars, classified, marked
-from retrykit.analysis.masking import mask, mask_text
+from retrykit.analysis.arguments import as_polars, classified, marked
+from retrykit.analysis.episodes import episode_attempts, episodes
+from retrykit.analysis.masking.hiding import mask, mask_text
+from retrykit.frames import Frame
 from retrykit.tables import counted
 from retrykit.tables.paths import relative, root_of
 from retrykit.views import pieces
@@ -51,7 +52,7 @@ def show_episode(calls: Frame, thread_id: str, seq: int) -> EpisodeView:
 
 def draw(thread: pl.DataFrame, seq: int, root: str) -> EpisodeView:
     thread = classified(marked(thread.with_columns([relative(root)] if "path" in thread else [])))
-    attempts = members(thread)
+    attempts = episode_attempts(thread)
     start = attempts.filter(seq=seq)["episode"]
     if start.is_empty():
         raise ValueError(

@@ -4,10 +4,11 @@ from typing import Any
 
 import polars as pl
 
-from retrykit.analysis.causes import causes
-from retrykit.analysis.frames import Frame, as_corpus, as_polars, classified, marked
-from retrykit.analysis.masking import mask
-from retrykit.analysis.naming import cause_names
+from retrykit.analysis.arguments import as_corpus, as_polars, classified, marked
+from retrykit.analysis.causes.assignment import cause_names
+from retrykit.analysis.causes.ranking import causes
+from retrykit.analysis.masking.hiding import mask
+from retrykit.frames import Frame
 from retrykit.tables import Corpus, counted
 from retrykit.tables.paths import relative, root_of
 from retrykit.views.episode import NEEDS, draw

@@ -6,9 +6,9 @@ import re
 from difflib import SequenceMatcher
 from os.path import commonprefix
 
-from retrykit.analysis.inputs import parse
-from retrykit.analysis.masking import mask_text
-from retrykit.retries import shell_command
+from retrykit.analysis.masking.hiding import mask_text
+from retrykit.inputs import parse
+from retrykit.shell import shell_command
 
 # Text takes the theme's colour and tints are translucent, so light and dark themes both work. The
 # styles are inline because JupyterLab drops a style sheet from a notebook that is not yet trusted.

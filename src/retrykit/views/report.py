@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import re
+from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,6 @@ from typing import Any
 import polars as pl
 
 from retrykit import datasets
-from retrykit.loading.loaders import load
-from retrykit.loading.sources import Source
 from retrykit.tables import Corpus
 
 _NOTEBOOKS = datasets._ROOT / "notebooks"
@@ -21,18 +20,7 @@ _SLOW_IMPORTS = "import IPython, genai_prices.data, matplotlib.pyplot, retrykit.
 _INLINE_CHARTS = {"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
 
 
-def report(
-    path: str | os.PathLike[str],
-    *sources: Source | Corpus,
-    error_pattern: str | re.Pattern[str] | None = None,
-) -> Path:
-    """Write one HTML page on what to change first, and return where it is.
-
-    The sources are those of `load`, with `infer_errors=True`; or pass one corpus, which is taken as it is.
-    The page is the packaged notebook 04, run on that corpus whatever the notebook itself would load.
-
-    >>> rk.report("report.html", "~/.claude/projects")  # doctest: +SKIP
-    """
+def write_report(path: str | os.PathLike[str], load: Callable[[], Corpus]) -> Path:
     import jinja2
     import loky
     import mistune
@@ -45,7 +33,7 @@ def report(
     fresh = loky.ProcessPoolExecutor(1, env=_INLINE_CHARTS)
     try:
         fresh.submit(exec, _SLOW_IMPORTS, {})  # while the transcripts load
-        cells = fresh.submit(_run, cells, *_packed(_corpus(sources, error_pattern))).result()
+        cells = fresh.submit(_run, cells, *_packed(load())).result()
     finally:
         fresh.shutdown(kill_workers=True)
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(_NOTEBOOKS))
@@ -54,14 +42,6 @@ def report(
     page.parent.mkdir(parents=True, exist_ok=True)
     page.write_text(markup, "utf-8")
     return page
-
-
-def _corpus(sources: tuple[Any, ...], error_pattern: str | re.Pattern[str] | None) -> Corpus:
-    if not any(isinstance(source, Corpus) for source in sources):
-        return load(*sources, error_pattern=error_pattern, infer_errors=True)
-    if len(sources) > 1 or error_pattern is not None:
-        raise ValueError("A corpus is reported as it is: pass it alone, with no error_pattern.")
-    return sources[0]  # type: ignore[no-any-return]
 
 
 def _packed(corpus: Corpus) -> tuple[Any, ...]:

@@ -1,0 +1,1 @@
+"""Groups of failures that one change would remove, and that change."""

@@ -1,0 +1,16 @@
+"""The `program` column: what each shell call is for, such as `pytest` or `git push`."""
+
+import polars as pl
+
+from retrykit.analysis.masking.hiding import mask
+from retrykit.shell import program_of, steps_of
+
+
+def programs(calls: pl.DataFrame) -> pl.Series:
+    """The `program` of each call, masked; null where it is no shell's. Equal inputs are parsed once."""
+    if "input" not in calls:
+        return pl.Series("program", dtype=pl.String).clear(calls.height)
+    inputs = calls["input"].filter(calls["input"].str.contains('"(?:commands?|cmd)"')).unique()
+    names = pl.Series("program", [program_of(steps_of(text)) for text in inputs], pl.String)
+    names = mask(names.to_frame()).to_series()
+    return calls["input"].replace_strict(inputs, names, default=None, return_dtype=pl.String).alias("program")

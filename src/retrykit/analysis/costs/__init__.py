@@ -1,0 +1,1 @@
+"""What failures cost in tokens, dollars and seconds."""

@@ -1,0 +1,1 @@
+"""Hides credentials and personal details in whatever is shown."""

@@ -1,0 +1,1 @@
+"""Rates, their intervals, and comparisons of two sets of calls."""

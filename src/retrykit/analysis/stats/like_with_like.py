@@ -1,0 +1,123 @@
+"""The change in a mean within strata or pairs, and its interval. docs/statistics.md has the formulas.
+
+A tally has a row per `group`, `stratum`, `cluster`, `session` and side (`is_after`), with the sum of its
+values as `events`, and their number as `trials`. No two groups share a `stratum`.
+"""
+
+import math
+
+import polars as pl
+
+from retrykit.analysis.stats.intervals import clopper_pearson, critical
+
+_EVENTS, _TRIALS, _AFTER = pl.col("events"), pl.col("trials"), pl.col("is_after")
+_ROUNDING = 1e-9
+
+
+def on_both_sides(*keys: str) -> pl.Expr:
+    return (_AFTER.any() & ~_AFTER.all()).over(keys)
+
+
+def difference(tally: pl.DataFrame, confidence: float, is_share: bool) -> pl.DataFrame:
+    """A row per group: `rate_before`, `rate_after`, and their `difference` with its `low` and `high`.
+
+    The difference is Mantel and Haenszel's, which is also the slope on `is_after` in a regression with a
+    level for each stratum. Every stratum must be on both sides.
+    """
+    tally = _fitted(tally)
+    weight = pl.col("contrast").abs()
+    sides = {"before": ~_AFTER, "after": _AFTER}
+    groups = tally.group_by("group").agg(
+        pl.first("difference"),
+        **{f"rate_{name}": (weight * _EVENTS).filter(side).sum() for name, side in sides.items()},
+        size=1 / pl.max_horizontal((weight**2 * _TRIALS).filter(side).sum() for side in sides.values()),
+    )
+    groups = groups.join(_between_clusters(tally), on="group").join(_pooled(tally), on="group")
+    t, z = critical(groups["freedom"], confidence), critical(math.inf, confidence)[0]
+    rounding = _ROUNDING * pl.col("rate_before").abs()  # so that a constant is never said to have moved
+    margin = pl.max_horizontal(t * pl.col("error"), z * pl.col("pooled").sqrt(), rounding)
+    change = pl.col("difference")
+    groups = groups.with_columns(
+        low=change - margin, high=change + margin, size=pl.col("size") * (z / t) ** 2
+    )
+    if is_share:
+        groups = _widened_for_shares(groups, confidence)
+    return groups.select("group", "rate_before", "rate_after", "difference", "low", "high")
+
+
+def _fitted(tally: pl.DataFrame) -> pl.DataFrame:
+    """Adds the `difference`, each row's `contrast` (what one event adds to it) and its `residual`."""
+    total = _TRIALS.sum().over("stratum")
+    side, contrast, change = pl.col("side"), pl.col("contrast"), pl.col("difference")
+    return (
+        tally.sort("stratum", "cluster", "session", "is_after")  # so that sums of floats never vary
+        .with_columns(
+            side=_AFTER - (_AFTER * _TRIALS).sum().over("stratum") / total,
+            excess=_EVENTS - _TRIALS * _EVENTS.sum().over("stratum") / total,
+        )
+        .with_columns(contrast=side / (side**2 * _TRIALS).sum().over("group"))
+        .with_columns(difference=(contrast * pl.col("excess")).sum().over("group"))
+        .with_columns(residual=pl.col("excess") - change * side * _TRIALS)
+    )
+
+
+def _between_clusters(tally: pl.DataFrame) -> pl.DataFrame:
+    """The cluster-robust standard `error`, corrected for leverage, and its degrees of `freedom`."""
+    side, contrast, share = pl.col("side"), pl.col("contrast"), pl.col("share")
+    tilt = (side * _TRIALS).sum().over("stratum", "cluster") / _TRIALS.sum().over("stratum")
+    clusters = (
+        tally.with_columns(tilt=tilt)
+        .group_by("group", "cluster", maintain_order=True)
+        .agg(
+            influence=(contrast * pl.col("residual")).sum(),
+            share=(contrast * side * _TRIALS).sum(),
+            absorbed=(contrast * pl.col("tilt") * _TRIALS).sum(),
+            is_pair=_AFTER.any() & ~_AFTER.all(),
+        )
+    )
+    # Fitting the slope and the levels takes up part of each cluster's own noise.
+    left = (1 - share - pl.col("absorbed") / share).clip(lower_bound=_ROUNDING)
+    freedom = (1 / (share**2 / left).sum()).clip(lower_bound=1)
+    # With no change, a pair is as likely to go up as down, so unequal sizes do less harm to a verdict.
+    eased = freedom + (freedom - 1) * share.filter(pl.col("is_pair")).sum() / 2
+    return clusters.group_by("group").agg(
+        error=(pl.col("influence") ** 2 / left).sum().sqrt(),
+        freedom=pl.max_horizontal(freedom, pl.min_horizontal(eased, pl.len() - 1)),
+        far_freedom=(freedom + 1) / 2,
+    )
+
+
+def _pooled(tally: pl.DataFrame) -> pl.DataFrame:
+    """The variance if sessions vary alike on both sides: a small side can look calm by luck.
+
+    A pair with as many sessions on each side has no small side, and adds nothing.
+    """
+    pair = pl.when(on_both_sides("stratum", "cluster")).then("cluster").alias("pair")
+    residual, total = pl.col("residual"), _TRIALS.sum()
+    spread = (residual**2 / _TRIALS).sum() - residual.sum() ** 2 / total
+    weight = (_TRIALS * _AFTER).sum() * (_TRIALS * ~_AFTER).sum() / total
+    scale = (pl.col("contrast") / pl.col("side")).first()
+    blocks = tally.group_by("group", "stratum", pair, maintain_order=True).agg(
+        pooled=(scale**2 * weight * spread / (pl.len() - 1)).fill_nan(0).clip(lower_bound=0),
+        is_even=_AFTER.mean() == 0.5,
+    )
+    counts = pl.col("pair").is_null() | ~pl.col("is_even")
+    return blocks.group_by("group").agg(pl.col("pooled").filter(counts).sum())
+
+
+def _widened_for_shares(groups: pl.DataFrame, confidence: float) -> pl.DataFrame:
+    """Few events show too little variance, and a sample tends to lack the clusters that changed most.
+
+    So each end reaches at least an exact binomial bound, and the end away from zero reaches further.
+    """
+    change = groups["difference"]
+    far = critical(groups["far_freedom"], confidence) * groups["error"]
+
+    def margin(part: pl.Series) -> pl.Expr:
+        _, exact = clopper_pearson(part, groups["size"], confidence)
+        return pl.max_horizontal(exact - part, far * (part > _ROUNDING))
+
+    return groups.with_columns(
+        low=pl.min_horizontal("low", change - margin((-change).clip(0, 1))).clip(lower_bound=-1),
+        high=pl.max_horizontal("high", change + margin(change.clip(0, 1))).clip(upper_bound=1),
+    )

@@ -1,0 +1,206 @@
+"""The functions that run from files to tables or to a page, and so use every layer."""
+
+import dataclasses
+import os
+import re
+import warnings
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from retrykit.loading.facts import tabulate
+from retrykit.loading.merging import merge
+from retrykit.loading.outcomes import with_outcomes
+from retrykit.loading.parallel import read_files
+from retrykit.loading.sources import Found, Place, Source, find
+from retrykit.loading.tabular import corpus_of
+from retrykit.readers import read_text
+from retrykit.readers.api.objects import as_json
+from retrykit.storage import store
+from retrykit.storage.updating import combined, unread, updated
+from retrykit.tables import Corpus
+from retrykit.tables.paths import common_folder, root_of
+
+
+def load(
+    *sources: Source,
+    error_pattern: str | re.Pattern[str] | None = None,
+    executor: Executor | None = None,
+    infer_errors: bool = False,
+) -> Corpus:
+    """Read transcripts into `calls`, a row per tool call, `turns` and `problems`.
+
+    A source is a file, a folder, a glob or an archive; with none, Claude Code's own folder is read.
+    Formats are recognised by content. In a log with no error flag, a result is an error if the regular
+    expression `error_pattern` is found in it; without one its outcome is unknown. With
+    `infer_errors`, a result whose text shows a failure is an error too, whatever its flag, and the rest are
+    successes. A large load uses every core, or else the `concurrent.futures.Executor` given.
+
+    >>> calls = rk.load(rk.datasets.path("parameter-shape")).calls
+    >>> calls.filter("is_error").select("tool", "line", "result_line").rows()
+    [('Read', 45, 46)]
+    """
+    pattern, found = compiled(error_pattern), find(sources)
+    is_one_archive = len(found.archives) == 1 and not found.files and not pattern
+    if is_one_archive and (corpus := store.read_corpus(found.archives[0])):
+        return finished(corpus, found, infer_errors)
+    if found.archives:
+        kept = combined([store.read_facts(archive) for archive in found.archives])
+        facts = updated(kept, read_files(unread(found.files, kept), executor))
+    else:
+        facts = read_files(found.files, executor)
+    return finished(merge(facts, pattern), found, infer_errors, facts.files)
+
+
+def from_messages(
+    messages: Any, *, error_pattern: str | re.Pattern[str] | None = None, infer_errors: bool = False
+) -> Corpus:
+    """The corpus of a conversation in memory, or of a list of them: dicts, or an SDK's own objects.
+
+    Only whole responses carry tokens and stop reasons, so keep those rather than their content.
+
+    >>> call = {"type": "tool_use", "id": "toolu_1", "name": "weather", "input": {"city": "Olso"}}
+    >>> result = {"type": "tool_result", "tool_use_id": "toolu_1", "content": "No city", "is_error": True}
+    >>> messages = [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
+    >>> rk.from_messages(messages).calls.select("tool", "input", "error_text").rows()
+    [('weather', '{"city":"Olso"}', 'No city')]
+    """
+    if isinstance(messages, Corpus) or hasattr(messages, "columns"):
+        raise TypeError("Expected a list of messages: for a table, use rk.from_calls.")
+    pattern = compiled(error_pattern)
+    log = read_text(as_json(messages))
+    if not log.is_transcript and messages not in ([], ()):
+        advice = "for files, use rk.load, and for another framework's messages, rk.from_calls"
+        raise ValueError(f"Expected a list of messages, each with a role and content; {advice}.")
+    return finished(merge(tabulate([log]), pattern), Found(), infer_errors)
+
+
+def from_calls(
+    frame: Any, *, error_pattern: str | re.Pattern[str] | None = None, infer_errors: bool = False
+) -> Corpus:
+    """The corpus of any polars or pandas table with a row per call, in order.
+
+    It needs `session_id` and `tool`. It uses `input`, `result`, `is_error`, `turn` and the other columns of
+    `calls` where they are there, and keeps the rest. With no `turn`, each call is its own.
+
+    >>> table = pl.DataFrame({"session_id": 7, "tool": "weather", "result": ["Error: no city", "Sunny"]})
+    >>> rk.from_calls(table, error_pattern="^Error").calls.select("turn", "is_error", "error_text").rows()
+    [(0, True, 'Error: no city'), (1, False, None)]
+    """
+    pattern, corpus = compiled(error_pattern), corpus_of(frame)
+    if pattern and {"result", "result_preview", "is_error"}.isdisjoint(frame.columns):
+        raise ValueError("There is no text to find errors in: name the column of results `result`.")
+    corpus = dataclasses.replace(corpus, calls=with_outcomes(corpus.calls, pattern))
+    return finished(corpus, Found(), infer_errors)
+
+
+def archive(
+    folder: Place,
+    *sources: Source,
+    error_pattern: str | re.Pattern[str] | None = None,
+    executor: Executor | None = None,
+    infer_errors: bool = False,
+) -> Corpus:
+    """Bring the archive in `folder` up to date from `sources`, and return all that it holds.
+
+    The arguments after `folder` are those of `load`, which also opens an archive. Only files that
+    changed are read, and what a deleted or shortened file once held stays. `error_pattern` and
+    `infer_errors` shape the corpus that is returned, never the archive.
+
+    >>> folder = getfixture("tmp_path") / "archive"
+    >>> rk.archive(folder, rk.datasets.path("mixed-tools")).calls.height
+    56
+    >>> rk.archive(folder, rk.datasets.path("parameter-shape")).calls.height
+    74
+    """
+    folder, pattern = Path(folder).expanduser(), compiled(error_pattern)
+    if not store.exists(folder):
+        find(sources)  # a mistyped source leaves no empty archive behind
+    with store.locked(folder):
+        facts, corpus = store.read_facts(folder), store.read_corpus(folder)
+        found = find(sources, archived=facts.files.filter("is_transcript")["path"].to_list())
+        for other in [other for other in found.archives if not other.samefile(folder)]:
+            advice = "an archive, not a source: open several with rk.load(one, other)"
+            if str(other) in found.named:
+                raise ValueError(f"{other} is {advice}.")
+            found.unreachable[str(other)] = advice
+        if (changed := unread(found.files, facts)) or corpus is None:
+            facts = updated(facts, read_files(changed, executor))
+            corpus = merge(facts)
+            store.write(folder, facts, corpus)
+    return finished(merge(facts, pattern) if pattern else corpus, found, infer_errors, facts.files)
+
+
+def report(
+    path: str | os.PathLike[str],
+    *sources: Source | Corpus,
+    error_pattern: str | re.Pattern[str] | None = None,
+) -> Path:
+    """Write one HTML page on what to change first, and return where it is.
+
+    The sources are those of `load`, with `infer_errors=True`; or pass one corpus, which is taken as it is.
+
+    >>> rk.report("report.html", "~/.claude/projects")  # doctest: +SKIP
+    """
+    from retrykit.views.report import write_report
+
+    return write_report(path, lambda: _corpus(sources, error_pattern))
+
+
+def _corpus(sources: tuple[Any, ...], error_pattern: str | re.Pattern[str] | None) -> Corpus:
+    if not any(isinstance(source, Corpus) for source in sources):
+        return load(*sources, error_pattern=error_pattern, infer_errors=True)
+    if len(sources) > 1 or error_pattern is not None:
+        raise ValueError("A corpus is reported as it is: pass it alone, with no error_pattern.")
+    return sources[0]  # type: ignore[no-any-return]
+
+
+def compiled(error_pattern: str | re.Pattern[str] | None) -> re.Pattern[str] | None:
+    if error_pattern == "":
+        raise ValueError('An empty error_pattern matches every result: give one such as "^Error", or None.')
+    try:
+        return None if error_pattern is None else re.compile(error_pattern)
+    except (re.error, TypeError) as error:
+        raise ValueError(f'error_pattern is a regular expression, such as "^Error": {error}.') from None
+
+
+def finished(corpus: Corpus, found: Found, infer_errors: bool, files: pl.DataFrame | None = None) -> Corpus:
+    """The corpus with what depends on this load, and so is in no archive."""
+    corpus = dataclasses.replace(corpus, problems=_problems(corpus, files, found))
+    if infer_errors:
+        from retrykit.analysis.unflagged import with_inferred_errors
+
+        corpus = dataclasses.replace(corpus, calls=with_inferred_errors(corpus.calls))
+    if found.folders and corpus.logged is not None:
+        root = common_folder([*found.folders, *filter(None, [root_of(corpus)])])
+        corpus = dataclasses.replace(corpus, logged=corpus.logged.with_columns(root=pl.lit(root)))
+    return corpus
+
+
+def _problems(corpus: Corpus, files: pl.DataFrame | None, found: Found) -> pl.DataFrame:
+    """The problems, and what was wrong with the sources themselves, with one warning for them all."""
+    others = set(() if files is None else files.filter(~pl.col("is_transcript"))["path"])
+    blank = {file.path for file in found.files if not file.size and ".json" not in file.path[-7:].lower()}
+    for where, paths in found.searched.items():
+        if all(path in others or path in blank for path in paths):
+            hints = (f"{path} is left out ({why})" for path, why in found.unreachable.items())
+            hint = next(hints, "for another format, see rk.from_calls")
+            raise FileNotFoundError(f"No transcripts in {where}: {hint}.")
+    reasons = found.unreachable | dict.fromkeys(
+        others.intersection(found.named), "not a transcript in a known format"
+    )
+    rows = pl.DataFrame(
+        [(path, None, why) for path, why in reasons.items()], corpus.problems.schema, orient="row"
+    )
+    problems = pl.concat([corpus.problems, rows]).sort(corpus.problems.columns)
+    if problems.height:
+        path, line, reason = problems.row(0)
+        place = f"{path or 'the messages'}{'' if line is None else f', line {line}'}"
+        warnings.warn(
+            f"{problems.height:,} of the lines or files could not be read: see corpus.problems. "
+            f"The first is {place}: {reason}.",
+            stacklevel=4,
+        )
+    return problems

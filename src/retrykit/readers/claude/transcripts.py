@@ -1,0 +1,235 @@
+"""Claude Code's own transcripts, with their four ways of logging a subagent."""
+
+import re
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from retrykit.readers.api.blocks import Block, Message
+from retrykit.readers.claude.events import EventThread, is_not_human, project_of, spoken_text
+from retrykit.readers.claude.rewinds import Rewinds
+from retrykit.readers.records import Records
+from retrykit.readers.rows import Thread, Unreadable, encode
+
+_MOST_AT_ONCE = 50  # calls that may lie between a subagent's start and its first line
+_AGENT_FILE = re.compile(r"(.*[/\\]agent-([^/\\]+))\.jsonl(?:\.gz)?")
+
+
+class _ToolUseResult(msgspec.Struct, rename="camel", gc=False):
+    agent_id: Any = None
+    agent_type: Any = None
+    background_task_id: Any = None
+
+
+class _Attachment(msgspec.Struct, rename="camel", gc=False):
+    type: str = ""
+    prompt: str | list[Block] | None = None
+    command_mode: str | None = None
+    origin: Any = None
+    is_meta: bool | None = None
+
+
+class _Progress(msgspec.Struct, rename="camel", gc=False):
+    type: str = ""
+    agent_id: str | None = None
+    message: "_Line | str | None" = None
+
+
+class _Line(msgspec.Struct, rename="camel", gc=False):
+    # In the order of a typical line, which is the order in which the decoder looks for them.
+    parent_uuid: str | None = None
+    is_sidechain: bool | None = None
+    agent_id: str | None = None
+    message: Message | None = None
+    attachment: _Attachment | None = None
+    type: str = ""
+    subtype: str | None = None
+    data: _Progress | None = None
+    parent_call_id: str | None = msgspec.field(default=None, name="parentToolUseID")
+    is_meta: bool | None = None
+    is_compact_summary: bool | None = None
+    is_api_error_message: bool | None = None
+    uuid: str | None = None
+    timestamp: str | None = None
+    tool_use_result: _ToolUseResult | str | list[msgspec.Raw] | float | bool | None = None
+    tool_denial_kind: str | None = None
+    origin: Any = None
+    cwd: str | None = None
+    session_id: str | None = None
+    version: str | None = None
+
+
+class _Meta(msgspec.Struct, rename="camel"):
+    agent_type: str | None = None
+    tool_use_id: str | None = None
+
+
+_DECODER = msgspec.json.Decoder(_Line, strict=False)
+_META = msgspec.json.Decoder(_Meta)
+
+
+def recognises(record: Any) -> bool:
+    if not isinstance(record, dict) or "type" not in record:
+        return False
+    if record.keys() & {"sessionId", "leafUuid", "snapshot"}:
+        return True
+    is_message = record["type"] in ("user", "assistant") and isinstance(record.get("message"), dict)
+    return is_message and not record.keys() & {"session_id", "parent_tool_use_id"}
+
+
+def read(records: Records) -> list[Thread]:
+    transcript = _Transcript(records.name)
+    for number, line in records.decode(_DECODER, _holds_a_message):
+        try:
+            kind = line.type
+            if kind == "assistant" or kind == "user":
+                transcript.add_message(number, line, transcript.thread_of(line))
+            elif kind == "progress":
+                if line.data and line.data.type == "agent_progress":
+                    transcript.add_progress(number, line, line.data)
+            elif line.attachment or line.subtype or line.is_sidechain:
+                transcript.add_other(number, line)
+        except Unreadable as error:
+            records.problems[number] = str(error)
+    transcript.add_meta()
+    for rewinds in transcript.rewinds.values():
+        rewinds.mark()
+    return list(transcript.threads.values())
+
+
+def _holds_a_message(record: Any) -> bool:
+    match record:
+        case {"type": "user" | "assistant"} | {"data": {"type": "agent_progress"}}:
+            return True
+    return not isinstance(record, dict)
+
+
+class _Transcript:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.threads: dict[tuple[str, str | None], EventThread] = {}
+        self.session_id = path  # until a line names one
+        name = _AGENT_FILE.fullmatch(path)
+        self.own_agent = name[2] if name else None
+        self.meta_path = f"{name[1]}.meta.json" if name else None
+        self.sidechains: dict[str | None, str] = {}  # a line's uuid -> its unnamed subagent
+        self.claimed: set[str] = set()
+        self.latest: EventThread | None = None
+        self.rewinds: dict[Thread, Rewinds] = {}
+
+    def thread(self, line: _Line, agent_id: str | None) -> EventThread:
+        self.session_id = line.session_id or self.session_id
+        thread = self.threads.get((self.session_id, agent_id))
+        if thread is None:
+            thread = EventThread("claude-code", self.session_id, agent_id)
+            self.threads[self.session_id, agent_id] = thread
+            self.rewinds[thread] = Rewinds(thread)
+        if thread.project is None and line.cwd:
+            thread.project = project_of(line.cwd)
+        thread.version = line.version or thread.version
+        self.latest = thread
+        return thread
+
+    def thread_of(self, line: _Line) -> EventThread:
+        if line.agent_id or not line.is_sidechain:
+            thread = self.latest
+            if (
+                thread
+                and line.session_id == thread.session_id
+                and line.agent_id == thread.agent_id
+                and line.version == thread.version
+                and thread.project
+            ):
+                return thread
+            return self.thread(line, line.agent_id)
+        if self.own_agent:
+            return self.thread(line, self.own_agent)
+        # Old versions name no agent: it is the first line of the chain of parents.
+        agent_id = self.sidechains.get(line.parent_uuid) or line.parent_uuid or line.uuid or "sidechain"
+        if line.uuid:
+            self.sidechains[line.uuid] = agent_id
+        thread = self.thread(line, agent_id)
+        if not thread.records and line.message:
+            thread.parent_call_id = self.call_that_gave(spoken_text(line.message.content))
+        return thread
+
+    def call_that_gave(self, task: str) -> str | None:
+        """The main thread's recent call with this prompt that no other subagent has claimed."""
+        main = self.threads.get((self.session_id, None))
+        quoted = encode({"prompt": task}).decode()[1:-1]
+        for call in reversed(list(islice(reversed(main.calls.values()), _MOST_AT_ONCE)) if main else []):
+            if quoted in call.input and call.key not in self.claimed:
+                self.claimed.add(call.key)
+                return call.call_id
+        return None
+
+    def add_message(self, number: int, line: _Line, thread: EventThread) -> None:
+        at, message = line.timestamp, line.message
+        if message is None:
+            raise Unreadable(f"a line of type {line.type} without a message")
+        stamp = thread.note_line(self.path, number, at, line.uuid)
+        rewinds = self.rewinds[thread]
+        previous, rewinds.last_line = rewinds.last_line, line.uuid
+        if line.type == "assistant":
+            if rewinds.left_at:
+                rewinds.response(line.parent_uuid)
+            if not line.is_api_error_message:
+                thread.assistant(number, message, at, stamp)
+            return
+        if line.is_compact_summary:
+            thread.compacted = True
+        is_meta = bool(line.is_meta or line.is_compact_summary or (line.origin and is_not_human(line.origin)))
+        call_id = thread.user(
+            number, message.content, at, stamp, is_meta=is_meta, denial=line.tool_denial_kind
+        )
+        started = line.tool_use_result
+        if call_id is None and thread.agent_id is None:
+            rewinds.prompt(line.parent_uuid, stamp, previous)
+        elif (
+            call_id
+            and isinstance(started, _ToolUseResult)
+            and (started.agent_id or started.background_task_id)
+        ):
+            self.add_start(line, thread, call_id, started)
+
+    def add_start(self, line: _Line, thread: EventThread, call_id: str, started: _ToolUseResult) -> None:
+        """Link a call to the shell command or the subagent that it started."""
+        if isinstance(started.background_task_id, str):
+            thread.tasks[started.background_task_id] = call_id
+        if isinstance(started.agent_id, str):
+            thread.tasks[started.agent_id] = call_id
+            subagent = self.thread(line, started.agent_id)
+            subagent.parent_call_id = subagent.parent_call_id or call_id
+            if isinstance(started.agent_type, str):
+                subagent.agent_type = started.agent_type
+
+    def add_progress(self, number: int, line: _Line, data: _Progress) -> None:
+        if isinstance(data.message, _Line) and data.message.type in ("assistant", "user"):
+            thread = self.thread(line, data.agent_id or line.parent_call_id or "sidechain")
+            thread.parent_call_id = thread.parent_call_id or line.parent_call_id
+            data.message.timestamp = data.message.timestamp or line.timestamp
+            self.add_message(number, data.message, thread)
+
+    def add_other(self, number: int, line: _Line) -> None:
+        note = line.attachment
+        if note and note.type == "queued_command":
+            is_meta = note.command_mode != "prompt" or bool(note.is_meta) or is_not_human(note.origin)
+            thread = self.thread_of(line)
+            latest = max(thread.heard_at or "", line.timestamp or "")  # it bears the time when it was queued
+            thread.speech(number, spoken_text(note.prompt), line.timestamp, is_meta=is_meta)
+            thread.heard_at = latest or None
+        elif line.subtype == "compact_boundary":
+            self.thread_of(line).compacted = True
+        elif line.is_sidechain:
+            self.thread_of(line)  # keeps the chain of parents whole
+
+    def add_meta(self) -> None:
+        """The file's first thread is the subagent that the notes beside it describe."""
+        thread = next((t for t in self.threads.values() if t.agent_id), None)
+        if self.meta_path and thread:
+            with suppress(OSError), open(self.meta_path, "rb", buffering=0) as file:
+                for _, meta in Records(self.meta_path, [(1, file.read())]).decode(_META):
+                    thread.agent_type = meta.agent_type or thread.agent_type
+                    thread.parent_call_id = meta.tool_use_id or thread.parent_call_id

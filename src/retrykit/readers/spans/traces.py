@@ -1,0 +1,158 @@
+"""OpenTelemetry spans, as OTLP JSON or plain, with GenAI or OpenInference attributes."""
+
+from collections import defaultdict
+from itertools import count
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from retrykit.readers.api.items import Item, Usage, forget_result, note_usage, output_text, parsed, unique_key
+from retrykit.readers.records import Records
+from retrykit.readers.rows import Thread, Turn, Unreadable
+from retrykit.readers.spans.attributes import MISSHAPEN, Span, span_of, spans_in
+
+_DECODER = msgspec.json.Decoder()
+
+
+def recognises(record: Any) -> bool:
+    return next(spans_in(record), None) is not None
+
+
+def read(records: Records) -> list[Thread]:
+    traces: defaultdict[str, dict[str, Span]] = defaultdict(dict)
+    places = count(1)
+    for number, record in records.decode(_DECODER):
+        for found in spans_in(record):
+            line = next(places) if records.is_document else number
+            try:
+                span = span_of(found, line)
+                traces[span.trace].setdefault(span.id, span)
+            except MISSHAPEN as error:
+                records.problems[line] = f"a span of an unexpected shape: {error}"
+    threads: dict[tuple[str, str | None], _Thread] = {}
+    for spans in sorted(traces.values(), key=lambda spans: min(span.start for span in spans.values())):
+        ordered = sorted(spans.values(), key=attrgetter("start", "end", "id"))
+        session = next((s.facts["session"] for s in ordered if "session" in s.facts), ordered[0].trace)
+        for span, starter, agent in _steps(ordered, spans):
+            # One trace may hold the runs of several agents, each with a conversation of its own.
+            outermost = _nearest("agent", _ancestors(span, spans)[::-1])
+            own = outermost.facts.get("session") if outermost else None
+            key = own or session, starter.id if starter else None
+            thread = threads.setdefault(key, _Thread(*key, "otel"))
+            if starter:
+                thread.parent_call_id, thread.agent_type = starter.call_id, agent
+            try:
+                thread.add(span)
+            except Unreadable as error:
+                records.problems[span.line] = str(error)
+    if traces and not threads:
+        records.problems[None] = "spans with no GenAI or OpenInference attributes: see rk.from_calls"
+    return list(threads.values())
+
+
+def _steps(ordered: list[Span], spans: dict[str, Span]) -> list[tuple[Span, Span | None, str | None]]:
+    """A trace's calls and responses, each with the call that started its subagent, and that agent's name."""
+    tools = [span for span in ordered if span.kind == "tool"]
+    for agent in (span for span in ordered if span.kind == "agent"):
+        # Some instrumentors do not put an agent that is called as a tool under that tool's span.
+        around = [tool for tool in tools if tool.encloses(agent) and agent not in _ancestors(tool, spans)]
+        if around and not _nearest("tool", _ancestors(agent, spans)):
+            agent.parent = min(around, key=attrgetter("end")).id
+    above = {span: _ancestors(span, spans) for span in ordered if span.kind}
+    starters = {_nearest("tool", chain) for span, chain in above.items() if span.kind != "tool"}
+    doubles = _doubles(above)
+    steps = []
+    for span, chain in above.items():
+        if span.kind != "agent" and span not in doubles:
+            starter = _nearest("tool", [outer for outer in chain if outer in starters])
+            inner = _nearest("agent", chain[: chain.index(starter)]) if starter else None
+            steps.append((span, starter, inner.facts.get("agent") if inner else None))
+    return steps
+
+
+def _ancestors(span: Span, spans: dict[str, Span]) -> list[Span]:
+    """The tool, model and agent spans around this one, the nearest first."""
+    chain: dict[Span, None] = {}
+    while (parent := spans.get(span.parent)) and parent not in chain:
+        chain[span := parent] = None
+    return [outer for outer in chain if outer.kind]
+
+
+def _nearest(kind: str, chain: list[Span]) -> Span | None:
+    return next((span for span in chain if span.kind == kind), None)
+
+
+def _doubles(above: dict[Span, list[Span]]) -> set[Span]:
+    """Spans that tell again of another's call or response. That one is given what they know.
+
+    The inner one stays: it is exported first, so a file that is still growing has it too.
+    """
+    doubles = set()
+    running: list[Span] = []
+    for span, chain in above.items():
+        running = [other for other in running if other.end >= span.start and other not in doubles]
+        parent = _nearest(span.kind or "", chain[:1])
+        alike = [parent] if parent else [other for other in running if other.kind == span.kind]
+        outer = next((other for other in alike if _is_double(other, span, is_parent=other is parent)), None)
+        running += [span] if span.end else []
+        if outer and outer is not span:
+            doubles.add(outer)
+            span.facts = span.facts | outer.facts if span.kind == "tool" else outer.facts | span.facts
+            if span.usage == Usage():
+                span.usage, outer.usage = outer.usage, Usage()
+    return doubles
+
+
+def _is_double(outer: Span, inner: Span, *, is_parent: bool) -> bool:
+    if inner.kind == "tool":
+        inputs = [parsed(span.facts["input"]) for span in (outer, inner) if "input" in span.facts]
+        agree = inputs[:1] == inputs[-1:]
+        if outer.call_id == inner.call_id:
+            agree = agree or bool(unique_key(Item(id=inner.call_id)))
+        else:  # an MCP client does not know the model's id for the call
+            agree = agree and "mcp" in inner.facts and "mcp" not in outer.facts
+        is_same_call = is_parent or (agree and outer.encloses(inner))
+        return is_same_call and outer.facts["tool"].endswith(inner.facts["tool"])
+    agree = Usage() in (outer.usage, inner.usage) or outer.usage == inner.usage
+    is_same_model = inner.facts.get("model", "").startswith(outer.facts.get("model", ""))
+    return inner.kind == "model" and (is_parent or (agree and is_same_model and outer.encloses(inner)))
+
+
+class _Thread(Thread):
+    trace = ""
+    turn: Turn | None = None
+    has_model = False
+    busy_until = ""
+
+    def add(self, span: Span) -> None:
+        key, start, end = f"{span.trace} {span.id}", span.start or None, span.end or None
+        facts, error = span.facts, span.facts.get("error")
+        if span.trace != self.trace:
+            self.trace, self.turn, self.has_model = span.trace, None, False
+            self.hear(start, from_person=True)
+        self.records += 1
+        self.ended_at = max(self.ended_at, span.end)
+        if span.kind == "model":
+            if error is None or span.usage.output_tokens:  # a request that failed is no response
+                self.hear(start, from_person=False)
+                turn = self.turn = self.start_turn(key, span.line)
+                turn.at, turn.model, turn.stop_reason = end, facts.get("model"), facts.get("stop_reason")
+                note_usage(turn, span.usage)
+                self.has_model = True
+            return
+        # With no model spans to go by, calls share a turn if they ran at the same time.
+        if self.turn is None or not (self.has_model or span.start < self.busy_until):
+            self.turn = self.start_turn(key, span.line)
+            self.turn.at, self.turn.requested_at = start, None
+        self.busy_until = max(self.busy_until, span.end)
+        input = parsed(parsed(facts.get("input")))  # some frameworks encode it twice
+        self.call(key, self.turn, "otel", span.line, span.call_id, facts["tool"], input, start)
+        if input is None:
+            self.calls[key] = msgspec.structs.replace(self.calls[key], input=None)
+        text = output_text(facts.get("result"))[0]
+        if error and error not in text:
+            text = f"{text}\n{error}" if text else error
+        self.answer(key, span.line, span.call_id, text, error is not None, end)
+        if "result" not in facts and not error:
+            forget_result(self)
