@@ -227,9 +227,9 @@ def test_only_its_owner_can_read_it(kept, logs):
 
 def test_a_newer_format_is_refused(kept, logs):
     rk.archive(kept, logs)
-    (kept / "retrykit-archive.json").write_text('{"format_version": 3}')
+    (kept / "retrykit-archive.json").write_text('{"format_version": 4}')
     for attempt in (lambda: rk.load(kept), lambda: rk.archive(kept, logs)):
-        with pytest.raises(ValueError, match=r"format version 3.*upgrade"):
+        with pytest.raises(ValueError, match=r"format version 4.*upgrade"):
             attempt()
 
 

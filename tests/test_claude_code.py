@@ -69,6 +69,8 @@ def test_every_column_of_a_call(tmp_path):
         "is_poll": False,
         "is_hosted": False,
         "asks_person": False,
+        "cwd": "C:\\Users\\me\\shop",
+        "sandbox": None,
     }
 
 

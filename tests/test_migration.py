@@ -66,7 +66,7 @@ def test_a_migration_killed_at_any_step_loses_nothing(kept, tmp_path, monkeypatc
     versions = {
         json.loads((folder / "retrykit-archive.json").read_text())["format_version"] for folder in left
     }
-    assert versions == {1, 2}
+    assert versions == {1, 3}
     for folder in left:
         assert_same(rk.load(folder), whole)
         assert_same(rk.archive(folder, empty), whole)

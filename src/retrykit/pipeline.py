@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from retrykit.frames import is_table
 from retrykit.loading.facts import tabulate
 from retrykit.loading.merging import merge
 from retrykit.loading.outcomes import with_outcomes
@@ -150,6 +151,8 @@ def report(
 
 
 def _corpus(sources: tuple[Any, ...], error_pattern: str | re.Pattern[str] | None) -> Corpus:
+    if any(map(is_table, sources)):
+        raise TypeError("A report needs a corpus, not a table: pass rk.from_calls(table).")
     if not any(isinstance(source, Corpus) for source in sources):
         return load(*sources, error_pattern=error_pattern, infer_errors=True)
     if len(sources) > 1 or error_pattern is not None:

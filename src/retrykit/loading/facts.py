@@ -23,6 +23,7 @@ _DTYPES = {
         ["key", "former_key", "turn_key", "part", "reason", "content", "fields", "rewound_by"], TEXT
     ),
     **dict.fromkeys(["place", "new_prompts", "records", "size", "modified", "standing"], COUNT),
+    **dict.fromkeys(["first_cwd", "remote"], TEXT),
     "is_transcript": FLAG,
 }
 _THREAD = (
@@ -36,6 +37,8 @@ _THREAD = (
     "records",
     "content",
     "format",
+    "first_cwd",
+    "remote",
 )
 ANSWER = [name for name in Result.__struct_fields__ if name not in Call.__struct_fields__]
 _NO_ANSWER = SimpleNamespace(**dict.fromkeys(ANSWER))

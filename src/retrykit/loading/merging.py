@@ -16,12 +16,15 @@ from retrykit.readers.rows import ORDINARY, OUTCOME
 from retrykit.tables import Corpus
 from retrykit.tables.schema import CALLS, LOGGED, PROBLEMS, TURNS
 
-_USAGE = [name for name in TURNS if name.endswith(("_tokens", "speed", "service_tier", "iterations"))]
+_TOKENS = [name for name in TURNS if name.endswith("_tokens")]
+_USAGE = [*_TOKENS, "speed", "service_tier", "iterations", "inference_geo"]
 
 
 def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
     facts = aligned(facts)
     parts = _ranked(facts.parts)
+    folder = pl.col("first_cwd").str.extract(r"([^/\\]+)[/\\]*$")
+    parts = parts.with_columns(project=pl.coalesce(folder, "first_cwd", "project"))
     threads = _threads(parts, facts.calls)
     turns = _turns(facts, parts)
     turns = turns.hstack(_looked_up(turns["thread_id"], threads))

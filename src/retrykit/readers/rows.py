@@ -41,6 +41,7 @@ class Turn(msgspec.Struct, gc=False):
     service_tier: str | None = None
     iterations: str | None = None
     last_input_tokens: int | None = None
+    inference_geo: str | None = None
 
 
 class Call(msgspec.Struct, gc=False):
@@ -55,6 +56,8 @@ class Call(msgspec.Struct, gc=False):
     input: str
     called_at: str | None
     version: str | None
+    cwd: str | None
+    sandbox: str | None
     caller: str | None = None
     is_poll: bool | None = None  # None leaves it to the tool's name
     rewound_by: str | None = None  # the key of the first call after a rewind that hid this one
@@ -88,9 +91,14 @@ class Thread:
         self.format = format  # or else that of its first call
         self.fields: dict[str, Any] = {}
         self.project: str | None = None
+        self.first_cwd: str | None = None  # with `remote`, this decides the project
+        self.remote: str | None = None  # the URL of the git repository
         self.agent_type: str | None = None
         self.parent_call_id: str | None = None
+        # Each call takes these three as they stand when it is made.
         self.version: str | None = None
+        self.cwd: str | None = None
+        self.sandbox: str | None = None
         self.ended_at = ""
         self.records = 0
         self.turns: list[Turn] = []
@@ -157,7 +165,20 @@ class Thread:
         place = len(self.calls) + len(self.results)
         self.format = self.format or format
         self.calls[key] = Call(
-            key, turn.key, format, line, place, call_id, tool, server, text.decode(), at, self.version, caller
+            key,
+            turn.key,
+            format,
+            line,
+            place,
+            call_id,
+            tool,
+            server,
+            text.decode(),
+            at,
+            self.version,
+            self.cwd,
+            self.sandbox,
+            caller,
         )
 
     def answer(

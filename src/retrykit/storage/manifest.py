@@ -7,7 +7,7 @@ from typing import NamedTuple
 from retrykit.loading.sources import MANIFEST
 from retrykit.readers.rows import digest
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Manifest(NamedTuple):

@@ -1,4 +1,4 @@
-"""Gives the facts of a version-1 archive the shape of today's."""
+"""Gives the facts of an older archive the shape of today's."""
 
 import polars as pl
 
@@ -9,12 +9,13 @@ from retrykit.readers.conventions import STATED_EXIT_CODE
 MIGRATED = "v1."
 
 
-def from_version_1(old: Facts) -> Facts:
-    """What version 1 did not record is null. No file has a size, so each is read again while it exists."""
+def migrated(old: Facts) -> Facts:
+    """What it did not record is null. No file has a size, so each is read again while it exists."""
     tables = (pl.concat(pair, how="diagonal") for pair in zip(concatenate([]), old, strict=True))
-    facts = Facts(*(t.with_columns(part=MIGRATED + pl.col("part")) if "part" in t else t for t in tables))
+    label = MIGRATED + pl.col("part").str.strip_prefix(MIGRATED)
+    facts = Facts(*(t.with_columns(part=label) if "part" in t else t for t in tables))
     return facts._replace(
         files=facts.files.with_columns(size=pl.lit(None, pl.Int64)),
-        calls=facts.calls.with_columns(exit_code=STATED_EXIT_CODE),
-        strays=facts.strays.with_columns(exit_code=STATED_EXIT_CODE),
+        calls=facts.calls.with_columns(pl.col("exit_code").fill_null(STATED_EXIT_CODE)),
+        strays=facts.strays.with_columns(pl.col("exit_code").fill_null(STATED_EXIT_CODE)),
     )

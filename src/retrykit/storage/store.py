@@ -18,7 +18,7 @@ from retrykit.loading.facts import Facts, concatenate
 from retrykit.loading.sources import MANIFEST
 from retrykit.readers.rows import digest
 from retrykit.storage.manifest import FORMAT_VERSION, Manifest, read_manifest
-from retrykit.storage.migration import from_version_1
+from retrykit.storage.migration import migrated
 from retrykit.tables import Corpus
 
 _TABLES = ("calls", "turns", "problems", "logged")
@@ -50,7 +50,7 @@ def read_facts(folder: Path) -> Facts:
         if not manifest.generation:
             return concatenate([])
         stored = Facts(*(_read(folder, manifest, name) for name in Facts._fields))
-        return from_version_1(stored) if manifest.format_version == 1 else stored
+        return migrated(stored) if manifest.format_version < FORMAT_VERSION else stored
 
     return _consistently(folder, facts)
 

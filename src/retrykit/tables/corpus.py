@@ -120,6 +120,13 @@ class Corpus:
         )
         return replace(self, calls=calls, turns=turns, logged=logged)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of an earlier release gets the columns that were added since, as nulls."""
+        for name, columns in {"calls": CALLS, "turns": TURNS}.items():
+            missing = [column for column in columns if column not in state[name]]
+            state[name] = state[name].with_columns(pl.lit(None, columns[c].dtype).alias(c) for c in missing)
+        vars(self).update(state)
+
     def __repr__(self) -> str:
         outcomes = self.calls["is_error"]
         known = f"{outcomes.sum():,} failed"

@@ -63,6 +63,8 @@ CALLS = {
     "is_poll": Column(FLAG, "whether it only asks after work that is already running"),
     "is_hosted": Column(FLAG, "whether the API ran it itself, as it does a web search"),
     "asks_person": Column(FLAG, "whether its result is the person's answer, as to a question or a plan"),
+    "cwd": Column(TEXT, "the folder that it started in, where the log says"),
+    "sandbox": Column(TEXT, "the sandbox that held for it, such as `read-only`; null if none is known to"),
 }
 
 TURNS = {
@@ -86,6 +88,7 @@ TURNS = {
     "service_tier": Column(TEXT, "such as `standard`, `batch` or `flex`, where the log says"),
     "iterations": Column(TEXT, "if it took several requests, the model and tokens of each, as a JSON list"),
     "last_input_tokens": Column(COUNT, "if it took several requests, all input of its model's last one"),
+    "inference_geo": Column(TEXT, "where the model ran, such as `us` or `global`, where the log says"),
 }
 
 # What the logs say of each session. `Corpus.sessions` is built on it.

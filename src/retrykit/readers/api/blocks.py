@@ -41,6 +41,7 @@ class Usage(msgspec.Struct, gc=False):
     cache_creation_input_tokens: Tokens = None
     cache_creation: CacheCreation | None = None
     service_tier: str | None = None
+    inference_geo: str | None = None
     iterations: list[msgspec.Raw] | None = None  # nearly always one, which repeats the totals
     speed: str | None = None
 
@@ -81,6 +82,8 @@ def note_response(turn: Turn, message: Message) -> None:
             ) or 0
     turn.speed = usage.speed or turn.speed
     turn.service_tier = usage.service_tier or turn.service_tier
+    if usage.inference_geo and usage.inference_geo != "not_available":
+        turn.inference_geo = usage.inference_geo
     if usage.iterations and (len(usage.iterations) > 1 or not output):
         _note_iterations(turn, usage.iterations)
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from retrykit.readers.api.blocks import Message, Usage, note_response
-from retrykit.readers.claude.events import EventThread, is_not_human, project_of
+from retrykit.readers.claude.events import EventThread, is_not_human
 from retrykit.readers.records import Records
 from retrykit.readers.rows import Thread, Unreadable
 
@@ -109,7 +109,7 @@ class _Stream(EventThread):
         elif line.event and line.event.type == "message_delta":
             self.ending = msgspec.structs.replace(line.event.delta or Message(), usage=line.event.usage)
         elif line.subtype == "init" and line.cwd:
-            self.project = self.project or project_of(line.cwd)
+            self.first_cwd = self.first_cwd or line.cwd
         elif line.subtype == "compact_boundary":
             self.compacted = True
         elif line.task_id:

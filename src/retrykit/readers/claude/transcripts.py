@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from retrykit.readers.api.blocks import Block, Message
-from retrykit.readers.claude.events import EventThread, is_not_human, project_of, spoken_text
+from retrykit.readers.claude.events import EventThread, is_not_human, spoken_text
 from retrykit.readers.claude.rewinds import Rewinds
 from retrykit.readers.records import Records
 from retrykit.readers.rows import Thread, Unreadable, encode
@@ -126,8 +126,8 @@ class _Transcript:
             thread = EventThread("claude-code", self.session_id, agent_id)
             self.threads[self.session_id, agent_id] = thread
             self.rewinds[thread] = Rewinds(thread)
-        if thread.project is None and line.cwd:
-            thread.project = project_of(line.cwd)
+        if line.cwd:
+            thread.cwd, thread.first_cwd = line.cwd, thread.first_cwd or line.cwd
         thread.version = line.version or thread.version
         self.latest = thread
         return thread
@@ -140,7 +140,7 @@ class _Transcript:
                 and line.session_id == thread.session_id
                 and line.agent_id == thread.agent_id
                 and line.version == thread.version
-                and thread.project
+                and line.cwd == thread.cwd
             ):
                 return thread
             return self.thread(line, line.agent_id)
