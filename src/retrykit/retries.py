@@ -18,12 +18,14 @@ import polars as pl
 from rapidfuzz.distance import Indel
 
 from retrykit.frames import Frame, as_table
-from retrykit.shell import _LOOKING_MODES, _RANKS, LOOK, SCAFFOLD, WORK, Step, _command, shell_steps
+from retrykit.shell import _LOOKING, _PREPARING, _SCAFFOLDING, LOOK, SCAFFOLD, WORK, Step, shell_steps
 from retrykit.shell import shell_command as shell_command
 
 Words: TypeAlias = frozenset[str]
 
 RULES = ("intent", "next_call", "literal", "repeat", "similar")
+_RANKS = _LOOKING | _PREPARING | _SCAFFOLDING
+_LOOKING_MODES = "help|version|collect-only|markers|list|show|view|status|diff|log|logs"
 _OPTIONAL = ("error_text", "caller", "rewound_at", "is_poll")
 
 
@@ -430,7 +432,7 @@ class _Input:
         self.tool = tool
         try:
             arguments = json.loads(text)
-            self.fields, self.command = list(_fields("", arguments, depth=0)), _command(arguments)
+            self.fields, self.command = list(_fields("", arguments, depth=0)), shell_command(text)
         except (ValueError, RecursionError):
             self.fields, self.command = list(_fields("", text, depth=0)), None
         self.roles = _joined((role, text) for _, role, text in self.fields)

@@ -1,69 +1,99 @@
-"""All that is known of shell commands: their steps, and the step that a command is for."""
+"""All that is known of shell commands: their steps, what each does, and the step that a command is for."""
 
-import json
 import re
 import shlex
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
-_NAME = re.compile(r"[^\W\d][\w.+-]{0,60}|7z")
-_INTERPRETER = re.compile(r"python[\d.]*|py|node|tsx|ts-node|bash|sh|zsh|ruby")
+from retrykit.inputs import parse
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(name.strip() for name in text.split(","))
+
+
+SCAFFOLD, LOOK, PREPARE, WORK = range(4)
+_SCAFFOLDING = _names("""cd, pushd, popd, set-location, pwd, echo, printf, write-host, write-output, out-null,
+    export, set, unset, local, read, source, ., sleep, start-sleep, wait, trap, true, false, :, exit, return,
+    break, continue, for, foreach, done, fi, case, esac, [, [[, seq, date, basename, dirname""")
+_PREPARING = _names("""mkdir, mktemp, new-item, touch, rm, del, remove-item, rmdir, cp, mv, ln, tee, chmod,
+    kill, pkill, git add, git stash""")
+# The programs that only look, by kind.
+_SEARCHING = _names("grep, egrep, fgrep, ugrep, rg, ag, findstr, git grep")
+_TAKING_A_PATTERN = _SEARCHING | _names("select-string, sed, awk, jq, yq")
+_SHOWING = _TAKING_A_PATTERN | _names("cat, type, get-content, head, tail, less, more, bat, nl, strings")
+_PROBING = _SEARCHING | _names("""diff, cmp, test, which, where, command, type, lsof, pgrep, git diff,
+    git check-ignore, git merge-base, git rev-parse, git show-ref, gh pr checks""")
+_LOOKING = _SHOWING | _PROBING | _names("""ls, dir, get-childitem, tree, find, fd, stat, file, du, df, ps,
+    realpath, readlink, cut, tr, sort, uniq, comm, wc, od, xxd, column, json.tool, select-object, sort-object,
+    where-object, format-table, get-command, test-path, printenv, uname, whoami, man, journalctl, git blame,
+    git reflog, git ls-files, git ls-tree, git ls-remote, git rev-list, git cat-file""")  # fmt: skip
+_LOOKING_VERBS = _names("help, version, list, ls, show, view, info, status, diff, log, logs, ps, why")
+_LOOKING_FLAGS = _names("--help, --version, --list, --collect-only, --markers, --show-current")
+_LISTS_IF_BARE = _names("git branch, git tag, git remote")
+_CHANGES = re.compile(r"sed (?:\S+ )*?(?:-\w*i|--in-place)|find .* -(?:delete|exec)")
+
+_TASK_RUNNERS = _names("npm, pnpm, yarn, bun, deno, make, just, mise, task, rake, turbo, nx, hatch, composer")
+_BUILD_TOOLS = _names("cargo, go, mix, gradle, gradlew, mvn, mvnw, dotnet, swift, flutter, dart, zig, bazel")
+_CHECKERS = _names("""pytest, unittest, tox, nox, jest, vitest, mocha, rspec, phpunit, ctest, bats, tsc, mypy,
+    pyright, ruff, flake8, black, biome, prettier, rubocop, gofmt, rustfmt, shfmt, pre-commit, gcc, g++,
+    clang, rustc, javac, ninja, xcodebuild, playwright test, cypress run, vite build, next build,
+    make ci, just ci, task ci, mise run ci, npm run ci""")
+_CHECKING_TASK = re.compile(
+    r"^(?:\S*[:_-])?(?:tests?|nextest|spec|e2e|\w*lint|\w*check|fmt|format|clippy|vet|credo|dialyzer|analyze"
+    r"|compile|build|verify|validate)(?:[^a-z\s]\S*)?$"
+)
+_HANDLING_PACKAGES = _names("install, i, add, remove, update, upgrade, get, use, ls, view, info, why, search")
+
+# Only these have a subcommand: in `pytest tests` the same word is an operand.
+_WITH_SUBCOMMANDS = _TASK_RUNNERS | _BUILD_TOOLS | _names("""git, gh, glab, jj, bundle, rails, uv, pip, pip3,
+    poetry, conda, ruff, playwright, cypress, vite, next, docker, docker-compose, podman, kubectl, helm,
+    terraform, aws, az, gcloud, brew, apt, apt-get, systemctl""")  # fmt: skip
+_OPTIONS = r"(?:[ ](?:-[CcfFnR]|--(?:filter|prefix|dir|cwd|repo|git-dir|workspace))[ ]\S+|[ ][-+]\S+)*+"
+_SUBCOMMAND = re.compile(rf"\S+{_OPTIONS} ([a-z][\w:-]*)(?: |$)")
 # After these, one more word says what is done.
 _GROUP = re.compile(r"(?:npm|pnpm|yarn|bun|mise) run|docker compose|(?:gh|glab|aws|az|gcloud) (?!api$).+")
-SCAFFOLD, LOOK, PREPARE, WORK = range(4)
-_RANKS = {
-    action: rank
-    for rank, actions in {
-        SCAFFOLD: "cd, pushd, popd, set-location, pwd, echo, printf, write-host, write-output, export, set, "
-        "unset, source, ., sleep, start-sleep, wait, true, false, :, exit, for, done, fi, case, esac, [, [[",
-        LOOK: "ls, dir, get-childitem, tree, find, cat, type, get-content, head, tail, less, more, bat, nl, "
-        "grep, rg, egrep, findstr, select-string, sed, awk, cut, tr, sort, uniq, wc, jq, diff, which, "
-        "where, command, get-command, test, test-path, select-object, stat, file, ps, lsof",
-        PREPARE: "mkdir, touch, rm, del, remove-item, rmdir, cp, mv, tee, chmod, kill, pkill, "
-        "git add, git stash",
-    }.items()
-    for action in actions.split(", ")
-}
-_LOOKING_MODES = "help|version|collect-only|markers|list|show|view|status|diff|log|logs"
-_LOOKS = re.compile(rf"[ :](?:--)?(?:{_LOOKING_MODES})(?= |$)")
-_CHANGES = re.compile(r"sed (\S+ )*?-\w*i|find .* -(delete|exec)")
-# Only these have a subcommand: in `pytest tests` the same word is an operand.
-_SUBCOMMAND = re.compile(
-    r"""(?: git|gh|glab|jj|npm|pnpm|yarn|bun|deno|cargo|go|swift|dotnet|mvnw?|gradlew?|mix|bundle|rails|rake
-          | make|just|task|mise|uv|pip3?|poetry|conda|ruff|playwright|docker|docker-compose|podman|kubectl
-          | helm|terraform|aws|az|gcloud|brew|apt|apt-get|systemctl|composer|flutter )
-        (?: [ ](?:-[CcfFnR]|--(?:filter|prefix|dir|cwd|repo))[ ]\S+ | [ ][-+]\S+ )*+
-        [ ]([a-z][\w:-]*)(?:[ ]|$)""",
-    re.VERBOSE,
-)
+_GROUPS_TOO = _names("git stash, git worktree, git remote, git submodule, uv pip, uv tool, kubectl config")
+_NAME = re.compile(r"[^\W\d][\w.+-]{0,60}|7z")
+_INTERPRETER = re.compile(r"python[\d.]*|py|node|tsx|ts-node|bash|sh|zsh|ruby")
 _INNER_SHELL = re.compile(
     r"(?i)(?:(?:ba|z|da)?sh (?:-\S+ )*?-[a-z]*c|(?:powershell|pwsh) (?:\S+ )*?-c(?:ommand)?|cmd /+c) (?=\S)"
 )
-_HEREDOC = re.compile(r"""(?sm)(?<!<)<<-?[ ]*['"]?(\w++)['"]?([^\n]*+)(.*?)(?:^[ \t]*+\1$|\Z)""")
-_UNQUOTE = str.maketrans("'\"\\\n", "    ")
-_QUOTED = re.compile(r"""(?s)\\(['"])|'([^']*+)'?|"((?:[^"\\]++|\\.)*+)"?""")
+# What only starts another program: variables, keywords, runners, and interpreters given a file or module.
+_WRAPPERS = re.compile(
+    rf"""(?:(?: (?:\$env:)?\w+=\S* | \$\w+[ ]= | uv(?=[ ]pip) | command(?![ ]-)
+          | nohup | exec | do | then | else | elif | if | while | until | [!{{}}]
+          | g?timeout (?:[ ]-[sk][ ]\S+|[ ]-\S+)* [ ]\S+
+          | (?:mise[ ](?:exec|x)|(?:doppler|op|dotenvx)[ ]run|dotenv) (?:[ ]\S+){{0,12}}?[ ]--
+          | (?: (?:/usr/bin/)?(?:env|time) | sudo | nice | stdbuf | xargs | cross-env | xvfb-run
+              | npx | bunx | uvx | (?:uv|poetry|pipenv|pdm|hatch|pipx|conda)[ ]run
+              | (?:bundle|npm|pnpm|yarn){_OPTIONS}[ ](?:exec|dlx) )
+            (?: [ ](?:--(?:with|from|extra|group|python|project|package|directory)|-[unIP])[ ]\S+ | [ ]-\S+ )*
+          | (?:\S*[/\\])? (?:{_INTERPRETER.pattern}) (?:\.exe)?
+            (?: (?:[ ]-[uxB])?[ ]-m | (?:[ ]-[uxB])?(?=[ ][^-\s][^\s\0]*\.\w+(?:[ ]|$)) )
+        )(?:[ ]|$))++""",
+    re.VERBOSE,
+)
+_HERE_DOCUMENT = re.compile(
+    r"""\\. | (?<!\S)\#[^\n]*+ | '[^']*+'? | <<< | \(\([^()]*+\)\)          # a `<<` in these opens none,
+      | "(?:[^"\\$]++|\\.|\$(?!\([^\n"()<]*+<<))*+(?:"|\Z)                  # but for "$(cat <<EOF ...)"
+      | <<-?[ ]*+['"\\]?(?P<mark>\w[\w.-]*+)['"]? (?P<line>[^\n]*+)
+        (?P<text>(?:\n(?![ \t]*+(?P=mark)(?:\r?$|\)))[^\n]*+)*+)            # the lines before the end mark
+        (?:\n[ \t]*+(?P=mark))? (?P<closing>\s*+\)"?)?""",
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
+)
 _TOKEN = re.compile(
     r"""[ \t]*+ (?:
         \#[^\n]* | <<<                                                     # a comment; a text as input
       | ([\d&*]?[<>]++&?)                                                  # a redirection
       | (&&|\|\||\|&?|[;&\n()])                                            # the end of a step
-      | ((?:[^\s;&|()<>'"\\]++|\\.|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?)++)     # a word, with its quoted parts
+      | (@['"]\r?\n.*?(?:\n['"]@|\Z)                                       # PowerShell's here-string
+        |(?:[^\s;&|()<>'"\\]++|\\.|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?)++)     # a word, with its quoted parts
     )?""",
     re.VERBOSE | re.DOTALL,
 )
-# What only starts another program: variables, keywords, runners, and interpreters given a file or module.
-_WRAPPERS = re.compile(
-    r"""(?:(?: (?:\$env:)?\w+=\S* | \$\w+[ ]= | g?timeout(?:[ ]-\S+)*[ ]\S+ | uv(?=[ ]pip)
-          | time | nohup | exec | do | then | else | elif | if | while | until | [!{}]
-          | mise[ ](?:exec|x)(?:[ ]\S+)*?[ ]--
-          | (?: sudo | env | xargs | npx | bunx | uvx | (?:uv|poetry|pipenv|pdm|hatch|pipx)[ ]run
-              | (?:bundle|npm|pnpm|yarn)[ ](?:exec|dlx) )
-            (?: [ ](?:--(?:with|extra|group|python|project|directory)|-[unIP])[ ]\S+ | [ ]-\S+ )*
-          | (?:\S*[/\\])? (?:python[\d.]*|py|node|tsx|ts-node|bash|sh|zsh|ruby) (?:\.exe)?
-            (?: (?:[ ]-[uxB])?[ ]-m | (?:[ ]-[uxB])?(?=[ ][^-\s][^\s\0]*\.\w+(?:[ ]|$)) )
-        )(?:[ ]|$))++""",
-    re.VERBOSE,
-)
+_QUOTED = re.compile(r"""(?s)\\(['"])|'([^']*+)'?|"((?:[^"\\]++|\\.)*+)"?""")
 
 
 class Step(NamedTuple):
@@ -76,6 +106,7 @@ class Step(NamedTuple):
     writes: tuple[str, ...]  # the files that its output is redirected to
     after: str  # what joins it to the step before: "|", "&&", "||", or "" for anything else
     rank: int  # SCAFFOLD (`cd`, `echo`, a filter), LOOK (`ls`, `git log`), PREPARE (`mkdir`) or WORK
+    stderr: str = ""  # where its errors are redirected: a file, or "1" if they go with its output
 
 
 def shell_command(input_json: str | None) -> str | None:
@@ -84,13 +115,7 @@ def shell_command(input_json: str | None) -> str | None:
     >>> shell_command('{"cmd": ["bash", "-lc", "make test"]}')
     'make test'
     """
-    try:
-        return _command(json.loads(input_json or ""))
-    except (ValueError, RecursionError):
-        return None
-
-
-def _command(arguments: object) -> str | None:
+    arguments = parse(input_json)
     # Beside a path, it is an editor's verb, such as "view".
     if not isinstance(arguments, dict) or "path" in arguments or "file_path" in arguments:
         return None
@@ -110,72 +135,20 @@ def shell_steps(command: str) -> list[Step]:
     >>> [(step.program, step.rank) for step in shell_steps("cd app && uv run pytest -x | tail")]
     [('cd', 0), ('pytest', 3), ('tail', 0)]
     """
-    if "<<" in command:
-        command = _HEREDOC.sub(lambda doc: f" '{doc[3].translate(_UNQUOTE)} ' {doc[2]}", command)
-    steps: list[Step] = []
-    words: list[str] = []
-    writes: list[str] = []
-    outer = []  # the steps that wait for a bracket to close
-    after = redirection = ""
-    for arrow, end, word in _TOKEN.findall(command.replace("\\\n", " ") + "\n"):
-        if "'" in word or '"' in word:
-            word = _QUOTED.sub(lambda part: part[1] or part[2] or (part[3] or "").replace('\\"', '"'), word)
-        if word and not redirection:
-            words.append(word)
-        elif word and redirection.endswith(">") and word not in ("/dev/null", "$null"):
-            writes.append(word)
-        elif end == "(":
-            outer.append((words, writes, after))
-            words, writes = [], []
-        elif end and (words or end != "\n"):  # a line may end in `|` or `&&`
-            steps += _step(tuple(words), tuple(writes), after)
-            words, writes, after = [], [], {"|": "|", "|&": "|", "&&": "&&", "||": "||"}.get(end, "")
-            if end == ")" and outer:
-                words, writes, after = outer.pop()
-        redirection = arrow
-    unclosed = [*outer, (words, writes, after)]
-    return steps + [step for words, writes, after in unclosed for step in _step((*words,), (*writes,), after)]
+    return list(_PARSED[command])
 
 
-@lru_cache(2048)
-def _step(words: tuple[str, ...], writes: tuple[str, ...], after: str) -> tuple[Step, ...]:
-    """The step of these words; or the steps within, if they only start another shell."""
-    solid = [word.replace(" ", "\0").replace("\n", "\0") for word in words]  # so patterns can tell them apart
-    line = " ".join(solid) + " "
-    start = wrapped[0].count(" ") if (wrapped := _WRAPPERS.match(line)) else 0
-    if start >= len(words):
-        return ()
-    program = words[start].replace("\\", "/").rpartition("/")[2].removesuffix(".exe").removesuffix(".cmd")
-    wrappers, words, line = words[:start], words[start + 1 :], " ".join([program, *solid[start + 1 :]])
-    if (inner := _INNER_SHELL.match(line)) and not _INNER_SHELL.search(line, inner.end()):
-        steps = shell_steps(" ".join(words[inner[0].count(" ") - 1 :]))
-        return tuple(step._replace(wrappers=wrappers + step.wrappers) for step in steps)
-    subcommand = found[1] if (found := _SUBCOMMAND.match(line)) else ""
-    if (rank := _RANKS.get(f"{program.lower()} {subcommand}".strip())) is None:
-        rank = LOOK if _LOOKS.search(line) else WORK
-    if after == "|" and rank == LOOK:
-        rank = SCAFFOLD
-    elif writes or _CHANGES.match(line):
-        rank = max(rank, PREPARE)
-    return (Step(program, subcommand, words, wrappers, writes, after, rank),)
-
-
-@lru_cache(1024)
 def steps_of(input_json: str | None) -> list[Step]:
     """The steps that run a program by its name: not a variable, or a piece of a PowerShell expression."""
-    return [step for step in shell_steps(shell_command(input_json) or "") if _NAME.fullmatch(step.program)]
+    return [step for step in _PARSED[shell_command(input_json) or ""] if _NAME.fullmatch(step.program)]
 
 
 def main_step(steps: list[Step]) -> Step:
     """The last step that does work, since those before it prepare for it; else the first of most weight."""
-    most = max(map(_weight, steps))
-    weightiest = [step for step in steps if _weight(step) == most]
+    weights = [(step.rank, step.after not in ("|", "||")) for step in steps]  # filters and fallbacks serve
+    most = max(weights)
+    weightiest = [step for step, weight in zip(steps, weights, strict=True) if weight == most]
     return weightiest[-1 if weightiest[0].rank == WORK else 0]
-
-
-def _weight(step: Step) -> tuple[int, bool]:
-    """A filter or a fallback only serves the step before it."""
-    return step.rank, step.after not in ("|", "||")
 
 
 def program_of(steps: list[Step]) -> str | None:
@@ -189,8 +162,161 @@ def step_name(step: Step) -> str:
     starters = [word.rpartition("/")[2] for word in step.wrappers if word == "-m" or word[:1] != "-"]
     if starters and _INTERPRETER.fullmatch(starters[-1]):
         return starters[-1]
+    return action_of(step)
+
+
+def action_of(step: Step) -> str:
+    """A step's program and the words that say what it does: `pytest`, `git push`, `npm run lint`."""
     name = f"{step.program} {step.subcommand}".strip()
-    if _GROUP.fullmatch(name) and step.subcommand in step.words[:-1]:
-        task = step.words[step.words.index(step.subcommand) + 1]
-        return f"{name} {task}" if re.fullmatch(r"[a-z][\w:-]*", task) else name
-    return name
+    task = next(iter(_arguments(step)), "") if _GROUP.fullmatch(name) else ""
+    return f"{name} {task}" if re.fullmatch(r"[a-z][\w:-]*", task) else name
+
+
+def operands(step: Step) -> list[str]:
+    """What a step works on: its words without the subcommand, flags, numbers, and a search's pattern."""
+    words = [word for word in _arguments(step) if not word.startswith("-") and not word.isdigit()]
+    return words[1:] if _is_one_of(step, _TAKING_A_PATTERN) else words
+
+
+def shows_files(step: Step) -> bool:
+    """Whether a step prints what files or a pipe hold, as `cat` and `grep` do and `ls` does not."""
+    return step.rank <= LOOK and _is_one_of(step, _SHOWING)
+
+
+def relays(step: Step) -> bool:
+    """Whether a step prints what someone else wrote: a page, an issue, a log or another run's report."""
+    if step.program in ("gh", "glab"):
+        return not action_of(step).endswith(("create", "merge", "checkout", "clone"))
+    is_log = step.rank <= LOOK and not {"log", "logs"}.isdisjoint(step.words)
+    return (
+        is_log or step.program in ("curl", "wget", "dmesg", "journalctl") or step.program.endswith("-Object")
+    )
+
+
+def answers_by_exit_code(step: Step) -> bool:
+    """Whether a step is a search, a comparison or a probe, whose exit code 1 only means "no"."""
+    return step.program in ("[", "[[") or _is_one_of(step, _PROBING)
+
+
+def is_check(step: Step) -> bool:
+    """Whether a step tests, lints, checks types, formats or builds, by itself or under a task runner."""
+    program, subcommand = step.program.lower(), step.subcommand
+    if step.rank < WORK or subcommand in _HANDLING_PACKAGES:
+        return subcommand == "diff" and "--check" in step.words
+    in_container = program.startswith(("docker", "podman")) and subcommand in ("exec", "run", "compose")
+    runs_tasks = program in _TASK_RUNNERS or (program in _BUILD_TOOLS and subcommand != "run") or in_container
+    names = [program, action_of(step), *([subcommand, *operands(step)] if runs_tasks else [])]
+    if any(name in _CHECKERS or (_CHECKING_TASK.search(name) and "/" not in name) for name in names):
+        return True
+    by_flag = program in ("node", "tsx", "cmake") and not {"--test", "--build"}.isdisjoint(step.words)
+    return by_flag or (program == "make" and subcommand in ("", "all"))
+
+
+def _is_one_of(step: Step, names: frozenset[str]) -> bool:
+    return step.program.lower() in names or (bool(step.subcommand) and action_of(step) in names)
+
+
+def _arguments(step: Step) -> tuple[str, ...]:
+    """The words after the subcommand."""
+    return step.words[step.words.index(step.subcommand) + 1 :] if step.subcommand else step.words
+
+
+class _Parsed(dict[str, tuple[Step, ...]]):
+    """The steps of each command met so far. It starts afresh when full, so that its memory is bounded."""
+
+    CAPACITY = 60_000_000  # characters; 2 GB of transcripts hold about two thirds as many
+    size = 0
+
+    def __missing__(self, command: str) -> tuple[Step, ...]:
+        if self.size > self.CAPACITY:
+            self.clear()
+            self.size = 0
+        self.size += len(command) + 100  # a short command has its overhead too
+        self[command] = steps = tuple(_split(command))
+        return steps
+
+
+_PARSED = _Parsed()
+
+
+def _split(command: str) -> list[Step]:
+    if "<<" in command:
+        command = _HERE_DOCUMENT.sub(_as_one_word, command)
+    steps: list[Step] = []
+    words: list[str] = []
+    targets: list[tuple[str, str]] = []  # each redirection, such as ("2>&", "1")
+    outer = []  # the steps that wait for a bracket to close
+    after = redirection = ""
+    for arrow, end, word in _TOKEN.findall(command.replace("\\\n", " ") + "\n"):
+        if "'" in word or '"' in word:
+            word = _QUOTED.sub(lambda part: part[1] or part[2] or (part[3] or "").replace('\\"', '"'), word)
+        if word and not redirection:
+            words.append(word)
+        elif word:
+            targets.append((redirection, word))
+        elif end == "(":
+            outer.append((words, targets, after))
+            words, targets = [], []
+        elif end and (words or end != "\n"):  # a line may end in `|` or `&&`
+            steps += _step(tuple(words), (*targets, ("2>&", "1")) if end == "|&" else tuple(targets), after)
+            words, targets, after = [], [], {"|": "|", "|&": "|", "&&": "&&", "||": "||"}.get(end, "")
+            if end == ")" and outer:
+                words, targets, after = outer.pop()
+        redirection = arrow
+    for unclosed, its_targets, its_after in [*outer, (words, targets, after)]:
+        steps += _step(tuple(unclosed), tuple(its_targets), its_after)
+    return steps
+
+
+def _as_one_word(found: re.Match[str]) -> str:
+    """A here-document as a quoted word that ends in a space. Any other match stays as it is."""
+    if not found["mark"]:
+        return found[0]
+    text = found["text"].replace("'", " ").replace('"', " ").replace("\\", " ").replace("\n", " ")
+    return f" '{text} ' {found['line']}{found['closing'] or ''}"
+
+
+@lru_cache(4096)  # many commands share steps, such as their `cd`
+def _step(words: tuple[str, ...], targets: tuple[tuple[str, str], ...], after: str) -> tuple[Step, ...]:
+    """The step of these words; or the steps within, if they only start another shell."""
+    solid = [word.replace(" ", "\0").replace("\n", "\0") for word in words]  # so patterns can tell them apart
+    line = " ".join(solid) + " "
+    start = wrapped[0].count(" ") if (wrapped := _WRAPPERS.match(line)) else 0
+    if start >= len(words):
+        return ()
+    program = re.sub(r"\.exe$|\.cmd$|(?<=\w)@[\w.]+$", "", words[start].replace("\\", "/").rpartition("/")[2])
+    wrappers, words, line = words[:start], words[start + 1 :], " ".join([program, *solid[start + 1 :]])
+    writes = tuple(to for arrow, to in targets if arrow.endswith(">") and to not in ("/dev/null", "$null"))
+    stderr = next((to for arrow, to in reversed(targets) if arrow[0] in "2&*"), "")
+    if (inner := _INNER_SHELL.match(line)) and not _INNER_SHELL.search(line, inner.end()):
+        steps = _split(" ".join(words[inner[0].count(" ") - 1 :]))
+        steps[:1] = [first._replace(after=after) for first in steps[:1]]
+        return tuple(step._replace(wrappers=wrappers + step.wrappers) for step in steps)
+    found = _SUBCOMMAND.match(line) if program in _WITH_SUBCOMMANDS else None
+    subcommand = found[1] if found and found[1] in words else ""
+    step = Step(program, subcommand, words, wrappers, writes, after, WORK, stderr)
+    rank = _rank(step)
+    if writes or _CHANGES.match(line):
+        rank = max(rank, PREPARE)
+    elif after == "|" and rank == LOOK:
+        rank = SCAFFOLD
+    return (step._replace(rank=rank),)
+
+
+def _rank(step: Step) -> int:
+    """A step's rank by its program and verbs alone."""
+    if step.program.lower() in _SCAFFOLDING:
+        return SCAFFOLD
+    if _is_one_of(step, _LOOKING) or not _LOOKING_FLAGS.isdisjoint(step.words):
+        return LOOK
+    name = f"{step.program} {step.subcommand}".strip()
+    if name in _LISTS_IF_BARE and not operands(step):
+        return LOOK
+    if step.program.lower() in _PREPARING:
+        return PREPARE
+    # A verb stands before the flags, where `list` in `pytest -k list` or `git checkout list` does not.
+    has_verbs = not step.subcommand or name in _GROUPS_TOO or _GROUP.fullmatch(name)
+    verbs = takewhile(lambda word: word[:1] != "-", _arguments(step)[:2] if has_verbs else ())
+    if any(verb.rpartition(":")[2] in _LOOKING_VERBS for verb in (step.subcommand, *verbs)):
+        return WORK if is_check(step) else LOOK
+    return PREPARE if name in _PREPARING else WORK
