@@ -33,9 +33,9 @@ class Rollout:
     def event(self, kind, **fields):
         return self.add("event_msg", {"type": kind, **fields})
 
-    def prompt(self, text="Mend it"):
+    def prompt(self, text="Mend it", **context):
         self.event("task_started", turn_id=f"{self.name[:9]}{len(self.lines):04}{self.name[13:]}")
-        self.add("turn_context", {"model": "gpt-5"})
+        self.add("turn_context", {"model": "gpt-5", **context})
         content = [{"type": "input_text", "text": text}]
         return self.add("response_item", {"type": "message", "role": "user", "content": content})
 
@@ -58,6 +58,22 @@ class Rollout:
         last = {"input_tokens": count or 1, "cached_input_tokens": 400, "output_tokens": 10}
         info = {"total_token_usage": {"input_tokens": self.total}, "last_token_usage": last}
         return self.event("token_count", info=info if self.total else None)
+
+    def record(self, count):
+        usage = {"input_tokens": count, "cached_input_tokens": 400, "output_tokens": 10}
+        return self.add("token_usage_record", {"usage": usage})
+
+    def item(self, kind, id="exec-1", *, started_at_ms=None, **fields):
+        item = {"type": kind, "id": id, **fields}
+        return self.event("item_completed", item=item, started_at_ms=started_at_ms)
+
+    def ran(self, command, code, text="", **fields):
+        """The item that a paginated rollout has for a command."""
+        fields = {"status": "failed" if code else "completed", "process_id": "7", **fields}
+        command = ["bash", "-lc", command]
+        return self.item(
+            "CommandExecution", command=command, exit_code=code, aggregated_output=text, **fields
+        )
 
     def call(self, tool="exec_command", input=None, output=None):
         return self.ask(tool, input or {"cmd": "make all"}).reply(output or exited(0, "done")).tokens(1000)

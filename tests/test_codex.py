@@ -1,6 +1,7 @@
-"""Codex's rollouts, written here in the shapes of versions 0.58 to 0.144."""
+"""Codex's rollouts, written here in the shapes of versions 0.58 to 0.153."""
 
 import json
+from datetime import datetime
 
 import polars as pl
 import pytest
@@ -257,3 +258,201 @@ def test_a_script_that_drops_an_exit_code_is_told_to_print_it(load):
     code = 'const r = await tools.exec_command({cmd: "pytest"}); text(r.output)'
     corpus = load(Rollout().prompt().call("exec", code, script("completed", "2 failed, 1 passed in 0.1s")))
     assert "print the exit code" in rk.diagnose(corpus, "hidden_error")["advice"].item()
+
+
+def test_a_header_may_open_with_the_command(load):
+    opening = "Command: bash -lc 'cat <<E\nOutput:\nE'\n"
+    rollout = Rollout().call(output=opening + exited(2, "bad")).call(output=opening + running(7, "a "))
+    calls = load(rollout.poll(7, opening + exited(1, "b"))).calls
+    assert calls.select("is_error", "exit_code").rows() == [(True, 2), (True, 1), (False, None)]
+    assert calls["error_text"][1].endswith("a b")
+
+
+def not_started(reason):
+    return f'exec_command failed for `sh -c "ls"`: CreateProcess {{ message: {json.dumps(reason)} }}'
+
+
+@pytest.mark.parametrize("in_script", [False, True])
+@pytest.mark.parametrize(
+    ("reason", "denial"),
+    [
+        ('Failed to create unified exec process: no "sh"', None),
+        ("rejected by user", "user-rejected"),
+        ("`rm -rf a\nls` rejected: blocked by policy", "policy"),
+        ("approval required by policy, but AskForApproval is set to Never", "no-approver"),
+        ("This action was rejected due to unacceptable risk.\nReason: it deploys", "auto-review"),
+    ],
+)
+def test_rejected_is_a_refusal_only_where_its_reason_is_one(load, reason, denial, in_script):
+    output = not_started(f"Rejected({json.dumps(reason)})")
+    output = script("failed", f"printed before\nScript error:\n{output}") if in_script else output
+    call = load(Rollout().call(output=output)).calls.row(0, named=True)
+    assert (call["is_error"], call["denial"]) == (True, denial)
+    assert call["error_text"].startswith(f"exec_command failed: {reason}")
+
+
+def test_a_sandboxs_denial_is_unwrapped_to_the_commands_own_output(load):
+    stream = r'StreamOutput { text: "\u{1b}[1m\"a\": not permitted\n", truncated_after_lines: None }'
+    output = f"ExecToolCallOutput {{ exit_code: 128, stderr: {stream}, aggregated_output: {stream} }}"
+    rollout = Rollout().call(output=not_started(f"Codex(Sandbox(Denied {{ output: {output} }}))"))
+    rollout.call(output=f'exec_command failed for `ls`: SandboxDenied {{ message: "", output: {output} }}')
+    for call in load(rollout).calls.rows(named=True):
+        assert call["exit_code"] == 128
+        assert call["error_text"].endswith('\x1b[1m"a": not permitted\n')
+        assert "Denied" not in call["error_text"]
+
+
+@pytest.mark.parametrize(
+    ("output", "denial"),
+    [
+        ("Tool call blocked by PreToolUse hook: ask first", "hook"),
+        ("Command blocked by PreToolUse hook: no", "hook"),
+        ("timed out negotiating with the code-mode host", None),
+        ("collab spawn failed: agent thread limit reached", None),
+    ],
+)
+def test_codexs_own_messages_are_failures(load, output, denial):
+    assert load(Rollout().call(output=output)).calls.select("is_error", "denial").rows() == [(True, denial)]
+
+
+@pytest.mark.parametrize(("source", "denial"), [("exec", "no-approver"), ("cli", "user-rejected")])
+def test_nobody_declines_a_call_in_an_unattended_run(load, source, denial):
+    words, rollout = "user cancelled MCP tool call", Rollout(source=source).ask("a", {}, namespace="mcp__b")
+    rollout.event("mcp_tool_call_end", call_id=rollout.call_id, result={"Err": words}).reply("[]")
+    rollout.ask("a", {}, namespace="mcp__b")
+    rollout.item("McpToolCall", rollout.call_id, status="failed", error={"message": words}).reply("[]")
+    calls = load(rollout.call(output="aborted by user after 1s")).calls
+    assert calls["denial"].to_list() == [denial, denial, "user-rejected"]
+
+
+def test_the_sandbox_holds_commands_and_patches_that_do_not_leave_it(load):
+    leave = {"cmd": "git push", "sandbox_permissions": "require_escalated"}
+    rollout = Rollout().prompt(sandbox_policy={"type": "workspace-write", "network_access": False})
+    rollout.call().call("apply_patch", "*** Begin Patch").call("exec", "tools.exec_command({cmd})")
+    rollout.call(input=leave).call("exec", f"tools.exec_command({json.dumps(leave)})").call("update_plan")
+    rollout.prompt(sandbox_policy={"type": "danger-full-access"}).call()
+    rollout.prompt(sandbox_policy={"mode": "workspace-write", "network_access": True}).call()
+    assert load(rollout).calls["sandbox"].to_list() == [
+        *["workspace-write"] * 3,
+        *[None] * 4,
+        "workspace-write (network access enabled)",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cwd", "input", "folder"),
+    [
+        ("/a", {"cmd": "ls"}, "/a"),
+        ("/a", {"workdir": "/b"}, "/b"),
+        ("/a/b", {"workdir": "../c"}, "/a/c"),
+        ("C:\\a", {"workdir": "b"}, "C:\\a\\b"),
+        ("/a", 'tools.exec_command({cmd: "ls", workdir: "/b"})', "/b"),
+        ("/a", 'tools.exec_command({cmd: "ls", workdir})', None),
+        ("/a", 'tools.exec_command({workdir: "/b"}); tools.exec_command({workdir: "/c"})', None),
+    ],
+)
+def test_the_folder_that_a_call_starts_in(load, cwd, input, folder):
+    tool = "exec" if isinstance(input, str) else "exec_command"
+    assert load(Rollout().prompt(cwd=cwd).call(tool, input)).calls["cwd"].item() == folder
+
+
+def run(command):
+    return f"text((await tools.exec_command({{cmd: {json.dumps(command)}}})).output)"
+
+
+DONE = script("completed", "")
+
+
+def test_a_script_fails_with_its_first_command_that_failed(load):
+    rollout = Rollout().ask("exec", run("a") + run("b") + run("c"))
+    rollout.ran("a", 0, "fine").ran("b", 3, "bad").ran("c", 4).reply(script("completed", "fine bad"))
+    calls = load(rollout.ask("exec", run("b")).ran("b", 0).reply(DONE)).calls
+    assert calls.select("is_error", "exit_code").rows() == [(True, 3), (False, None)]
+    assert calls["error_text"][0].endswith("bad")
+    assert "fine" not in calls["error_text"][0]
+
+
+@pytest.mark.parametrize("spelled_out", [True, False])
+def test_a_late_item_goes_to_the_script_that_began_it(load, spelled_out):
+    rollout = Rollout().ask("exec", run("slow") if spelled_out else "tools.exec_command({cmd})")
+    began = datetime.fromisoformat(rollout.lines[-1]["timestamp"]).timestamp() * 1000 + 1
+    rollout.reply(DONE).ask("exec", run("ls"))
+    rollout.ran("slow", 2, started_at_ms=None if spelled_out else round(began)).reply(DONE)
+    assert load(rollout).calls["exit_code"].to_list() == [2, None]
+
+
+def test_an_item_and_a_poll_of_one_command_are_one_failure(load):
+    rollout = (
+        Rollout().call("exec", run("slow"), DONE).ask("exec", "text(tools.write_stdin({session_id: 7}))")
+    )
+    rollout.ran("slow", 2).reply(script("completed", '{"exit_code":2,"output":""}'))
+    assert load(rollout).calls["is_error"].to_list() == [True, False]
+
+
+def test_a_command_that_was_stopped_or_ended_at_shutdown_did_not_fail(load):
+    rollout = Rollout().call("exec", run("serve"), DONE)
+    rollout.ask("exec", r'tools.write_stdin({session_id: 7, chars: "\u0003"})').ran("serve", 130).reply(DONE)
+    rollout.call(output=running(8)).ran("make all", -1, id=rollout.call_id, process_id="8")
+    assert load(rollout).calls["is_error"].to_list() == [False, False, None]
+
+
+def test_items_tell_of_mcp_calls_and_patches_in_scripts(load):
+    rollout = Rollout().ask("exec", "tools.mcp__wiki__find({})")
+    for number, status in enumerate(["failed", "completed"]):
+        result = {"content": [{"type": "text", "text": status}]}
+        rollout.item(
+            "McpToolCall", f"exec-{number}", server="wiki", tool="find", status=status, result=result
+        )
+    rollout.reply(DONE).ask("exec", "tools.apply_patch(patch)")
+    rollout.item("FileChange", status="declined", stderr="patch rejected by user").reply(DONE)
+    assert load(rollout).calls.select("tool", "is_error", "denial").rows() == [
+        ("exec", False, None),
+        ("mcp__wiki__find", True, None),
+        ("mcp__wiki__find", False, None),
+        ("exec", True, "user-rejected"),
+    ]
+
+
+def test_an_item_of_an_unexpected_shape_is_a_problem(load):
+    rollout = Rollout().call("exec", run("a"), DONE).ran("a", "one").item("Reasoning", exit_code="one")
+    assert load(rollout).problems["line"].to_list() == [5]
+
+
+def test_tokens_count_once_with_records_or_without_and_a_compactions_too(load):
+    rollout = Rollout().prompt().ask("shell", {}).record(1000).reply(exited(0)).tokens(1000)
+    rollout.record(5000).add("compacted", {}).tokens(None)
+    rollout.prompt().call()  # resumed by a version that writes no records
+    assert load(rollout).turns.select("calls", "input_tokens", "after_compaction").rows() == [
+        (1, 600, False),
+        (0, 4600, False),
+        (1, 600, True),
+    ]
+
+
+def test_a_revert_goes_on_in_a_new_file_of_the_same_thread(load):
+    first = Rollout().prompt().call().prompt().call(output=exited(1))
+    second = Rollout(hour=10, history_base={"thread_id": PARENT, "end_ordinal_exclusive": 7})
+    corpus = load(second.tokens(1000).prompt("Try another way").call(), first)
+    assert corpus.calls.select("thread_id", "is_error").rows() == [
+        (PARENT, each) for each in (False, True, False)
+    ]
+    assert corpus.turns["output_tokens"].sum() == 30
+
+
+def test_a_paginated_subagent_has_its_parents_call_and_adds_no_turns_to_it(load):
+    answer = {"type": "message", "role": "assistant", "content": "Done"}
+    parent = (
+        Rollout().prompt().call().add("response_item", answer).tokens(1000).prompt().ask("spawn_agent", {})
+    )
+    parent.item("SubAgentActivity", parent.call_id, kind="started", agent_thread_id=CHILD).reply("{}")
+    child = Rollout(CHILD, hour=10, session_id=PARENT, forked_from_id=PARENT)
+    for line in [*parent.lines[:4], parent.lines[7]]:
+        child.add(line["type"], line["payload"])
+    child.event("task_started", turn_id=CHILD[:-1] + "1")
+    child.add("response_item", {"type": "agent_message", "content": "Message Type: NEW_TASK"}).call()
+    child.item("SubAgentActivity", child.call_id, kind="interacted", agent_thread_id=PARENT)
+    corpus = load(parent, child)
+    assert corpus.calls.filter(agent_id=CHILD).select("parent_call_id", "prompt").rows() == [
+        (parent.call_id, 1)
+    ]
+    assert corpus.turns.filter(thread_id=PARENT).height == 3
