@@ -63,8 +63,8 @@ class Rollout:
         usage = {"input_tokens": count, "cached_input_tokens": 400, "output_tokens": 10}
         return self.add("token_usage_record", {"usage": usage})
 
-    def item(self, kind, id="exec-1", *, started_at_ms=None, **fields):
-        item = {"type": kind, "id": id, **fields}
+    def item(self, type, id="exec-1", *, started_at_ms=None, **fields):
+        item = {"type": type, "id": id, **fields}
         return self.event("item_completed", item=item, started_at_ms=started_at_ms)
 
     def ran(self, command, code, text="", **fields):

@@ -26,16 +26,16 @@ def load(tmp_path):
     ("output", "is_error", "exit_code", "denial", "preview"),
     [
         (exited(0, "fine"), False, None, None, "fine"),
-        (exited(2, "no file"), True, 2, None, "Exit code 2\nno file"),
+        (exited(2, "no file"), True, 2, None, "no file"),
         (exited(0, "Exit code: 1\nOutput:\n"), False, None, None, "Exit code: 1\nOutput:\n"),
         (
             "Exit code: 1\nWall time: 1 seconds\nTotal output lines: 9\nOutput:\nx",
             True,
             1,
             None,
-            "Exit code 1\nx",
+            "x",
         ),
-        (json.dumps({"output": "x", "metadata": {"exit_code": 127}}), True, 127, None, "Exit code 127\nx"),
+        (json.dumps({"output": "x", "metadata": {"exit_code": 127}}), True, 127, None, "x"),
         (json.dumps({"output": "x", "metadata": {"exit_code": 0}}), False, None, None, "x"),
         (running(7, "so far"), None, None, None, "so far"),
         ("apply_patch verification failed: no", True, None, None, "apply_patch verification failed: no"),
@@ -62,7 +62,7 @@ def test_a_long_commands_exit_goes_to_the_call_that_started_it(load):
         rollout.poll(7, running(7))
     corpus = load(rollout.poll(7, exited(1, "b")).call())
     calls = rk.mark_retries(corpus.calls)
-    assert calls.filter("is_error").select(OUTCOME).rows() == [("exec_command", True, 1, "Exit code 1\na b")]
+    assert calls.filter("is_error").select(OUTCOME).rows() == [("exec_command", True, 1, "a b")]
     assert calls["is_poll"].to_list() == [False, *[True] * 7, False]
     assert calls["is_retry"].to_list() == [*[False] * 8, True]
 
@@ -80,7 +80,7 @@ def test_a_poll_keeps_its_own_failure_and_that_of_an_unknown_command(load):
 def test_an_event_ends_a_command_that_is_never_polled(load):
     rollout = Rollout().call(output=running(7))
     rollout.event("exec_command_end", call_id=rollout.call_id, exit_code=4, aggregated_output="bad")
-    assert load(rollout).calls.select(OUTCOME).rows() == [("exec_command", True, 4, "Exit code 4\nbad")]
+    assert load(rollout).calls.select(OUTCOME).rows() == [("exec_command", True, 4, "bad")]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_code_mode(load):
         ("exec", False, None, False, None),
         ("mcp__wiki__search", True, None, False, rollout.call_id),
     ]
-    assert calls["error_text"].drop_nulls().to_list() == ["Exit code 2\na b", "SyntaxError", "gone"]
+    assert calls["error_text"].drop_nulls().to_list() == ["a b", "SyntaxError", "gone"]
     assert json.loads(calls["input"][0]) == {"cmd": 'make "all"', "script": run}
 
 
@@ -265,7 +265,7 @@ def test_a_header_may_open_with_the_command(load):
     rollout = Rollout().call(output=opening + exited(2, "bad")).call(output=opening + running(7, "a "))
     calls = load(rollout.poll(7, opening + exited(1, "b"))).calls
     assert calls.select("is_error", "exit_code").rows() == [(True, 2), (True, 1), (False, None)]
-    assert calls["error_text"][1].endswith("a b")
+    assert calls["error_text"][1] == "a b"
 
 
 def not_started(reason):
@@ -298,8 +298,7 @@ def test_a_sandboxs_denial_is_unwrapped_to_the_commands_own_output(load):
     rollout.call(output=f'exec_command failed for `ls`: SandboxDenied {{ message: "", output: {output} }}')
     for call in load(rollout).calls.rows(named=True):
         assert call["exit_code"] == 128
-        assert call["error_text"].endswith('\x1b[1m"a": not permitted\n')
-        assert "Denied" not in call["error_text"]
+        assert call["error_text"] == '\x1b[1m"a": not permitted\n'
 
 
 @pytest.mark.parametrize(
@@ -368,8 +367,7 @@ def test_a_script_fails_with_its_first_command_that_failed(load):
     rollout.ran("a", 0, "fine").ran("b", 3, "bad").ran("c", 4).reply(script("completed", "fine bad"))
     calls = load(rollout.ask("exec", run("b")).ran("b", 0).reply(DONE)).calls
     assert calls.select("is_error", "exit_code").rows() == [(True, 3), (False, None)]
-    assert calls["error_text"][0].endswith("bad")
-    assert "fine" not in calls["error_text"][0]
+    assert calls["error_text"][0] == "bad"
 
 
 @pytest.mark.parametrize("spelled_out", [True, False])
@@ -415,7 +413,8 @@ def test_items_tell_of_mcp_calls_and_patches_in_scripts(load):
 
 def test_an_item_of_an_unexpected_shape_is_a_problem(load):
     rollout = Rollout().call("exec", run("a"), DONE).ran("a", "one").item("Reasoning", exit_code="one")
-    assert load(rollout).problems["line"].to_list() == [5]
+    with pytest.warns(UserWarning, match="^1 of the lines.*line 5.*exit_code"):
+        load(rollout)
 
 
 def test_tokens_count_once_with_records_or_without_and_a_compactions_too(load):

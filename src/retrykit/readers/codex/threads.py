@@ -180,7 +180,8 @@ class CodexThread(Thread):
         text, is_error, code, denial, _, other = outcome
         if self.is_unattended and denial == "user-rejected" and "aborted" not in text:
             denial = "no-approver"
-        text = f"Exit code {code}\n{text}" if code else text
+        if code:
+            other += b"%d" % code  # for the hash: no output is another result with code 1 than with 0
         key, standing = (ended_call, OUTCOME) if ended_call else (len(self.results), ORDINARY)
         self.answer(key, line, call_id, text, is_error, at, denial, other, exit_code=code, standing=standing)
 
