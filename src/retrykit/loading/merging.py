@@ -7,6 +7,7 @@ import polars as pl
 from retrykit.loading.facts import ANSWER, Facts
 from retrykit.loading.outcomes import with_outcomes
 from retrykit.loading.overlaps import aligned
+from retrykit.loading.projects import with_projects
 from retrykit.readers.conventions import (
     AGENT_ASKED_FOR,
     FLAGS,
@@ -22,9 +23,7 @@ _USAGE = [*_TOKENS, "speed", "service_tier", "iterations", "inference_geo"]
 
 def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
     facts = aligned(facts)
-    parts = _ranked(facts.parts)
-    folder = pl.col("first_cwd").str.extract(r"([^/\\]+)[/\\]*$")
-    parts = parts.with_columns(project=pl.coalesce(folder, "first_cwd", "project"))
+    parts = _ranked(with_projects(facts.parts))
     threads = _threads(parts, facts.calls)
     turns = _turns(facts, parts)
     turns = turns.hstack(_looked_up(turns["thread_id"], threads))

@@ -90,7 +90,6 @@ class Thread:
         self.session_id, self.agent_id = session_id, agent_id
         self.format = format  # or else that of its first call
         self.fields: dict[str, Any] = {}
-        self.project: str | None = None
         self.first_cwd: str | None = None  # with `remote`, this decides the project
         self.remote: str | None = None  # the URL of the git repository
         self.agent_type: str | None = None

@@ -17,7 +17,7 @@ _PLACE = {
     "line": Column(COUNT, "its first line there, from 1; in a one-document log, the message's number"),
 }
 _SESSION = {
-    "project": Column(TEXT, "the name of the session's first working directory"),
+    "project": Column(TEXT, "the repository that the session started in; its worktrees are one project"),
     "session_id": Column(TEXT, "the session, shared by the main agent and its subagents"),
     "thread_id": Column(TEXT, "one conversation that one model sees; the same on every load"),
 }

@@ -163,8 +163,3 @@ def spoken_text(content: str | list[Block] | None) -> str:
 
 def is_not_human(origin: Any) -> bool:
     return isinstance(origin, dict) and origin.get("kind", "human") != "human"
-
-
-def project_of(cwd: str) -> str:
-    """The folder's name, whichever system wrote the path."""
-    return cwd.replace("\\", "/").rstrip("/").rpartition("/")[2] or cwd
