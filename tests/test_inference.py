@@ -9,11 +9,38 @@ from hypothesis import strategies as st
 from real_errors import COMMANDS, MESSAGES, WRAPPERS, without_example
 
 import retrykit as rk
+from retrykit.analysis import command_output
 from retrykit.analysis import unflagged as inference
 from retrykit.readers.suspects import suspect_text
 
 FILLER = "compiling one more module\n" * 200
 SHOWN = COMMANDS.filter(~pl.col("needs_code"))
+LAST_WORDS = [
+    'error: script "lint" exited with code 1',
+    "husky - pre-push script failed (code 1)",
+    " 3 errors",
+    "     Errors  1 error",
+]
+REFUSED = [
+    "Only SELECT statements are allowed",
+    "A room with that name already exists.",
+    "Sheet 'Q3' does not exist.\nSheets:\n- Q1\n- Q2\n- Q4",
+    "The booking could not be created",
+    "You are not logged in.",
+    "Slide 9 is out of range (0 to 4)",
+    "No deck is currently loaded.",
+    "No booking found with id 7",
+    "Please provide a date.",
+    "'dict' object has no attribute 'rooms'",
+    "An unexpected error occurred while booking",
+    "Security violation: '..' in a path",
+    "The search timed out.",
+    "[ERROR] The key is empty",
+    "房间不存在",
+    '{"status": "failed", "why": "no room"}',
+    '{"detail": "Not Found"}',
+    "success: false\nwhy: no room",
+]
 
 
 def calls_of(results, is_error=False):
@@ -46,12 +73,158 @@ def test_real_messages_in_any_wrapper():
     )
 
 
-def test_every_pattern_has_a_real_example():
-    outputs = SHOWN.drop_nulls("wanted")["text"]
-    assert without_example(inference.COMPLAINTS + inference.ERRORS + inference.SIGNED, outputs) == []
-    assert (
-        without_example(inference.BODIES + inference.OPENINGS, pl.concat([MESSAGES["text"], outputs])) == []
+def test_every_pattern_has_an_example():
+    lines = pl.concat([SHOWN.drop_nulls("wanted")["text"], pl.Series(LAST_WORDS + REFUSED)])
+    signs = (
+        command_output.VERDICTS + command_output.COMPLAINTS + command_output.ERRORS + command_output.SIGNED
     )
+    assert without_example(signs, lines) == []
+    messages = pl.concat([MESSAGES["text"], lines])
+    assert without_example(inference.BODIES + inference.OPENINGS + inference.REFUSALS, messages) == []
+
+
+def test_a_runner_s_last_word_is_never_outweighed():
+    cases = [shell("make ci 2>&1 | tail", f"12 passed\n{line}", True) for line in LAST_WORDS]
+    assert wrongly_judged(cases) == []
+
+
+def test_a_command_is_judged_by_how_it_ended():
+    noise, red = "error: the queue is closed\nfatal: not a git repository", "FAILED a.py::b\n1 failed in 2s"
+    commit, push = "[topic 9f8e7d6] Add a cart", "To host:shop.git\n   9f8e7d6..0a1b2c3  topic -> topic"
+    trace = 'Traceback (most recent call last):\n  File "<stdin>", line 2\nAssertionError: no match'
+    cases = [
+        shell("bun test 2>&1 | tail -40", f"{noise}\n 30 pass\n 0 fail", False),
+        shell("bun test 2>&1 | tail -40", f"{noise}\n 30 pass\n 0 fail\n 2 errors", True),
+        shell("bun test 2>&1 | tail -40", f"{noise}\n 30 pass\n 1 fail", True),
+        shell("go test ./... 2>&1 | head", "--- FAIL: TestA (0.1s)\nok  \tshop/b\t0.1s", True),
+        shell("npm run build 2>&1 | tail", "Error: no cache yet\n✓ built in 2.1s", False),
+        shell("./check.sh", "All 9 tests passed\nsh: 1: xdg-open: not found", False),
+        shell("pytest --cov 2>&1", f"{FILLER}{trace}\n9 passed in 1s\n{FILLER}", False),
+        shell("git add -A && git commit -m x 2>&1 | tail", f"{noise}\n{commit}", False),
+        shell("git commit -m x", f"{commit}\n{red}", False),
+        shell("git commit -m x 2>&1 | tail", noise, True),
+        shell("git commit -qm x && git push 2>&1 | tail", f"{noise}\n{push}", False),
+        shell("git push -u origin a 2>&1", f"{noise}\n * [new branch]      a -> a", False),
+        shell("git push && gh pr create --fill", f"{noise}\nhttps://example.com/a/b/pull/7", False),
+        # The ending is another step's.
+        shell("git commit -m x; git push 2>&1 | tail", f"{commit}\nerror: failed to push some refs", True),
+        shell("git commit -m x; git push", f"{noise}\n{push}", True),
+        shell("pytest | tail && git commit -m x", f"{red}\n{commit}", True),
+        shell("python3 edit.py; pytest 2>&1 | tail", f"{trace}\n9 passed in 1s", True),
+        shell("git switch b; git fetch", "fatal: invalid reference: b\n   9f8e7d6..0a1b2c3  a -> up/a", True),
+        shell("cp a b; git commit -m x", f"cp: a: No such file or directory\n{commit}", True),
+        shell('git commit -m "Use `carts`"', f"zsh:1: command not found: carts\n{commit}", True),
+        shell("ruff check; pytest", "bash: line 1: ruff: command not found\n9 passed in 1s", True),
+    ]
+    assert wrongly_judged(cases) == []
+
+
+def test_an_expected_probe_is_no_failure():
+    gone = "ls: cannot access 'dist': No such file or directory"
+    cases = [
+        shell("ls dist 2>&1 | head", gone, False),
+        shell("ls dist | head", gone, True),
+        shell("ls -Q dist 2>&1 | head", "ls: invalid option -- Q", True),
+        shell("git -C /tmp status 2>&1 | head", "fatal: not a git repository", False),
+        shell("cargo info shop | head || true", "error: could not find `shop`", False),
+        shell("cargo tree | grep shop || true", "error: could not find `Cargo.toml`", True),
+        shell("if ./cli check; then echo odd; fi", "Error: no config", False),
+        shell("./cli --bogus 2>&1 | head", "Error: unknown flag: --bogus\nexit status 1", False),
+        shell("curl -sS localhost:80 2>&1; ps", "curl: (7) Failed to connect to localhost", False),
+        shell("./cli | head || echo 'cli is not installed'", "cli is not installed", False),
+    ]
+    assert wrongly_judged(cases) == []
+
+
+@pytest.mark.parametrize("tool", ["mcp__lab__work", "get_file_contents", "python_execute", "run_python"])
+def test_the_shape_of_a_result_counts_before_the_name_of_its_tool(tool):
+    shapes = [
+        "Error: the store is closed",
+        "Error executing tool work: 1 validation error\nname\n  Field required",
+        "Sheet 'Q3' not found in book.xlsx",
+        '{"step": 2, "tags": ["a"], "reply": {"code": 7, "error": "no room"}}',
+        '{"success": true, "data": {"error": "no room"}}',
+        json.dumps({"command": "x", "exitCode": 2, "stdout": "", "stderr": "no room"}),
+    ]
+    assert wrongly_judged([(tool, "{}", text, True) for text in shapes]) == []
+
+
+def test_a_refusal_in_a_server_s_own_words():
+    answers = [
+        "Created issue 7: Guests cannot log in",
+        "Heading 'Access denied' added to notes.docx",
+        "Task 'Fix the invalid date' is now open",
+        "No rooms found for these dates.",
+        "Warning: the value must be checked by hand",
+        "The page cannot be simplified, but here is its source:\n<p>Hello</p>",
+        "Guests must be over 18.\n" + FILLER,
+    ]
+    cases = [
+        ("act", "{}", wrap(text), text in REFUSED) for text in REFUSED + answers for wrap in (str, json.dumps)
+    ]
+    assert wrongly_judged([*cases, ("read_file", "{}", "Guests must be over 18.", False)]) == []
+
+
+def test_the_error_is_the_lines_that_tell_why():
+    footer = "--- info ---\nReturn code: 3\nTime limit: 60 seconds"
+    results = [
+        ("work", "{}", f"--- stderr ---\nTraceback (most recent call last):\n  f()\nKeyError: 'a'\n{footer}"),
+        ("work", "{}", "the lock is taken\nExit code: 3"),
+        shell("cargo test | tail", "thread 'a' panicked at a.rs:1:1:\nno rooms\nnote: run with more", True)[
+            :3
+        ],
+        ("work", "{}", "7 rows\nReturn code: 0"),
+    ]
+    calls = calls_of(results)
+    found = inference.with_inferred_errors(calls)
+    assert found.select("error_text", "exit_code").rows() == [
+        ("Traceback (most recent call last):\nKeyError: 'a'\nReturn code: 3", 3),
+        ("the lock is taken\nExit code: 3", 3),
+        ("thread 'a' panicked at a.rs:1:1:\nno rooms", None),
+        (None, None),
+    ]
+    assert found["result_preview"].equals(calls["result_preview"])
+
+
+def outcomes(texts, tool="search", is_error=None, **options):
+    table = pl.DataFrame({"session_id": "s", "tool": tool, "result": texts}).with_columns(is_error=is_error)
+    return rk.from_calls(table, **options).calls.select("is_error", "error_source").rows()
+
+
+def mcp(text, failed, **more):
+    return json.dumps({"content": [{"type": "text", "text": text}], "isError": failed, **more})
+
+
+def test_the_flag_in_an_mcp_result_is_the_log_s_own():
+    failed = [
+        mcp("Sold out", True),
+        mcp(FILLER, True, structuredContent={"seats": 0}),
+        '{"isError": true, "content": [{"type": "text", "text": "Sold out"}]}',
+        "content=[TextContent(type='text', text='Sold out')] structuredContent=None isError=True",
+        f"meta=None content=[TextContent(type='text', text={mcp('Sold out', True)!r})] isError=False",
+    ]
+    assert outcomes(failed) == outcomes(failed, is_error=False) == [(True, "log")] * len(failed)
+    source = mcp('return {"isError": true, "why": e}', False)
+    assert outcomes([source, '{"rows": [{"isError": true}]}']) == [(False, None), (None, None)]
+    assert outcomes(failed[:1], tool="Bash", is_error=False) == [(False, None)]
+
+
+def test_a_pattern_sees_through_wrappers_and_takes_nothing_from_inference():
+    texts = [mcp("Sold out", False), mcp("Booked", False), "Error: no seats", "Tool call timed out."]
+    assert outcomes(texts[:2], error_pattern="^Sold") == [(True, "pattern"), (False, None)]
+    for tool in ("search", "bash"):
+        found = outcomes(texts, tool, error_pattern="^Sold", infer_errors=True)
+        assert found == [(True, "pattern"), (False, None), (True, "inferred"), (True, "inferred")]
+
+
+def test_doubtful_results_are_counted_by_kind_and_masked():
+    results = [("pay", '{"password": "blue-fish-lamp"}', f"Error: blue-fish-lamp, try {n}") for n in range(3)]
+    results += [("book", "{}", f"Booking {n} has the state failure") for n in range(2)]
+    results += [("book", "{}", "Booked"), ("read_file", "{}", "On errors and their uses")]
+    found = inference.doubtful_results(inference.with_inferred_errors(calls_of(results)))
+    assert found.drop("text").rows() == [("success", "book", 2), ("inferred error", "pay", 3)]
+    assert "fish" not in found["text"][1]
+    assert inference.doubtful_results(calls_of(results).clear()).schema == found.schema
 
 
 def test_a_command_that_only_shows_errors_did_not_fail():
@@ -106,7 +279,6 @@ def test_a_result_that_only_mentions_errors_did_not_fail():
         ("read_file", "{}", "Error: disk full\nError: disk full again", False),
         ("read_file", "{}", "Error: a.txt is gone", True),
         ("Grep", "{}", "Error: a.txt is gone", False),
-        ("search", "{}", json.dumps({"content": [{"type": "text", "text": FILLER}], "isError": True}), True),
         ("convert", "{}", '{"output": "", "error": "no such format"}', True),
     ]
     assert wrongly_judged(cases) == []
@@ -160,6 +332,7 @@ def test_what_is_kept_is_bounded_and_can_be_judged(pieces):
     assert rk.classify_errors(inference.with_inferred_errors(calls)).height == 4
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*could not be read")
 def test_agrees_with_the_labels(corpus_folder):
     score = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "inference.py"))["score"]

@@ -194,7 +194,7 @@ CASES = {
             thread(call(result='{"error": null, "id": 1}'), call(result='{"errors": []}')),
             [],
         ),
-        "file about errors": (thread(call("read_file", path="a.txt", result="Error: disk full")), []),
+        "file of errors": (thread(call("read_file", path="a.txt", result="Error: full\nError: gone")), []),
         "cat": (thread(bash("cd app && cat out.txt", result="Traceback (most recent call last):")), []),
         "prose": (thread(call(result="Error handling is in chapter 3."), call(result="Fine.\nError: x")), []),
         "status asked for": (thread(bash("curl -sI localhost", result="HTTP/2 404")), []),

@@ -214,7 +214,7 @@ _CHECKER = r"""
 """.replace("TASK", "(?:test|spec|lint|(?:type)?check|fmt|format|clippy|vet|analyze|compile|build|verify)")
 _VIEWERS = ["cat", "cd", "echo", "find", "grep", "head", "ls", "nl", "rg", "sed", "sort", "tail", "wc"]
 _EXIT = r"\A(?:Error: )?Exit code:? (-?[0-9]+)"
-_MARKUP = r"\x1b\[[0-9;?]*[A-Za-z]|</?tool_use_error>|\r|STDERR: "
+MARKUP = r"\x1b\[[0-9;?]*[A-Za-z]|</?tool_use_error>|\r|STDERR: "
 # What SDKs put before a tool's own words.
 _PREFIX = (
     r"\A(?:(?:(?:(?:Error \w+ing|Failed to execute) tool ?\S*|MCP error -?[0-9]+|(?:Mcp|Tool)?Error):"
@@ -391,7 +391,7 @@ def _command(input_json: str | None) -> str | None:
 
 def _with_context(errors: pl.DataFrame) -> pl.DataFrame:
     """The error's plain `text`, its exit `code`, whether a `shell` ran, its `command` and its `steps`."""
-    whole = pl.col("error_text").fill_null("").str.replace_all(_MARKUP, "").str.strip_chars()
+    whole = pl.col("error_text").fill_null("").str.replace_all(MARKUP, "").str.strip_chars()
     errors = errors.with_columns(
         whole=whole.str.replace(_EXIT, "").str.strip_chars(),
         code=pl.coalesce(pl.col("exit_code").str.strip_suffix(".0"), whole.str.extract(_EXIT)),
@@ -403,7 +403,7 @@ def _with_context(errors: pl.DataFrame) -> pl.DataFrame:
     to_search = command.str.replace(r"((?-u:\b)(?:grep|rg) [^;&|\n]*)&&[^;\n]*\z", "$1")
     ran = pl.when(whole="", code="1").then(to_search).otherwise(command)
     steps = ran.str.extract_all(r"[^;&|\n()\s][^;&|\n()]*")
-    plain = pl.Series(map(unwrapped, errors["whole"]), dtype=pl.String).str.replace_all(_MARKUP, "")
+    plain = pl.Series(map(unwrapped, errors["whole"]), dtype=pl.String).str.replace_all(MARKUP, "")
     # The name that a model gave its background work is no part of the error.
     said = pl.lit(plain.str.replace(r'\A(Agent|Background command) ".*" ', "$1 "))
     first = said.str.head(600).str.extract(r"\A(?:Error: )?(.*)")

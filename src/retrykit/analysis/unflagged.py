@@ -1,176 +1,219 @@
-"""Failures that the log does not flag, inferred from the result's text. Patterns read as in errors.py."""
+"""Failures that the log does not flag, inferred from the result's text.
 
-import re
-from itertools import pairwise
+A result is a program's output, which command_output.py judges line by line, or a message, judged as a whole.
+"""
+
+from typing import Any
 
 import polars as pl
 
-from retrykit.errors import REPORTS, SHELLS, any_of, unwrapped
-from retrykit.shell import LOOK, WORK, shell_command, shell_steps
+from retrykit.analysis.arguments import as_polars
+from retrykit.analysis.command_output import SIGNS, STATED_CODE, kind_of, telling_lines
+from retrykit.analysis.masking.hiding import mask
+from retrykit.errors import MARKUP, SHELLS, any_of, unwrapped
+from retrykit.frames import Frame
+from retrykit.shell import shell_command
 
-# The lines by which a command shows a failure: REPORTS, complaints that name their speaker, and errors.
-_SHELL = r"^(?:\S*/)?(?:(?:ba|z|da)?sh|\(eval\))(?::\w+)*: "
-_CMDLET = r"^(?:Get|Set|New|Remove|Copy|Move|Select|Invoke|Start|Stop|Import)-[A-Z]\w+ ?: |^ +\+ CategoryInfo"
-COMPLAINTS = rf"""
-    {_SHELL}.*(?:not found|no matches|(?:syntax|parse) error|unbound|unmatched|bad subst|segment|aborted)
-    ^[a-z./(][\w./()-]*:\S* .*(?:no such file or directory|permission denied|not permitted|is a directory)
-    ^[\w./-]+: (?:(?:invalid|illegal|unrecognized|unknown) option|cannot |error\b|no module named)
-    ^curl: \(\d+\)|^gh: .*\(http [45]|^\S*make(?:\[\d+\])?: \*\*\*|^(?-i:fatal: |CONFLICT \()
-    ^(?-i:e?grep|rg|sed|awk|cp|mv|rm|ln): |^tar: exiting|^\S+ .*\bis not recognized as|(?-i:{_CMDLET})
-    ^npm (?:error|err!) \S|^\W*(?:err_pnpm_|elifecycle)|^error command failed|\berror task failed
-"""
-ERRORS = r"""
-    ^(?:(?:php )?fatal |parse |syntax |cmake |[❌✗✘│] )?error(?::| (?:at|near|from|response) | \w+ing .*:)
-    (?-i:^Traceback \(most|^(?:[\w.]*[a-z])?(?:Error|Exception)(?: \[\w+\])?: |^Exception in |^\s*\*\* \(\w)
-    ^ *thread '.*panicked at|^\S+:\d+:in .*\(\w+error\)$|^(?:unknown (?:flag|command|json field)|graphql):
-    ^no test files found|^(?-i:\[ERROR\]|[a-z]+ ERROR) \S|^invalidoperation: |^no required module provides
-    ^(?-i:usage: )|^ *× (?:no solution|failed to)|^panic: |^exit (?:status|code):? [1-9]
-    ^(?:❌ )?failed to \w+.*: |^an error occurred \(|^(?:[a-z ]+ failed: )?http [45]\d\d:\s
-    ^  "status": "[45]\d\d"|^(?:data: )?\{"jsonrpc".*"iserror": ?true
-"""
-# Words too common to trust, unless the line bears the name of a program that the command ran.
-SIGNED = r"^[\w.-]+: .*\b(?:error:|cannot|could not|(?:unable|failed) to|invalid|unknown|unexpected|no such)"
-_PASSED = r"\b[1-9]\d* (?:passed|passing)\b|^(?-i:ok\s|OK\b|PASS\b)|, 0 failures|^\W*fail 0"
-_REMARKS = r"(?:\d|^grep|^perl|^make|^bash): (?:warning|note|info)\b|\(ignored\)$|binary file matches"
-_BENIGN = rf"{_REMARKS}|^\W*(?:fail(?:ed)?|errors?):? +0\b|# (?:todo|skip)"
-_KINDS = dict(benign=_BENIGN, report=REPORTS, complaint=COMPLAINTS, error=ERRORS, ok=_PASSED, signed=SIGNED)  # noqa: C408
-_MARKUP = r"(?m)\x1b\[[0-9;?]*\w|\r|^(?:STDERR:|\[[a-z]+:[\w:-]+\]|[\w@/-]+[: ](?:test|lint|build):) "
-_SHOWS_FILES = r"(?i)cat|head|tail|sed|awk|e?grep|rg|jq|type|get-content|select-string|strings|journalctl"
-# The code is put back afterwards: the tests were run to see that they can fail.
-_BREAKS_ON_PURPOSE = re.compile(r"(?s)\bcp \S+ (\S+\.(?:bak|orig))\b.*\b(?:cp|mv) \1|git stash\b.*stash pop")
-_FORGE = r"(?:gh|glab)(?! \w+ (?:create|merge|checkout|clone))"  # these four do work of their own
-_SHOWS_OTHERS = rf"^(?:curl|wget|{_FORGE}|strings|journalctl|dmesg|\w+-Object)\b| (?:logs?|checks)(?: |$)"
-
-# How another tool's result opens when it is an error. Further down, the same words are text about errors.
-_VALUE = r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|[\w.-]+|\[\]|\{(?:[^{}]|\{[^{}]*\})*\})"""
-_BODY = rf"""\A\[?\s*\{{\s*(?:["'][^"']+["']: ?\[?\s*\{{\s*)?(?:["']\w+["']: ?{_VALUE},\s*)*["']"""
-_EXIT_CODE = rf"""{_BODY}(?:exit|return)_?code["']: ?-?[1-9]"""
+# JSON or a Python repr, up to one of its keys. It may be cut, so it is not parsed.
+_VALUE = r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|[\w.-]+|\[[^\[\]]*\]|\{(?:[^{}]|\{[^{}]*\})*\})"""
+_FIELDS = rf"""\{{\s*(?:["'][^"']+["']: ?{_VALUE},\s*)*["']"""
+_BODY = rf"""\A\[?\s*(?:\{{\s*["'][^"']+["']: ?\[?\s*)?{_FIELDS}"""
+_ERROR_KEY = r"""err(?:ors?|or_code|or_?(?:messages?|msg))?["']: ?(?:["'][^"']|\{\s*["']|\[\s*["'{]|true)"""
+_EXIT_CODE = rf"""{_BODY}(?:exit|return)_?code["']: ?"""
 BODIES = rf"""
-    {_BODY}err(?:ors?|or_code|or_?messages?)?["']: ?(?:["'][^"']|\{{\s*["']|\[\s*["'{{]|true)
-    {_BODY}(?:(?:ok|success)["']: ?false|(?:status|result|object)["']: ?["']error["'])
+    {_BODY}(?:{_ERROR_KEY}|(?:ok|success(?:ful)?)["']: ?false|(?:status|result|object|type)["']: ?["']error["'])
     {_BODY}(?:(?:status_?)?code|status)["']: ?"?[45]\d\d\b|\A\{{\s*"message": ?{_VALUE},\s*"documentation_url
-    {_EXIT_CODE}|{_BODY}(?:err(?:or)?_?code["']: ?-?[1-9]|code["']: ?-[1-9])
+    {_BODY}(?:err(?:or)?_?code["']: ?-?[1-9]|code["']: ?-[1-9])|\A\{{\s*["']status["']: ?["']fail
+    \A(?:success|ok): false$
 """
+_INNER_ERROR = rf"""(?i)\A{_FIELDS}\w+["']: ?{_FIELDS}(?:{_ERROR_KEY}|(?:ok|success)["']: ?false)"""
+_RECORD = r"""(?i)\A\[?\s*\{\s*["'](?:(?:ok|success)["']: ?true|id["']: ?["'])"""  # its errors are data
+_ONE_FIELD = r"""\A\{\s*["'](?:message|detail|results?|output|response)["']: ?["'](.*)["']\s*\}\z"""
+
+# How a message opens when it is an error. Further down, the same words are text about errors.
 OPENINGS = r"""
-    \A\W{0,8}(?:[\w-]+ ){0,2}(?:error|exception|fatal|failed)(?::| \(|$| -?\d{3,5}\b| with | occurred)
-    \A\W{0,8}(?:error (?:\w+ing .*:|\w+ing tool|while|during|from|in)|(?:failed|unable) to|could not|cannot)\s
+    \A\W{0,8}(?:[\w/-]+ ){0,2}(?:error|exception|fatal|failed)(?::| \(|$| -?\d{3,5}\b| with | occurred)
+    \A\W{0,8}error (?:\w+ing .*:|\w+ing tool|while|during|from|in .*:)|\A\[error\] .*\z
+    \A[^\w#]{0,8}(?:(?:failed|unable) to|could not|cannot)\s|\A(?:an? (?:\w+ )?error (?:has )?occurred)
     \A(?-i:[\w.]*[a-z](?:Error|Exception)[:(]|Traceback \(most)|\A\d+ validation error|\A❌
     \A(?:http(?:/[\d.]+)? [45]\d\d\b|[45]\d\d (?:client error|server error|not found|forbidden|unauthorized))
-    \A[^\n{\[]{0,120}\b(?:not found|does not exist|timed out|denied|is (?:invalid|required))\b.{0,99}\z
-    \A(?:invalid \w|missing required|unknown tool|unauthorized|not connected|rate limit exceeded).{0,200}\z
-    \A(?:.{0,200}\n)?(?:<error>|<tool_use_error>|.{0,30}process exited with code [1-9])|\Atool .*failed
+    \A(?:.{0,200}\n)?<error>|\Atool .*failed|\A(?:invalid \w+.*|missing required.*|security violation):
     \A[^\n{\[]{0,20}(?:失败|错误|出错|エラー|오류|ошибка|fehler|erreur|\berro) ?[:：]
 """  # noqa: RUF001
-_NOTHING_FOUND = r"(?i)\A\W{0,8}(?:no |0 |(?:could not|unable to) find any|\w+: *0\b)"
-_RECORD = r"""(?i)\A\[?\s*\{\s*["'](?:(?:ok|success)["']: ?true|id["']: ?["'])"""  # its errors are data
-_STRUCTURED = r"""\A(?:[\[{"]|\w+[=(])"""
-_FLAG = rf"""(?s){_STRUCTURED}.*\bis_?[Ee]rror(?:\\*["']: ?|=)[Tt]rue"""
+# A refusal in a server's own words. These count only in a message of a sentence or two.
+REFUSALS = r"""
+    \b(?:cannot|can.t|could(?: not|n.t)|unable to|fail(?:ed|s) to|do(?:es)?(?: not|n.t) (?:exist|support|have))
+    \bnot (?:be |been |an? )?(?:found|allowed|permitted|valid|supported|set|configured|connected|defined)\b
+    \bnot (?:logged in|authori[sz]ed|authenticated|initiali[sz]ed|installed|enabled|implemented|enough)\b
+    \b(?:invalid|unsupported|unauthori[sz]ed|unrecogni[sz]ed|forbidden|denied|insufficient|malformed)\b
+    \b(?:(?:is|are) (?:a )?(?:required|missing)|must (?:be|have|not|contain|provide|specify)|already exists)\b
+    \A\W*(?:unknown \w+ ?[:'"]|missing \w|sorry\b|only .* (?:allowed|supported))|\bno such \w|\btimed out\b
+    \b(?:exceed(?:s|ed)|out of (?:range|bounds)|too (?:long|large|many)|rate.limited|(?:has|token) expired)\b
+    \bplease (?:provide|specify|set|try again|retry|log ?in)\b|\b(?:\w+[ _]error|failed)(?:[:.]|\z)
+    \Ano \w+ (?:found )?with (?:the )?(?:id|name)|\Ano \w+ (?:is )?(?:currently )?(?:loaded|open|provided)
+    (?-i:\AE[A-Z]{4,}: )|\bis not a function|\bhas no attribute|(?:失败|不存在|不支持|不能为空|无效|无法)
+"""
+# Before such words, these make them part of an answer: "Created issue: Login is not allowed".
+_ANSWERS = r"""
+    \b(?:success\w*|created|added|updated|saved|sent|deleted|removed|moved|wrote|done|found \d|warning|note)\b
+    \A(?:\W*\d+[\t→:]|[\[{<#]|i\b|yes\b|no (?:\w+ ){1,3}found(?:[^ ]|\z| [^w]))|成功
+"""
+_NO_ERROR = r"(?i)\A\W{0,8}(?:(?:could not|unable to) find any|\w+: *0\b|(?:no|0) [\w ]*error|.*, but here)"
+_RAN_CODE = rf"""
+    (?:\A(?:.*\n){{0,3}}{STATED_CODE}\d+\W*$|{STATED_CODE}\d+\W*$(?:\n.*){{0,4}}\z)
+    ^Traceback \(most(?s:.*)\n[\w.]*(?:error|exception)\b.*\z|{_EXIT_CODE}
+"""
 _READERS = r"(?i)(?:\b|_)(?:read|cat|view|logs?|console|errors)(?:\b|_)|file_?contents?"
-_READERS_OWN = r"(?i)\A.*(?:file|path|tool|\w\.\w|not found|exist|denied|invalid|timed out|[45]\d\d).*\z"
+_ABOUT_A_FILE = r"(?i)\A.*(?:file|path|\w[./]\w|not found|exist|denied|invalid|timed out)"
+_SHOWS_OTHER_WORK = ["Grep", "Glob", "BashOutput", "TaskOutput"]
+_SHORT, _SENTENCES = 1000, 500  # characters
+_FAILURE_WORDS = r"\b(?:errors?|fail(?:ed|ure)?|fatal|exception|cannot|unable|invalid|denied|not found)\b"
+
+
+def with_inferred_errors(calls: pl.DataFrame) -> pl.DataFrame:
+    """`calls` with hidden errors counted as errors, and other answered calls as successes."""
+    hidden = _hidden(calls)
+    if_hidden = pl.when(hidden["lines"].is_not_null())
+    outcome = pl.col("is_error").fill_null(pl.when("answered").then(False))
+    source = pl.col("error_source") if "error_source" in calls else pl.when("is_error").then(pl.lit("log"))
+    return calls.with_columns(
+        is_error=if_hidden.then(True).otherwise(outcome),
+        error_text=if_hidden.then(hidden["lines"]).otherwise("error_text"),
+        exit_code=if_hidden.then(hidden["code"]).otherwise("exit_code" if "exit_code" in calls else None),
+        error_source=if_hidden.then(pl.lit("inferred")).otherwise(source),
+    )
 
 
 def hidden_errors(calls: pl.DataFrame) -> pl.Series:
     """For each call, the lines that show a failure which the log does not flag, or null."""
-    used = ("tool", "input", "suspect_text", "result_preview", "is_poll")
+    return _hidden(calls)["lines"].alias("hidden_error")
+
+
+def doubtful_results(calls: Frame, n: int = 5) -> pl.DataFrame:
+    """The `n` commonest successes that look like errors, and the `n` commonest inferred errors, masked.
+
+    A row is one kind of result: what it is `counted_as`, its `tool`, how many `calls` gave it, and the
+    `text` of one. Results that differ only in their numbers and quoted names are of one kind.
+    """
+    calls = as_polars(calls, needs=["tool", "input", "is_error", "error_text", "error_source"])
+    successes = _results(calls.filter(~pl.col("is_error"))).filter(~pl.col("is_reader"))
+    opens_badly = pl.col("text").str.head(100).str.contains(any_of(_FAILURE_WORDS))
+    looks = successes.filter(opens_badly, pl.col("text").str.len_chars() <= _SHORT)["row"]
+    inferred = calls.filter(pl.col("error_source") == "inferred", "is_error")
+    groups = {"success": (calls.filter(~pl.col("is_error"))[looks], "result_preview")}
+    groups["inferred error"] = (inferred, "error_text")
+    return pl.concat(_commonest(rows, column, name).head(n) for name, (rows, column) in groups.items())
+
+
+def _commonest(calls: pl.DataFrame, column: str, counted_as: str) -> pl.DataFrame:
+    plain = pl.Series(column, map(unwrapped, calls[column]), pl.String)
+    masked = mask(calls.select("tool", "input", plain))
+    text = pl.col(column).str.replace_all(MARKUP, "").str.replace_all(r"\s+", " ").str.strip_chars()
+    kind = text.str.replace_all(r"""\S*[\d/]\S*|'[^']*'|"[^"]*"[^:]""", "").str.head(40)
+    return (
+        masked.group_by("tool", kind=kind)
+        .agg(calls=pl.len().cast(pl.Int64), text=text.str.head(160).first())
+        .sort("calls", "tool", "text", descending=[True, False, False])
+        .select(pl.lit(counted_as).alias("counted_as"), "tool", "calls", "text")
+    )
+
+
+def _results(calls: pl.DataFrame) -> pl.DataFrame:
+    """The results that are no errors yet: `row`, what was `kept`, and its `text` without wrappers."""
+    used = ("tool", "input", "suspect_text", "result_preview", "is_poll", "asks_person")
     given = [(pl.col(name) if name in calls else pl.lit(None)).cast(pl.String).alias(name) for name in used]
     kept, tool = pl.col("kept"), pl.col("tool")
     results = (
         calls.select("is_error", *given)
         .with_row_index("row")
-        .with_columns(kept=pl.coalesce("suspect_text", "result_preview").str.strip_chars())
-        .filter(pl.col("is_error").ne_missing(True), pl.col("is_poll").ne_missing("true"), kept != "")
-        .filter(~tool.is_in(["Grep", "Glob", "BashOutput", "TaskOutput"]))
+        .filter(pl.col("is_error").ne_missing(True), ~tool.is_in(_SHOWS_OTHER_WORK))
+        .filter(pl.col("is_poll").ne_missing("true"), pl.col("asks_person").ne_missing("true"))
+        .select("row", "tool", "input", kept=pl.coalesce("suspect_text", "result_preview").str.strip_chars())
+        .filter(kept != "")
     )
-    wrapped = results.filter(kept.str.contains(_STRUCTURED))["kept"].unique()
+    wrapped = results.filter(kept.str.contains(r"""\A(?:[\[{"]|\w+[=(])"""))["kept"].unique()
     text = kept.replace(wrapped, pl.Series(map(unwrapped, wrapped), dtype=pl.String))
-    has_command = pl.col("input").str.contains(r'\A\{\s*"(?:command|cmd)": ?"\S+ ').fill_null(False)
-    is_shell = tool.str.contains(SHELLS) | has_command
-    results = results.with_columns(text=text.str.replace_all(_MARKUP, ""), is_shell=is_shell)
-    messages = results.filter(_is_message()).select("row", pl.col("text").str.head(2000))
-    found = _in_output(results.filter("is_shell")) | dict(messages.rows())
-    return pl.Series("hidden_error", map(found.get, range(calls.height)), pl.String)
-
-
-def with_inferred_errors(calls: pl.DataFrame) -> pl.DataFrame:
-    """`calls` with hidden errors counted as errors, and other answered calls as successes."""
-    lines = pl.lit(hidden_errors(calls))
-    if_hidden = pl.when(lines.is_not_null())
-    outcome = pl.col("is_error").fill_null(pl.when("answered").then(False))
-    source = pl.col("error_source") if "error_source" in calls else pl.when("is_error").then(pl.lit("log"))
-    return calls.with_columns(
-        is_error=if_hidden.then(True).otherwise(outcome),
-        error_text=if_hidden.then(lines).otherwise("error_text"),
-        error_source=if_hidden.then(pl.lit("inferred")).otherwise(source),
+    # A task runner puts the task's name before each line.
+    task_name = r"(?m)^(?:\[[a-z]+:[\w:-]+\]|[\w@/-]+[: ](?:test|lint|build|typecheck):) "
+    return results.with_columns(
+        text=text.str.replace_all(MARKUP, "").str.replace_all(task_name, ""),
+        has_command=pl.col("input").str.contains(r'"(?:commands?|cmd)": ?(?:\[|"\S+ )').fill_null(False),
+        is_reader=tool.str.contains(_READERS),
     )
 
 
-def _is_message() -> pl.Expr:
-    """Whether the result as a whole is an error message."""
-    kept, text, input, is_shell = map(pl.col, ["kept", "text", "input", "is_shell"])
-    # What a command or a reader returns is somebody else's text, but for one line about its own trouble.
-    is_own = ~(is_shell | pl.col("tool").str.contains(_READERS)) | text.str.contains(_READERS_OWN)
-    opens = text.str.contains(any_of(OPENINGS)) & is_own & (~is_shell | pl.col("is_error").is_null())
-    # An error from a server of one's own is often what the request was meant to try.
-    asks_api = input.str.contains(r"\bcurl |\bgh api ") & ~input.str.contains(r"localhost|127\.0\.0\.1")
-    is_body = text.str.contains(any_of(BODIES)) | kept.str.contains(any_of(BODIES))
-    is_body &= (~is_shell | asks_api) & ~text.str.contains(_RECORD)
-    is_stated = kept.str.contains(_FLAG) & (~is_shell | (kept != text))
-    has_code = kept.str.contains(any_of(_EXIT_CODE)) & kept.str.contains(r"std(?:out|err)|output")
-    return is_stated | has_code | (opens & ~text.str.contains(_NOTHING_FOUND)) | is_body
-
-
-def _in_output(outputs: pl.DataFrame) -> dict[int, str]:
-    """By row, the last lines of a command's output that show its own failure."""
-    line, kind = pl.col("line"), pl.col("kind")
-    kinds = [pl.when(line.str.contains(any_of(lines))).then(pl.lit(name)) for name, lines in _KINDS.items()]
-    # Tests that pass often print the errors that they provoke. A log on stderr may follow their verdict.
-    passes = (kind == "ok").cum_sum(reverse=True)
-    is_logged = line.str.starts_with("ERROR: ") & (passes.first() > 0)
-    is_provoked = (kind == "error") & ((passes > 0) | is_logged).over("row")
-    suspects = (
-        outputs.filter(pl.col("text").str.contains(any_of(REPORTS + COMPLAINTS + ERRORS + SIGNED)))
-        .select("row", "input", line=pl.col("text").str.split("\n"))
-        .explode("line")
-        .with_columns(kind=pl.coalesce(kinds), is_first=pl.col("row").is_first_distinct())
-        .drop_nulls("kind")
-        .filter(~kind.is_in(["benign", "ok"]), ~is_provoked)
-        .group_by("row", "input")
-        .agg(pl.struct("line", "kind", "is_first"))
+def _hidden(calls: pl.DataFrame) -> pl.DataFrame:
+    """For each call, the `lines` that show a hidden failure, and the exit `code` that its result states."""
+    kept, text, shape = pl.col("kept"), pl.col("text"), pl.col("shape")
+    is_shell = pl.col("tool").str.contains(SHELLS) | "has_command"
+    ran_code = ~pl.col("is_reader") & _has(_RAN_CODE, kept, text)
+    results = _results(calls).with_columns(shape=_shape(), is_output=is_shell | ran_code)
+    code = pl.coalesce(
+        kept.str.extract(any_of(rf"{_EXIT_CODE}(-?\d{{1,9}})")),
+        text.str.extract(any_of(rf"{STATED_CODE}(\d{{1,9}})\W*$")),
     )
-    own = {row: _own_lines(shell_command(input) or "script", lines) for row, input, lines in suspects.rows()}
-    return {row: "\n".join(dict.fromkeys(lines[-12:])) for row, lines in own.items() if lines}
+    # A wrapper's exit code is the tool's own word, whatever the command.
+    states_failure = _has(rf"{_EXIT_CODE}-?[1-9]", kept) & kept.str.contains("std(?:out|err)|output")
+    suspects = results.filter(shape.is_not_null() | states_failure | ("is_output" & text.str.contains(SIGNS)))
+    lines = text.str.split("\n")
+    suspects = suspects.with_columns(
+        lines=lines,
+        kinds=pl.when("is_output").then(lines.list.eval(kind_of(pl.element()))),
+        code=code.cast(pl.Int64).replace(0, None),
+        states_failure=states_failure,
+    )
+    found = {row["row"]: _failure(row) for row in suspects.iter_rows(named=True)}
+    rows = [found.get(row, (None, None)) for row in range(calls.height)]
+    return pl.DataFrame(rows, {"lines": pl.String, "code": pl.Int64}, orient="row")
 
 
-def _own_lines(command: str, suspects: list[dict[str, str]]) -> list[str]:
-    """The lines that come from the command itself, and that its author did not ask for."""
-    steps = shell_steps(command)
-    shown = [bool(re.search(_SHOWS_OTHERS, " ".join([step.program, *step.words]))) for step in steps]
-    runs = any(step.rank == WORK and not shows for step, shows in zip(steps, shown, strict=True))
-    looks = [step for step in steps if step.rank >= LOOK]
-    prints = any(re.fullmatch(_SHOWS_FILES, step.program) or "logs" in step.words for step in looks)
-    # In `ls x || echo none`, either answer was expected.
-    probes = [a for a, b in pairwise(steps) if b.after == "||" and b.program in ("echo", "true")]
-    quiet_listings = " ".join(re.findall(r"\b(?:ls|cat) [^;&|\n]*2> ?/dev/null", command))
-    words = {word for step in steps for word in (step.program, *step.words, *step.wrappers)}
-    own = []
-    for suspect in suspects:
-        line = suspect["line"]
-        parts = re.split(": | : ", re.sub("^fatal|^CONFLICT.*", "git", line))
-        speaker = parts[0].rpartition("/")[2].removeprefix("u")  # Claude Code's grep is ugrep
-        if suspect["kind"] == "report":
-            is_own = runs and not _BREAKS_ON_PURPOSE.search(command)
-        elif suspect["kind"] == "error":
-            is_tried = "$?" in command and line.lower().startswith(("error", "exit", "usage"))
-            is_tried |= line.startswith("usage") and not words.isdisjoint(["-h", "--help", "help"])
-            is_expected = is_tried or any(step.rank == WORK for step in probes)
-            is_own = not is_expected and (runs or bool(looks and not prints and suspect["is_first"]))
-        else:
-            is_quoted = prints and not words.intersection(parts[1:]) and not re.match(r"\(eval|zsh:\d", line)
-            by_shell = re.match(_SHELL, line) and not is_quoted
-            is_signed = bool(by_shell or re.match(_CMDLET, line)) or any(s.program == speaker for s in steps)
-            is_probed = any(step.program in (speaker, *parts) for step in probes)
-            is_probed |= "no matches found" in line and parts[-1] in quiet_listings
-            is_own = not is_probed and (is_signed or (runs and suspect["kind"] == "complaint"))
-        if is_own:
-            own.append(line.strip()[:300])
-    return own
+def _failure(result: dict[str, Any]) -> tuple[str | None, int | None]:
+    """The text of a result's failure, if it shows one, and its exit code."""
+    command, shape, kinds = shell_command(result["input"]), result["shape"], result["kinds"]
+    whole = result["text"][:2000] or "(no output)"
+    if not kinds or (command is None and shape and not result["code"]):
+        return whole, None
+    if shape == "body" or (shape == "refusal" and kinds == [None]):
+        told = telling_lines(command or "script", [whole], [shape])
+        if told:
+            return whole, None
+    told = telling_lines(command or "script", result["lines"], kinds)
+    if result["states_failure"]:
+        return told or whole, result["code"]
+    return told, None if command else result["code"]
+
+
+def _shape() -> pl.Expr:
+    """What kind of error the result as a whole is: a `body`, an `opening` or a `refusal`; or null."""
+    kept, text = pl.col("kept"), pl.col("text")
+    is_short = text.str.len_bytes() <= _SHORT
+    has_inner_error = (
+        is_short & text.str.contains(_INNER_ERROR) & ~text.str.contains(r"""\A\{\s*["']id["']""")
+    )
+    is_body = (_has(BODIES, kept, text) & ~text.str.contains(_RECORD)) | has_inner_error
+
+    message = pl.coalesce(text.str.extract(_ONE_FIELD), text).str.head(_SHORT)
+    # A file or a log may open with an error too, but then it is long or goes on with more of them.
+    is_shown = pl.col("is_reader") & (~is_short | text.str.contains(r"(?i)\n\W*(?:error|warn|info|\d{4}-)"))
+    opens = message.str.contains(any_of(OPENINGS)) & ~is_shown
+
+    is_sentence = message.str.len_chars() <= _SENTENCES
+    may_refuse = is_sentence & (~pl.col("is_reader") | message.str.contains(_ABOUT_A_FILE))
+    words = pl.when(may_refuse).then(message).str.extract(".*", 0)
+    words = words.str.replace_all(r"""\B(['"`])[^'"`]*['"`]\B""", "''")
+    refusal_at, answer_at = words.str.find(any_of(REFUSALS)), words.str.find(any_of(_ANSWERS))
+    refuses = refusal_at < answer_at.fill_null(_SENTENCES)
+    return (
+        pl.when(is_body)
+        .then(pl.lit("body"))
+        .when(message.str.contains(_NO_ERROR))
+        .then(None)
+        .when(is_sentence & (opens | refuses))
+        .then(pl.lit("refusal"))
+        .when(opens)
+        .then(pl.lit("opening"))
+    )
+
+
+def _has(patterns: str, *texts: pl.Expr) -> pl.Expr:
+    return pl.any_horizontal(text.str.contains(any_of(patterns)) for text in texts)
