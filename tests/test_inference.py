@@ -218,7 +218,7 @@ def test_a_pattern_sees_through_wrappers_and_takes_nothing_from_inference():
 
 
 def test_doubtful_results_are_counted_by_kind_and_masked():
-    results = [("pay", '{"password": "blue-fish-lamp"}', f"Error: blue-fish-lamp, try {n}") for n in range(3)]
+    results = [("pay", '{"password": "Zq7fish4Lamp9x"}', f"Error: Zq7fish4Lamp9x, try {n}") for n in range(3)]
     results += [("book", "{}", f"Booking {n} has the state failure") for n in range(2)]
     results += [("book", "{}", "Booked"), ("read_file", "{}", "On errors and their uses")]
     found = inference.doubtful_results(inference.with_inferred_errors(calls_of(results)))

@@ -50,7 +50,7 @@ ERRORS = r"""
     ^(?-i:usage: )\S+ [\[<a-z-]|^ *× (?:no solution|failed to)|^panic: |^(?:❌ )?failed to \w+.*:\s
     ^an error occurred \(|^(?:[a-z ]+ failed: )?http [45]\d\d:\s|^(?:\w+ ){1,3}timed out(?:\.?$| after)
     ^  "status": "[45]\d\d"|^(?:data: )?\{"jsonrpc".*"iserror": ?true
-"""  # noqa: RUF001
+"""
 # Words too common to trust, unless the line bears the name of a program that the command ran.
 SIGNED = r"^[\w.-]+: .*\b(?:error:|cannot|could not|(?:unable|failed) to|invalid|unknown|unexpected|no such)"
 _HARMLESS = r"""

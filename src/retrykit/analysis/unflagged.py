@@ -21,10 +21,10 @@ _BODY = rf"""\A\[?\s*(?:\{{\s*["'][^"']+["']: ?\[?\s*)?{_FIELDS}"""
 _ERROR_KEY = r"""err(?:ors?|or_code|or_?(?:messages?|msg))?["']: ?(?:["'][^"']|\{\s*["']|\[\s*["'{]|true)"""
 _EXIT_CODE = rf"""{_BODY}(?:exit|return)_?code["']: ?"""
 BODIES = rf"""
-    {_BODY}(?:{_ERROR_KEY}|(?:ok|success(?:ful)?)["']: ?false|(?:status|result|object|type)["']: ?["']error["'])
+    {_BODY}(?:{_ERROR_KEY}|(?:ok|success(?:ful)?)["']: ?false)
     {_BODY}(?:(?:status_?)?code|status)["']: ?"?[45]\d\d\b|\A\{{\s*"message": ?{_VALUE},\s*"documentation_url
     {_BODY}(?:err(?:or)?_?code["']: ?-?[1-9]|code["']: ?-[1-9])|\A\{{\s*["']status["']: ?["']fail
-    \A(?:success|ok): false$
+    {_BODY}(?:status|result|object|type)["']: ?["']error["']|\A(?:success|ok): false$
 """
 _INNER_ERROR = rf"""(?i)\A{_FIELDS}\w+["']: ?{_FIELDS}(?:{_ERROR_KEY}|(?:ok|success)["']: ?false)"""
 _RECORD = r"""(?i)\A\[?\s*\{\s*["'](?:(?:ok|success)["']: ?true|id["']: ?["'])"""  # its errors are data
@@ -42,7 +42,7 @@ OPENINGS = r"""
 """  # noqa: RUF001
 # A refusal in a server's own words. These count only in a message of a sentence or two.
 REFUSALS = r"""
-    \b(?:cannot|can.t|could(?: not|n.t)|unable to|fail(?:ed|s) to|do(?:es)?(?: not|n.t) (?:exist|support|have))
+    \b(?:cannot|can.t|could(?: not|n.t)|(?:unable|failed) to|do(?:es)?(?: not|n.t) (?:exist|support|have))
     \bnot (?:be |been |an? )?(?:found|allowed|permitted|valid|supported|set|configured|connected|defined)\b
     \bnot (?:logged in|authori[sz]ed|authenticated|initiali[sz]ed|installed|enabled|implemented|enough)\b
     \b(?:invalid|unsupported|unauthori[sz]ed|unrecogni[sz]ed|forbidden|denied|insufficient|malformed)\b
