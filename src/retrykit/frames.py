@@ -15,14 +15,19 @@ def is_table(value: object) -> bool:
     return isinstance(value, pl.DataFrame) or (hasattr(value, "iloc") and hasattr(value, "columns"))
 
 
-def as_table(frame: Frame, needs: Iterable[str], name: str) -> pl.DataFrame:
-    """The frame in polars, or an error that says what it is or which columns it lacks."""
-    if type(frame).__name__ == "Corpus":
+def check_table(value: object, name: str = "calls") -> None:
+    """Raises an error that says what to pass instead, unless `value` is a polars or pandas DataFrame."""
+    if type(value).__name__ == "Corpus":
         wanted = f"corpus.{name}" if name.isidentifier() else name
         raise TypeError(f"Expected a table but got a whole corpus: pass {wanted}.")
-    if not is_table(frame):
-        hint = ": call .collect() first" if hasattr(frame, "collect") else ""
-        raise TypeError(f"Expected a polars or pandas DataFrame, not {type(frame).__name__}{hint}.")
+    if not is_table(value):
+        hint = ": call .collect() first" if hasattr(value, "collect") else ""
+        raise TypeError(f"Expected a polars or pandas DataFrame, not {type(value).__name__}{hint}.")
+
+
+def as_table(frame: Frame, needs: Iterable[str], name: str) -> pl.DataFrame:
+    """The frame in polars, or an error that says what it is or which columns it lacks."""
+    check_table(frame, name)
     table = frame if isinstance(frame, pl.DataFrame) else pl.from_pandas(frame)
     if missing := [column for column in needs if column not in table.columns]:
         raise ValueError(f"No column {', '.join(missing)} in {name}; it has {', '.join(table.columns)}.")

@@ -1,13 +1,13 @@
 """What changed between two inputs, in one line."""
 
 import json
-import re
 from collections.abc import Iterator
+
+from retrykit.analysis.masking.named_secrets import is_secret_name
 
 Change = tuple[str, str | None, str | None]
 
 LONGEST_VALUE = 100
-_CREDENTIAL = re.compile(r"passw|secret|token|credential|auth|cookie|(?:api|access|private).?key", re.I)
 
 
 def describe_changes(before: str, after: str) -> str:
@@ -49,4 +49,4 @@ def _described(field: str, old: str | None, new: str | None) -> str:
 
 
 def is_quotable(field: str, old: str, new: str, longest: int = LONGEST_VALUE) -> bool:
-    return max(len(old), len(new)) <= longest and not _CREDENTIAL.search(field)
+    return max(len(old), len(new)) <= longest and not any(map(is_secret_name, field.split(".")))

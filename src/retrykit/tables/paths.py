@@ -1,23 +1,49 @@
-"""A path is shown relative to what was loaded: it can be found again, and names no home folder."""
+"""How a transcript's file is shown: its owner can find it again, and it names no user."""
 
 import os
+import re
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Protocol
+from typing import Any
 
 import polars as pl
 
+_SLASH = r"(?:/|\\+|%2F|%5C)"
+_STARTS_A_PATH = r"(?:(?<![\w.~*)}\]@\\-])|(?<=\\[nrt])|(?<=[\s\"']-[A-Za-z]))"
+_DISK = rf"[A-Za-z]:|(?:/mnt|/cygdrive)?/[a-z]|/var|/usr|/export|/System/Volumes/Data|\\+wsl[$.\w]*\\+[\w.-]+"
+_USER = rf"[^\W\d][\w.@-]*(?:(?: [A-Z][\w.'-]*){{1,3}}(?={_SLASH}))?(?:~\d)?(?<!\.)"
+_HOME = re.compile(
+    rf"{_STARTS_A_PATH}(?:(?:{_DISK})?{_SLASH}(?:Users|home)|[A-Za-z]:{_SLASH}users){_SLASH}{_USER}"
+)
+# Claude Code names a project's folder after its whole path: `-Users-ann-clients-acme`.
+_PROJECT_FOLDER = re.compile(
+    r"(?<![\w-])(?:[A-Za-z]-|-mnt-[a-z]|-var|-+wsl[\w-]{0,40}?)?-(?:Users|home)-[\w.-]+"
+)
+_OTHER_USER_FOLDER = re.compile(r"(pytest-of-|/run/media/|(?<!\w)/var/mail/|/Users/)[^\W\d][\w.-]*(?=[/\\])")
 
-class _Corpus(Protocol):
-    @property
-    def calls(self) -> pl.DataFrame: ...
-    @property
-    def turns(self) -> pl.DataFrame: ...
-    @property
-    def logged(self) -> pl.DataFrame | None: ...
+
+def without_user(text: str) -> str:
+    """With `~` for a home folder and `*` for any other folder named after a user, as a shell reads them.
+
+    >>> without_user("/Users/ann/.claude/projects/-Users-ann-clients-acme/7f3a.jsonl")
+    '~/.claude/projects/*/7f3a.jsonl'
+    """
+    return _OTHER_USER_FOLDER.sub(r"\1*", _PROJECT_FOLDER.sub("*", _HOME.sub("~", text)))
 
 
-def root_of(loaded: _Corpus | pl.DataFrame) -> str:
+def relative(root: str) -> pl.Expr:
+    """The column `path` as it is shown: from the folder `root`, and without a user's name."""
+    inside = root.rstrip(os.sep) + os.sep
+    if inside in (os.sep, "/home/", "/Users/"):  # what is left would begin with a user's name
+        inside = ""
+
+    def shown(paths: pl.Series) -> pl.Series:
+        distinct = paths.drop_nulls().unique()
+        return paths.replace({path: without_user(path.removeprefix(inside)) for path in distinct})
+
+    return pl.col("path").cast(pl.String).map_batches(shown, pl.String)
+
+
+def root_of(loaded: Any) -> str:
     """The folder that a corpus was loaded from; of a table alone, the one that holds all its files."""
     if isinstance(loaded, pl.DataFrame):
         paths: Iterable[str] = loaded["path"].drop_nulls().unique() if "path" in loaded else []
@@ -34,21 +60,7 @@ def common_folder(folders: Iterable[str]) -> str:
         return ""
 
 
-def relative(root: str) -> pl.Expr:
-    """The column `path`, without `root`. Where that says nothing, the home folder is still left out."""
-    path, home = pl.col("path"), f"{Path.home()}{os.sep}"
-    prefix = root.rstrip(os.sep) + os.sep
-    return (
-        pl.when(path.str.starts_with(prefix) & (prefix != os.sep))
-        .then(path.str.strip_prefix(prefix))
-        .when(path.str.starts_with(home))
-        .then(f"~{os.sep}" + path.str.strip_prefix(home))
-        .otherwise(path)
-        .alias("path")
-    )
-
-
 def absolute(path: str, root: str | None) -> str:
-    """The path in the tables, from one as it is shown or typed."""
-    typed = Path(path).expanduser()
-    return os.path.realpath(Path(root, typed) if root and not typed.exists() else typed)
+    """The path in the tables, from one as it is typed."""
+    typed = os.path.expanduser(path)
+    return os.path.realpath(os.path.join(root, typed) if root and not os.path.exists(typed) else typed)

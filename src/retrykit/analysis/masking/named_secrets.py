@@ -1,4 +1,4 @@
-"""Credentials that only the words before them give away: `password: …`, `mysql -p…`, `Cookie: …`.
+"""Secrets that only the words before them give away: `password: …`, `mysql -p…`, `Cookie: …`.
 
 polars finds the telling words, and each rule is tried only where one begins. What a rule may pass over
 before its value is bounded, so the time grows with the text and not with its square.
@@ -15,11 +15,12 @@ _COMMANDS = (
     f"{_WITH_DASH_P}|curl|mysql|maria|redis|ldap|smbclient|securestring|zip|mosquitto|getconnection|jwt"
     "|echo|printf|rabbitmqctl|sqlplus|openssl|cargo |_pat|-u |-a |--user"
 )
-_TELLING = f"{_KINDS_OF_KEY}|{_COMMANDS}|pass|pw|psk|salt|token|credential|key|sig|cookie|bearer|identified"
-
-_PASS = (
-    r"(?:(?<![a-z])|(?<=\\[nrt])|(?<=store|quire)|(?<=bind|root))(?:pass|pw|psk)|Pass|(?<=_)(?:PASS|PW|SALT)"
+_TELLING = (
+    f"{_KINDS_OF_KEY}|{_COMMANDS}|pass|pw|psk|salt|token|credential|key|sig|cookie|bearer|identified|://"
 )
+
+_STARTS_A_WORD = r"(?:(?<![a-z])|(?<=\\[nrt])|(?<=store|quire)|(?<=bind|root))"
+_PASS = rf"{_STARTS_A_WORD}(?!(?<=[a-z] )pass: )(?:pass|pw|psk)|Pass|(?<=_)(?:PASS|PW|SALT)"
 _SECRET = (
     rf"(?:{_PASS}|(?i:passw(?:or)?d|passphrase|passcode|pwd|secret|(?:{_KINDS_OF_KEY})[ _-]?key(?:_base)?))"
 )
@@ -41,15 +42,19 @@ _CHARACTER = r"(?:\\++.?|.)"
 # What stands in a credential's place and is none.
 _VARIABLE = r"\$(?:[A-Z_]{2,60}\d?|[a-z_]{3,20})\b|\$[{(]\{? ?[A-Za-z_. ]{3}|%[A-Z_]{3,60}%|process\.env\."
 _BLANK = r"<[A-Za-z_ -]{2,40}>|\{\{? ?[A-Za-z_.]{2,40} ?\}|\[masked\]|%s|\*{3}|\.{3}"
-_PLACE = r"[~.]{0,2}/(?:[a-z_.-]{3,30}|Users)\b|\(?https?://|[A-Z]:\\"
+_PLACE = r"[~.]{0,2}/(?:[a-z_.-]{3,30}|Users)\b|\(?https?://|[A-Z]:[\\/]|--[a-z]{3}"
 _CALL = r"(?:[A-Z]?[a-z_.]{3,50}+){1,5}[(\[][\w\"'\\)]"
-_KEYWORD = rf"(?i:null|none|true|false|undefined|str|string|required|bearer|basic)(?:\W?{_END})"
+_KEYWORD = rf"(?i:null|none|true|false|undefined|redacted|str|string|required|bearer|basic)(?:\W?{_END})"
 _NO_VALUE = rf"{_VARIABLE}|{_BLANK}|{_PLACE}|{_KEYWORD}"
 # Random letters are told from words by runs that no one could pronounce.
 _UNSPOKEN = r"[b-df-gj-np-rtv-xz]{4}|[b-df-hj-np-tv-xz]{6}|q[^ul]|[jvz][b-df-hj-np-tv-y]|[cfghkmp-t][jqxz]"
 _WORD = r"(?:[A-Z]?[a-z]{2,15}+(?:[A-Z][a-z]{1,14}+){0,5}|[A-Z]{2,14}+)"
 _SPOKEN = rf"(?![\w.-]{{0,60}}(?:{_UNSPOKEN}|{_UNSPOKEN.upper()}))_?{_WORD}(?:[_.-]{_WORD}){{0,8}}"
-_PROSE = rf"[&*(]{{0,2}}(?:{_SPOKEN}|[\d,.]{{1,7}}|\S{{1,5}}?)[.,:;?!*`)}}\]]{{0,3}}{_END}|[^ -~]"
+_CAMEL_CASE = r"[a-z]?(?:[A-Z]{0,5}[a-z]{2,}+|[A-Z]?\d++|Id|To|By|Of|Or|In|On|At|Is)++[A-Z]*\b"
+_IDENTIFIER = rf"(?:{_SPOKEN}\b|(?=\w{{0,40}}?[a-z]{{3}}\d*[A-Z][a-z]{{2}})(?!\w{{0,40}}\d\b){_CAMEL_CASE})"
+_CODE = rf"{_IDENTIFIER}(?:(?:/|::|\??\.){_IDENTIFIER}){{0,5}}(?:'[st]|\[\]|[(<]\S{{0,80}}?)?"
+_FACT = r"[\w./{}-]{1,99}\.(?:md|json|[jt]sx?|py|go|rs|ya?ml|toml)|[v^~]?\d+\.\d+\.\d+|\d{4}-\d\d-[\dT:.Z]+"
+_PROSE = rf"[&*({{]{{0,2}}(?:{_CODE}|{_FACT}|[\d,.]{{1,7}}|\S{{1,5}}?)[.,:;?!*`)}}\]]{{0,3}}{_END}|[^ -~]"
 
 
 def _quoted(unless: str) -> str:
@@ -69,9 +74,12 @@ _ARGUMENTS = r"(?:(?!curl )[^\n|]|\\\n){0,400}? "
 _AS_USER = rf"curl(?= ){_ARGUMENTS}(?:-[a-zA-Z]{{0,6}}?u ?|--(?:proxy-)?user[ =]){_OPENING}"
 _STORES = r"\|[^\n|]{0,60}?(?:secrets? [a-z]|(?<!/)passwd|pass insert)|>>? ?\S{0,40}pgpass"
 _REST_OF_LINE = rf"(?:(?!{_LINE_END}).){{0,80}}?"
-# Letters of both cases that are no run of words, as a name in code is.
-_WORDS = r"[a-z]?(?:[A-Z]{0,5}[a-z]{2,}+|[A-Z]?\d++|Id|To|By|Of|Or|In|On|At|Is)++[A-Z]*\b"
-_MIXED = rf"(?=\w{{0,20}}?[a-z]\d*[A-Z])(?!{_WORDS})(?P<secret>[A-Za-z0-9+/]{{12,}}+=*)(?![\w.(-])"
+# Letters of both cases that are no name in code.
+_MIXED = rf"(?=\w{{0,20}}?[a-z]\d*[A-Z])(?!{_CAMEL_CASE})(?P<secret>[A-Za-z0-9+/]{{12,}}+=*)(?![\w.(-])"
+_URL_PATH = r"://[\w.:@-]{3,100}+(?:/[\w.~%@:=+-]{1,100}+){0,8}?/"
+_GIT_HASH = r"(?:[0-9a-f]{40}|[0-9a-f]{64})\b"
+_PART = r"(?P<secret>[\w=-]{16,}+)(?!\.\w)"  # of a URL's path, and no file's name
+_RANDOM_RUN = rf"(?:[\w-]{{0,30}}?[_-])??(?!{_CAMEL_CASE})(?=[A-Za-z0-9]{{9}})\w{{0,20}}?[a-z]\d*[A-Z]"
 
 # (what comes before the value, the values that count there)
 _PATTERNS = (
@@ -103,6 +111,9 @@ _PATTERNS = (
     # A form's field, as browser tools and their test scripts fill it.
     (rf"{_SECRET}{_REST_OF_LINE}\.(?:fill|type|send_?[Kk]eys)\(", _QUOTED),
     (rf"{_SECRET}[\w ]{{0,30}}{_QUOTE},[^\n{{}}]{{0,80}}?{_QUOTE}(?:text|value){_IS}", _QUOTED_NO_WORD),
+    # A key as a part of a URL's path: after a word that announces one, or by looking random.
+    (rf"{_URL_PATH}(?:v\d|(?:api.?)?keys?|tokens?|(?:web)?hooks?)/", rf"(?!{_PROSE}|{_SPOKEN}/){_PART}"),
+    (rf"{_URL_PATH}(?={_RANDOM_RUN}|(?:[a-z]{{2,4}}[_-])?(?!{_GIT_HASH})(?=[a-z]*\d)[a-z0-9]{{20}})", _PART),
     # Where code or a sentence could be meant, words stay.
     (f"{_LONGER_NAME}{_IS}", _QUOTED_NO_WORD),
     (rf"(?:{_LONGER_NAME}{_IS}|(?<=[?&;])(?:key|sig)=|[Ss]ignature=)", _BARE_NO_WORD),
@@ -110,12 +121,13 @@ _PATTERNS = (
     (rf"(?!(?<![-_e])(?i:pass)\b)(?:{_NAME}|[Bb]earer)(?: is:?| provided:)?{_SPACE}{{1,60}}+", *_NO_WORD),
     (rf"{_NAME}(?:\(|{_QUOTE}, | (?:\|\||\?\?|or|===?) )", _QUOTED_NO_WORD),
     (f"Bearer{_QUOTE}, |(?<=:)Password{_QUOTE} ", _QUOTED_NO_WORD),  # .NET's headers and user secrets
-    (rf"(?<=_)(?i:auth)=|(?<=[\s{{])auth: (?={_QUOTE})", *_NO_WORD),
+    (rf"(?<=_)(?i:auth)=|(?<=[\s{{\"])auth(?:{_QUOTE})?: ?(?={_QUOTE})", *_NO_WORD),
     (rf"{_NAME}(?:{_QUOTE})?(?:>(?=[^\n<]{{3,200}}</)| <<< |: [>|][-+]?(?:\s|\\+n){{1,40}})", *_NO_WORD),
     (rf"{_NAME}[^{{}}]{{0,9}}(?:\{{[^{{}}]{{0,99}}?default|ParameterValue){_IS}", _QUOTED_NO_WORD),
     (r"(?<= )(?:-u|--user(?:name)?) [\w.@$-]{1,60} -p (?![\d.]{2,15}:\d)", *_NO_WORD),
     (rf"(?:(?<= )-a|(?<=--)auth) {_OPENING}[\w.-]{{1,60}}:(?=\S{{1,99}} (?:[A-Z]+ )?\S?http)", _BARE_NO_WORD),
     ("(?<=master)auth ", _BARE_NO_WORD),
+    (rf"mysql[a-z]{{0,9}}(?= ){_ARGUMENTS}-p ", _MIXED),  # a common slip: after a space it names a database
     (rf"""(?:{_NAME}|(?i:key(?:store)?|auth))\b{_REST_OF_LINE}(?:["'=>]|: )""", _MIXED),
 )
 _RULES = [re.compile(f"(?:{before}){value}", re.ASCII) for before, *values in _PATTERNS for value in values]
@@ -123,7 +135,13 @@ _ANY_RULE = re.compile("|".join(before for before, *_ in _PATTERNS), re.ASCII)  
 
 
 def is_secret_name(name: str) -> bool:
+    """Whether a field or column of this name holds a secret, as `pwd` and `db.apiKey` do."""
     return bool(re.search(f"{_NAME}$", name))
+
+
+def is_words(text: str) -> bool:
+    """Whether it reads as words, as `blue-fish` and `apiKey` do, and not as random characters."""
+    return all(re.fullmatch(rf"{_IDENTIFIER}|.{{1,3}}", part) for part in re.findall(r"[^\W_]+", text))
 
 
 def mask_named_values(texts: pl.Series, mask: str) -> pl.Series:

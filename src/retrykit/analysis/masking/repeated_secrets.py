@@ -1,0 +1,117 @@
+"""Secrets that are repeated without what gave them away, as when an error quotes a password.
+
+A repeat may be cut short or split by a shell, so it is found by any five characters of the secret.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import quote, unquote
+
+import polars as pl
+
+from retrykit.analysis.masking.named_secrets import is_words
+
+_SHORTEST = 5
+_LONG = 8  # so many characters do not match by chance, even inside a longer word
+# These are masked where they stand for a secret. Anywhere else they are ordinary words.
+_DEFAULTS = re.compile(
+    r"(?i)admin|default|example|include|local(host)?|masked|mysql|password|postgres|secret|token"
+)
+_RANDOM = re.compile(r"(?=.*[A-Za-z]\d+[A-Za-z])[\w+/=-]{12,}")
+_AFTER_A_CUT = re.compile(r"…(?:\n|\\n)$")
+_JSON_VALUE = re.compile(r'"\w+":|("(?:[^"\\]|\\.)*+"|-?\d[\d.eE+-]*)')
+
+_Pieces = dict[str, set[str]]  # the secrets, by each five characters that they hold
+
+
+def mask_repeats(cells: pl.DataFrame, mask: str) -> pl.Series:
+    """The column `masked`, also without the secrets of other cells. `text` is each cell before masking.
+
+    A secret is hidden in its `episode`. A long random one can be nothing else, so in its whole `thread`.
+    """
+    known: dict[tuple[str, int], _Pieces] = defaultdict(lambda: defaultdict(set))
+    telling = cells.filter(pl.col("text") != pl.col("masked")).select("thread", "episode", "text", "masked")
+    for thread, episode, text, masked in telling.unique().iter_rows():
+        for value in _hidden_values(text, masked, mask):
+            pieces = known[("thread", thread) if _is_random(value) else ("episode", episode)]
+            for form in _forms(value):
+                for start in range(len(form) - _SHORTEST + 1):
+                    pieces[form[start : start + _SHORTEST]].add(form)
+    if not known:
+        return cells["masked"]
+    all_pieces = list({piece for pieces in known.values() for piece in pieces})
+    suspects = (
+        cells.with_row_index("cell")
+        .filter("may_repeat", pl.col("thread").is_in(telling["thread"].implode()))
+        .with_columns(found=pl.col("masked").str.extract_many(all_pieces, overlapping=True).list.unique())
+        .filter(pl.col("found").list.len() > 0)
+    )
+    texts = []
+    for thread, episode, text, found in suspects.select("thread", "episode", "masked", "found").iter_rows():
+        scopes = known["thread", thread], known["episode", episode]
+        own = {piece: scope[piece] for scope in scopes for piece in found if piece in scope}
+        texts.append(_masked(text, own, mask) if own else text)
+    return cells["masked"].clone().scatter(suspects["cell"], pl.Series(texts, dtype=pl.String))
+
+
+def _hidden_values(text: str, masked: str, mask: str) -> Iterator[str]:
+    """What `text` has wherever `masked` has the mask. What was masked just after a cut is only a guess."""
+    before, *middle, last = masked.split(mask)
+    rest = text[len(before) : len(text) - len(last)]
+    for after in [*filter(None, middle), None]:
+        value, _, rest = rest.partition(after) if after else (rest, "", "")
+        if not _AFTER_A_CUT.search(before[-40:]):
+            yield value
+        before = after or ""
+
+
+def _forms(value: str) -> set[str]:
+    """The value as it stands, as a URL spells it, and in the parts that escapes or a shell make of it."""
+    parts = re.split(r"""\\+[nrt]|[\\"'`;&|$<>()\n]""", value)
+    forms = {value, unquote(value), quote(value, safe=""), *parts}
+    return {form for form in forms if len(form) >= _SHORTEST and not _DEFAULTS.fullmatch(form)}
+
+
+def _masked(text: str, pieces: _Pieces, mask: str) -> str:
+    """JSON is masked value by value, so that it stays JSON."""
+
+    def masked_value(found: re.Match[str]) -> str:
+        value = json.loads(found[1]) if found[0].startswith('"') and found[1] else found[1]
+        masked = value and _masked(value, pieces, mask)
+        return found[0] if masked == value else json.dumps(masked, ensure_ascii=False)
+
+    if text.startswith(("{", "[", '"')):
+        with suppress(ValueError, RecursionError):
+            json.loads(text)
+            return _JSON_VALUE.sub(masked_value, text).encode(errors="replace").decode()
+    shared = bytearray(len(text))  # a flag for each character
+    for piece in pieces:
+        start = -1
+        while (start := text.find(piece, start + 1)) >= 0:
+            shared[start : start + _SHORTEST] = b"\1" * _SHORTEST
+    for start, end in reversed([run.span() for run in re.finditer(b"\1+", shared)]):
+        if _is_repeat(text, start, end, pieces):
+            text = text[:start] + mask + text[end:]
+    return text
+
+
+def _is_repeat(text: str, start: int, end: int, pieces: _Pieces) -> bool:
+    """Whether these characters come from a secret. A word that is only a part of one does not."""
+    run = text[start:end]
+    secrets = pieces[run[:_SHORTEST]]
+    edges = text[max(start - 1, 0) : start + 1], text[end - 1 : end + 1]
+    if len(run) < _LONG and any(len(edge) == 2 and edge.isalnum() for edge in edges):
+        return False
+    if any(secret in run for secret in secrets) or "…" in text[max(start - 2, 0) : end + 2]:
+        return True
+    is_most = any(run in secret and 2 * len(run) > len(secret) for secret in secrets)
+    if is_words(run):
+        return is_most and len(re.findall(r"\w+", run)) > 1
+    return len(run) >= _LONG or any(map(str.isalpha, run))
+
+
+def _is_random(value: str) -> bool:
+    return bool(_RANDOM.fullmatch(value)) and not is_words(value)
