@@ -3,17 +3,17 @@
 import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 _SLASH = r"(?:/|\\+|%2F|%5C)"
 _STARTS_A_PATH = r"(?:(?<![\w.~*)}\]@\\-])|(?<=\\[nrt])|(?<=[\s\"']-[A-Za-z]))"
-_DISK = rf"[A-Za-z]:|(?:/mnt|/cygdrive)?/[a-z]|/var|/usr|/export|/System/Volumes/Data|\\+wsl[$.\w]*\\+[\w.-]+"
+_DISK = r"[A-Za-z]:|(?:/mnt|/cygdrive)?/[a-z]|/var|/usr|/export|/System/Volumes/Data|\\+wsl[$.\w]*\\+[\w.-]+"
 _USER = rf"[^\W\d][\w.@-]*(?:(?: [A-Z][\w.'-]*){{1,3}}(?={_SLASH}))?(?:~\d)?(?<!\.)"
-_HOME = re.compile(
-    rf"{_STARTS_A_PATH}(?:(?:{_DISK})?{_SLASH}(?:Users|home)|[A-Za-z]:{_SLASH}users){_SLASH}{_USER}"
-)
+_HOMES = rf"(?:{_DISK})?{_SLASH}(?:Users|home)|[A-Za-z]:{_SLASH}users"
+_HOME = re.compile(rf"{_STARTS_A_PATH}(?:{_HOMES}){_SLASH}{_USER}")
 # Claude Code names a project's folder after its whole path: `-Users-ann-clients-acme`.
 _PROJECT_FOLDER = re.compile(
     r"(?<![\w-])(?:[A-Za-z]-|-mnt-[a-z]|-var|-+wsl[\w-]{0,40}?)?-(?:Users|home)-[\w.-]+"
@@ -62,5 +62,5 @@ def common_folder(folders: Iterable[str]) -> str:
 
 def absolute(path: str, root: str | None) -> str:
     """The path in the tables, from one as it is typed."""
-    typed = os.path.expanduser(path)
-    return os.path.realpath(os.path.join(root, typed) if root and not os.path.exists(typed) else typed)
+    typed = Path(path).expanduser()
+    return os.path.realpath(Path(root, typed) if root and not typed.exists() else typed)

@@ -20,7 +20,7 @@ MASK = "[masked]"
 _TEXT = cs.string(include_categorical=True) | cs.enum()
 _LINKS = ("thread_id", "seq", "retry_seq", "episode")
 # Tables are joined and grouped on these, and they quote no input or result, so they repeat no secret.
-_KEYS = re.compile(r"\w+_(id|hash|class|rule|source)|format|path|project|tools?|server|model|version|outcome")
+_KEYS = re.compile(r"\w+_(id|hash|class|rule|source)|format|path|cwd|project|tools?|server|model|outcome")
 
 
 @overload
@@ -70,9 +70,8 @@ def _mask_pandas(frame: "pd.DataFrame") -> "pd.DataFrame":
     import pandas as pd
 
     texts = {place: cells for place, (_, cells) in enumerate(frame.items()) if cells.dtype.kind in "OU"}
-    columns = [
-        pl.Series(str(cells.name), cells.tolist(), pl.Object) for cells in (*texts.values(), frame.index)
-    ]
+    columns = [pl.Series(str(cells.name), cells.tolist(), pl.Object) for cells in texts.values()]
+    columns.append(pl.Series(str(frame.index.name), frame.index.tolist(), pl.Object))
     links = frame.loc[:, frame.columns.isin(_LINKS) & ~frame.columns.duplicated()]
     scopes = _scopes(as_table(links.assign(row=range(len(frame))), (), "calls"))
     *columns, index = _mask_columns(columns, scopes)
