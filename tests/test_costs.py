@@ -1,13 +1,13 @@
 """In a built session each turn is 130 tokens and, at PRICES, $1; model and tool take a second each."""
 
-from dataclasses import replace
-
 import polars as pl
 import pytest
 from builder import Session, load
 from polars.testing import assert_frame_equal
 
 import retrykit as rk
+from retrykit.analysis.costs.caches import with_cold_dollars
+from retrykit.analysis.costs.detours import group_costs, lined_up
 from retrykit.analysis.episodes import episode_attempts
 
 PRICES = {"claude-sonnet-4-5": {"input": 100_000, "output": 0, "cache_read": 0}}
@@ -154,3 +154,33 @@ def test_seconds_that_cannot_be_the_models_are_null(jump):
     session = Session().prompt().wait(jump).call("Read", error=MISSING).call("Read")
     assert costs(session, "failed_model_seconds", "detour_model_seconds") == [(None, 1)]
     assert rk.turn_log(session.load())["model_seconds"].to_list() == [None, 1]
+
+
+@pytest.mark.parametrize(
+    ("minutes", "hour_cache", "changes", "expected"),
+    [
+        (2, False, {}, "nothing known"),
+        (6, False, {}, "pause"),
+        (6, True, {}, "nothing known"),
+        (61, True, {}, "pause"),
+        (61, False, {"after_compaction": True}, "compaction"),
+        (2, False, {"model": "claude-sonnet-4-5"}, "change of model"),
+        (61, False, {"cache_read_tokens": 50_000}, None),
+    ],
+)
+def test_a_cold_cache_is_put_down_to_a_pause_only_after_one(minutes, hour_cache, changes, expected):
+    usage = {"input_tokens": 5, "output_tokens": 5, "cache_creation_input_tokens": 50_000}
+    corpus = Session(model="claude-haiku-4-5").say(usage=usage).say(usage=usage).load()
+    first, second = corpus.turns.rows(named=True)
+    first["cache_write_1h_tokens"] = 50_000 * hour_cache
+    second |= {"requested_at": first["at"] + timedelta(minutes=minutes), **changes}
+    corpus = replace(corpus, turns=pl.DataFrame([first, second], corpus.turns.schema))
+    assert rk.turn_log(corpus)["cold_after"].to_list() == [None, expected]
+
+
+def test_dollars_are_the_same_without_timing():
+    corpus = rk.load(rk.datasets.path("simulated"))
+    attempts = episode_attempts(rk.classify_errors(rk.mark_retries(corpus.calls)).with_columns(group=0))
+    found = group_costs(attempts, *lined_up(with_cold_dollars(corpus.turns), corpus.calls)).row(0, named=True)
+    assert found["detour_dollars"] == pytest.approx(rk.costs(corpus)["detour_dollars"].sum())
+    assert found["detour_model_seconds"] is found["failed_tool_seconds"] is None

@@ -120,3 +120,27 @@ def test_a_bedrock_arn_has_the_price_of_its_model():
     account = "arn:aws:bedrock:us-east-1:123456789012"
     assert dollars(usage, f"{account}:inference-profile/{model}") == dollars(usage, model) > 0
     assert dollars(usage, f"{account}:application-inference-profile/a1b2c3") is None
+
+
+def test_inference_in_the_us_costs_a_tenth_more_for_every_token():
+    usage = {"input_tokens": 1000, "output_tokens": 100, "cache_read_input_tokens": 9000, "speed": "fast"}
+    anywhere = dollars(usage | {"inference_geo": "global"}, "claude-opus-4-8")
+    assert anywhere == dollars(usage, "claude-opus-4-8")
+    assert dollars(usage | {"inference_geo": "us"}, "claude-opus-4-8") == pytest.approx(1.1 * anywhere)
+
+
+@pytest.mark.parametrize(
+    ("model", "tier", "ratio"),
+    [
+        ("claude-haiku-4-5", "batch", 0.5),
+        ("gpt-5", "flex", 0.5),
+        ("gpt-5", "priority", 2),
+        ("gpt-5", "auto", 1),
+    ],
+)
+@pytest.mark.parametrize("year", [2025, 2027])
+def test_a_tier_counts_also_before_the_day_that_it_was_listed(model, tier, ratio, year):
+    frame = turns((model, 1000, 10, 0, 0, 0), (model, 0, 0, 0, 0, 0))
+    frame = frame.with_columns(at=datetime(year, 11, 1, tzinfo=UTC))
+    found = rk.price(frame.with_columns(service_tier=pl.lit(tier)))["dollars"]
+    assert found.to_list() == pytest.approx([ratio * rk.price(frame)["dollars"][0], 0])

@@ -1,4 +1,4 @@
-"""What a turn paid for sending again a context that had dropped out of the cache."""
+"""What a turn paid for context that the turn before had cached, and that was not read from the cache."""
 
 import polars as pl
 
@@ -8,7 +8,7 @@ SMALLEST_MISS = 1024  # tokens; providers cache nothing shorter, and round to bl
 
 
 def with_cold_dollars(turns: pl.DataFrame, prices: Prices | None = None) -> pl.DataFrame:
-    """`turns`, in their threads' order, plus `dollars` and the part of those that a warm cache saves."""
+    """`turns`, which are in order, plus `dollars` and the `cold_dollars` that a warm cache saves."""
     written, unwritten = pl.col("cache_write_tokens").fill_null(0), pl.col("input_tokens")
     missed = pl.col("missed")
     rewritten = pl.min_horizontal(missed, written)
@@ -29,13 +29,33 @@ def with_cold_dollars(turns: pl.DataFrame, prices: Prices | None = None) -> pl.D
     return turns.with_columns(dollars=dollars, cold_dollars=(dollars - warm).clip(lower_bound=0))
 
 
+def cold_after() -> pl.Expr:
+    """What came just before a turn that has `cold_dollars`. A log never says why a cache was missed.
+
+    A `pause` is longer than the cache is sure to last: an hour after a one-hour write, else five minutes.
+    """
+    is_kept_an_hour = pl.when(pl.col("cache_write_tokens") > 0).then(pl.col("cache_write_1h_tokens") > 0)
+    lifetime = pl.when(is_kept_an_hour.forward_fill().shift()).then(3600).otherwise(300)
+    idle = (pl.col("requested_at") - pl.col("at").shift()).dt.total_seconds()
+    before = (
+        pl.when("after_compaction")
+        .then(pl.lit("compaction"))
+        .when(pl.col("model") != pl.col("model").shift())
+        .then(pl.lit("change of model"))
+        .when(idle > lifetime)
+        .then(pl.lit("pause"))
+        .otherwise(pl.lit("nothing known"))
+    )
+    return pl.when(pl.col("cold_dollars") > 0).then(before.over("thread_id")).alias("cold_after")
+
+
 def _missed_tokens() -> pl.Expr:
     """How much of what the turn before left in the cache was not read from it."""
     read, written = (pl.col(f"cache_{kind}_tokens").fill_null(0) for kind in ("read", "write"))
     unwritten = pl.col("input_tokens")
-    # Some providers cache all input unasked, and log no writes.
-    unasked = ((written.sum() == 0) & (read > unwritten).any()).over("thread_id")
-    cached = read + written + pl.when(unasked).then(unwritten).otherwise(0)
+    # Some providers cache all input without being asked, and log no writes.
+    caches_all = ((written.sum() == 0) & (read > unwritten).any()).over("thread_id")
+    cached = read + written + pl.when(caches_all).then(unwritten).otherwise(0)
     # The tokens of a turn that took several requests are sums, and say nothing of its context.
     cached = pl.when(pl.coalesce("^last_input_tokens$", None).is_null()).then(cached).otherwise(0)
     before = pl.when(cached > 0).then(cached).forward_fill().shift().over("thread_id")

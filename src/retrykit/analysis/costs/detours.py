@@ -43,34 +43,44 @@ def costs(
 
 
 def with_costs(corpus: Corpus, prices: Prices | None = None) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The turns with every measure, and the calls. A `place` is a row of turns, threads lying end to end."""
+    """The turns and calls that `group_costs` takes, with seconds."""
     timed = timed_calls(corpus.calls)
-    place = pl.int_range(pl.len())
-    turns = with_cold_dollars(timed_turns(corpus.turns, timed).sort(_TURN), prices).select(
+    return lined_up(with_cold_dollars(timed_turns(corpus.turns, timed).sort(_TURN), prices), timed)
+
+
+def lined_up(priced: pl.DataFrame, calls: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The turns and calls that `group_costs` takes, from `with_cold_dollars`. Seconds are null if not given.
+
+    Threads lie end to end, so that a detour is a range of rows. It never reaches the row `next_prompt`.
+    """
+    turns = priced.select(
         *_TURN,
         "calls",
-        "model_seconds",
-        "tool_seconds",
         "cold_dollars",
+        *map(_or_null, ["model_seconds", "tool_seconds"]),
         dollars=pl.col("dollars") - pl.col("cold_dollars"),
         tokens=SPENT_TOKENS,
-        place=place,
-        next_prompt=pl.struct("thread_id", "prompt").rle_id(),
-    )
-    turns = turns.with_columns(next_prompt=pl.col("place").max().over("next_prompt") + 1)
-    return turns, timed.join(turns, on=_TURN).select(*_CALL, "place", "next_prompt", "own_seconds")
+        row=pl.int_range(pl.len()),
+        prompt=pl.struct("thread_id", "prompt").rle_id(),
+    ).with_columns(next_prompt=pl.col("row").max().over("prompt") + 1)
+    calls = calls.select(*_TURN, "seq", _or_null("own_seconds"))
+    return turns, calls.join(turns.select(*_TURN, "row", "next_prompt"), on=_TURN)
 
 
-def group_costs(attempts: pl.DataFrame, turns: pl.DataFrame, placed: pl.DataFrame) -> pl.DataFrame:
-    """A row per `group` of the faults among the `members` of episodes."""
-    faults = _faults(attempts, placed)
-    failed = turns[faults["place"]].select(
+def _or_null(name: str) -> pl.Expr:
+    return pl.coalesce(f"^{name}$", pl.lit(None, pl.Float64)).alias(name)
+
+
+def group_costs(attempts: pl.DataFrame, turns: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
+    """A row per `group` of the faults among `episode_attempts`."""
+    faults = _faults(attempts, calls)
+    failed = turns[faults["row"]].select(
         (pl.col(_MEASURES[:-1]) / pl.col("calls")).name.prefix("failed_"),
         failed_tool_seconds=faults["own_seconds"],
         cold_dollars=pl.col("cold_dollars") / pl.col("calls"),
     )
-    each = faults.select("group", "place", "stop").hstack(failed).hstack(_detours(faults, turns))
-    each = each.with_columns(map(_covering_the_failure, _MEASURES)).drop("place", "stop")
+    each = faults.select("group", "row", "stop").hstack(failed).hstack(_detours(faults, turns))
+    each = each.with_columns(map(_covering_the_failure, _MEASURES)).drop("row", "stop")
     figures = pl.exclude("group")
     table = each.group_by("group").agg(
         pl.len().cast(pl.Int64).alias("faults"), pl.when(figures.count() > 0).then(figures.sum())
@@ -81,36 +91,34 @@ def group_costs(attempts: pl.DataFrame, turns: pl.DataFrame, placed: pl.DataFram
     )
 
 
-def _faults(attempts: pl.DataFrame, placed: pl.DataFrame) -> pl.DataFrame:
-    """A row per fault, with the turns that it answers for: from its `place` to just before `stop`.
+def _faults(attempts: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
+    """Each fault with the turns that are charged to it: from its `row` to just before `stop`.
 
     That is until its episode's next fault, or else through the last attempt, but never past a prompt.
-    `ties` counts the episode's faults in the same turn, which answer for the same turns together.
+    `ties` counts the episode's faults in the same turn, which share those turns.
     """
     # The last attempt may lie outside the selection, and then only a link leads to it.
     last = pl.max_horizontal("seq", "retry_seq").max().over(_EPISODE)
     faults = attempts.select(*_EPISODE, "seq", "group", "is_fault", last=last).filter("is_fault")
-    ends = placed.select("thread_id", last="seq", stop=pl.col("place") + 1)
-    found = faults.join(placed, on=_CALL).join(ends, on=["thread_id", "last"]).sort("place", "seq")
+    ends = calls.select("thread_id", last="seq", stop=pl.col("row") + 1)
+    found = faults.join(calls, on=_CALL).join(ends, on=["thread_id", "last"]).sort("row", "seq")
     if found.height != faults.height:
         raise ValueError("Some of these calls are not in this corpus: take calls from corpus.calls.")
-    place = pl.col("place")
-    following = pl.when(place.shift(-1) > place).then(place.shift(-1)).backward_fill().over(_EPISODE)
-    stop = pl.coalesce(following, "stop").clip(place + 1, "next_prompt")
-    return found.with_columns(stop=stop, ties=pl.len().over(*_EPISODE, place))
+    row = pl.col("row")
+    following = pl.when(row.shift(-1) > row).then(row.shift(-1)).backward_fill().over(_EPISODE)
+    stop = pl.coalesce(following, "stop").clip(row + 1, "next_prompt")
+    return found.with_columns(stop=stop, ties=pl.len().over(*_EPISODE, row))
 
 
 def _detours(faults: pl.DataFrame, turns: pl.DataFrame) -> pl.DataFrame:
     """Each fault's part of its detour. Running totals keep this linear however many detours overlap."""
-    stretches = faults.unique([*_EPISODE, "place"])
-    begun, ended = (
-        stretches[edge].sort().search_sorted(turns["place"], "right") for edge in ("place", "stop")
-    )
+    stretches = faults.unique([*_EPISODE, "row"])
+    begun, ended = (stretches[edge].sort().search_sorted(turns["row"], "right") for edge in ("row", "stop"))
     sharers = (begun - ended).clip(lower_bound=1)
 
     def totals(values: pl.DataFrame) -> pl.DataFrame:
         running = values.clear(1).vstack(values).select(pl.all().cast(pl.Float64).fill_null(0).cum_sum())
-        return running[faults["stop"]] - running[faults["place"]]
+        return running[faults["stop"]] - running[faults["row"]]
 
     measures = turns.select(
         pl.repeat(1, pl.len()).alias("turns"), *_MEASURES, unpriced=pl.col("dollars").is_null().cast(pl.Int64)
@@ -123,9 +131,9 @@ def _detours(faults: pl.DataFrame, turns: pl.DataFrame) -> pl.DataFrame:
 
 
 def _covering_the_failure(measure: str) -> pl.Expr:
-    """A detour that sharing left below its own failed attempt is made up from those that overlap it."""
+    """A detour costs at least its own failed attempt. What that adds is taken from those that overlap it."""
     failed, detour = pl.col(f"failed_{measure}").fill_null(0), pl.col(f"detour_{measure}")
-    overlapping = (pl.col("place") >= pl.col("stop").cum_max().shift(fill_value=0)).cum_sum()
+    overlapping = (pl.col("row") >= pl.col("stop").cum_max().shift(fill_value=0)).cum_sum()
     spare = (detour - failed).clip(lower_bound=0)
     kept = ((detour - failed).sum() / spare.sum()).over(overlapping).fill_nan(0).clip(0, 1)
     return (failed + spare * kept).alias(f"detour_{measure}")

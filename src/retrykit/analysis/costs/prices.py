@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 from numbers import Real
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -13,7 +13,7 @@ from retrykit.analysis.arguments import as_polars
 from retrykit.frames import Frame
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelPrice
+    from genai_prices.types import ModelInfo, ModelPrice
 
 Prices: TypeAlias = Mapping[str, Mapping[str, float]]
 
@@ -26,16 +26,18 @@ _KINDS = {
     "cache_write_1h": "cache_write",
 }
 _ITERATIONS = pl.List(pl.Struct({"model": pl.String} | {f"{kind}_tokens": pl.Float64 for kind in _KINDS}))
+# Anthropic's surcharge on every token for keeping inference in the US, which genai-prices does not list.
+_GEO_FACTOR = pl.when(inference_geo="us").then(1.1).otherwise(1.0)
 _CONTEXT = pl.sum_horizontal(kind for kind in _KINDS if kind != "output")
 
 
 def price(turns: Frame, prices: Prices | None = None) -> pl.DataFrame:
     """`turns`, a row per turn, plus `dollars`: null where the model or the tokens are unknown.
 
-    These are list prices from genai-prices, offline, for each turn's date, size of context, speed and
-    service tier. A turn with `iterations` costs what those do, each at its own model's price. `prices`
-    goes first: for a model's exact name, dollars per million tokens of `input`, `output` and, if it used
-    them, `cache_read`, `cache_write` and `cache_write_1h`.
+    These are list prices from genai-prices, offline, for each turn's date, size of context, speed,
+    service tier and `inference_geo`. A turn with `iterations` costs what those do, each at its own model's
+    price. `prices` goes first: for a model's exact name, dollars per million tokens of `input`, `output`
+    and, if it used them, `cache_read`, `cache_write` and `cache_write_1h`.
 
     >>> turns = pl.DataFrame({"model": ["mine", "other"], "input_tokens": 500_000, "output_tokens": 100_000})
     >>> rk.price(turns, {"mine": {"input": 2, "output": 10}})["dollars"].to_list()
@@ -57,14 +59,16 @@ def price(turns: Frame, prices: Prices | None = None) -> pl.DataFrame:
         )
         for part in parts:
             dollars.scatter(part["row"], part["dollars"])
-    total = pl.when(~pl.col("dollars").has_nulls()).then(pl.sum("dollars"))
-    by_turn = requests.select("turn", dollars=dollars).group_by("turn").agg(total).sort("turn")
-    return turns.with_columns(by_turn["dollars"])
+    each = requests.select("turn", dollars=dollars)
+    by_turn = (
+        each.group_by("turn").agg(pl.sum("dollars"), unpriced=pl.col("dollars").null_count()).sort("turn")
+    )
+    return turns.with_columns(by_turn.select(pl.when(unpriced=0).then("dollars")))
 
 
 def _requests(turns: pl.DataFrame) -> pl.DataFrame:
     """A row per request to a model, with the row number of its `turn`. Most turns are one request."""
-    texts = ["model", "speed", "service_tier", "iterations"]
+    texts = ["model", "speed", "service_tier", "inference_geo", "iterations"]
     tokens = [f"{kind}_tokens" for kind in _KINDS]
     absent = {name: None for name in texts + tokens if name not in turns}
     at = pl.col("at").dt.convert_time_zone("UTC").dt.cast_time_unit("us") if "at" in turns else None
@@ -96,7 +100,8 @@ def _usage(requests: pl.DataFrame) -> pl.DataFrame:
     return requests.select(
         "model",
         pl.col("speed", "service_tier").fill_null("standard"),
-        pl.col("at").dt.truncate("1m"),
+        "at",
+        geo_factor=_GEO_FACTOR,
         row=pl.int_range(pl.len()),
         input="input_tokens",
         output="output_tokens",
@@ -129,6 +134,7 @@ def _at_own_prices(usage: pl.DataFrame, model: str, rates: Mapping[str, float]) 
 def _at_list_prices(usage: pl.DataFrame, model: str, speed: str, tier: str) -> list[pl.DataFrame]:
     """One model's turns with their dollars, in a part for each price list that it has had."""
     from genai_prices import Usage, calc_price
+    from genai_prices.types import TimeOfDateConstraint
 
     if model.startswith("arn:"):
         model = model.rpartition("/")[2]
@@ -137,16 +143,34 @@ def _at_list_prices(usage: pl.DataFrame, model: str, speed: str, tier: str) -> l
         listed = calc_price(Usage(), model, provider_id="aws" if on_bedrock else None).model
     except LookupError:
         return []
-    minutes = usage["at"].unique()
+    # Looking a price up is slow, and only off-peak prices change within a day.
+    lists = [*(listed.prices if isinstance(listed.prices, list) else []), *(listed.price_variants or [])]
+    has_off_peak = any(isinstance(each.constraint, TimeOfDateConstraint) for each in lists)
+    times = usage["at"].dt.truncate("1m" if has_off_peak else "1d")
     context = {"speed": speed, "service_tier": tier, "processing": tier}
-    tariffs = [listed.get_prices(minute, context) for minute in minutes]
-    keys = [hash(tuple(map(id, vars(tariff).values()))) for tariff in tariffs]  # copies share their rates
-    in_force = usage["at"].replace_strict(minutes, keys)
+    tariffs = {at: listed.get_prices(at, context) for at in times.unique()}
+    keys = [hash(tuple(map(id, vars(tariff).values()))) for tariff in tariffs.values()]  # copies share rates
+    in_force = times.replace_strict(list(tariffs), keys)
+    factor = pl.col("geo_factor") * _factor_before_listing(listed, context)
     return [
-        usage.filter(in_force == key).with_columns(dollars=_dollars(tariff))
-        for key, tariff in dict(zip(keys, tariffs, strict=True)).items()
+        usage.filter(in_force == key).with_columns(dollars=_dollars(tariff) * factor)
+        for key, tariff in dict(zip(keys, tariffs.values(), strict=True)).items()
         if tariff.input_mtok is not None
     ]
+
+
+def _factor_before_listing(listed: "ModelInfo", context: dict[str, str]) -> pl.Expr:
+    """genai-prices lists a tier, such as batch, from the day on which it checked the price.
+
+    Before that day, the tier is taken to have stood in the same ratio to the standard price.
+    """
+    variants = [each for each in listed.price_variants or [] if each.when.items() <= context.items()]
+    days = [getattr(each.constraint, "start_date", None) for each in variants]
+    if not days or None in days:
+        return pl.lit(1.0)
+    first = datetime.combine(min(filter(None, days)), time(), UTC)
+    ratio = _dollars(listed.get_prices(first, context)) / _dollars(listed.get_prices(first))
+    return pl.when(pl.col("at") < first).then(ratio.fill_nan(1)).otherwise(1.0)
 
 
 def _dollars(tariff: "ModelPrice") -> pl.Expr:

@@ -5,10 +5,10 @@ from hashlib import sha256
 import polars as pl
 
 from retrykit.analysis.arguments import as_corpus
-from retrykit.analysis.costs.caches import with_cold_dollars
+from retrykit.analysis.costs.caches import cold_after, with_cold_dollars
 from retrykit.inputs import canonical, parse
 from retrykit.tables import Corpus
-from retrykit.tables.schema import TURNS
+from retrykit.tables.schema import TIME, TURNS
 
 # A response that took longer than these allow met a broken clock or a sleeping machine.
 LONGEST_WAIT = 1800  # seconds
@@ -31,7 +31,8 @@ def turn_log(corpus: Corpus) -> pl.DataFrame:
     `tool_seconds` are those in which a call was running or awaiting approval, and `model_seconds` the rest
     of the wait for the response, as in `costs`. `context_tokens` is all its input, cached or not, and
     `running_tokens` adds up input and output in the thread, over the turns that logged them. Of its
-    `dollars` at list prices, `cold_dollars` went on rebuilding a cache that had gone cold.
+    `dollars` at list prices, `cold_dollars` went on context that was not read from the cache. `cold_after`
+    says what came just before: a `compaction`, a `change of model`, a `pause` or `nothing known`.
 
     >>> log = rk.turn_log(rk.load(rk.datasets.path("parameter-shape")))
     >>> log.filter(pl.col("errors") > 0).select("stop_reason", "tools", "errors").rows()
@@ -69,16 +70,19 @@ def turn_log(corpus: Corpus) -> pl.DataFrame:
         line="line",
         dollars="dollars",
         cold_dollars="cold_dollars",
+        cold_after=cold_after(),
     )
 
 
 def timed_calls(calls: pl.DataFrame) -> pl.DataFrame:
-    """Each call's stretch of time `since` the calls before it in its turn were done, and `own_seconds`.
+    """Each call's `own_seconds`: the time in which its turn's calls ran, shared by how long each took.
 
-    Those stretches never overlap. A turn's calls share their sum in proportion to how long each took.
+    `since` is when it began or, if later, when the calls before it in its turn had all returned.
     """
     start, end = pl.col("called_at"), pl.col("returned_at")
-    busy_until = end.cum_max().forward_fill().shift().over(_TURN)
+    follows_sibling = pl.all_horizontal(pl.col(_TURN) == pl.col(_TURN).shift())
+    latest_end = end.dt.epoch().fill_null(0).cum_max().over(_TURN).cast(TIME)  # quicker on integers
+    busy_until = pl.when(follows_sibling).then(latest_end.shift())
     took = pl.when(end >= start).then(_seconds(start, end))  # clocks can run backwards
     scale = _seconds(pl.col("since"), end).sum().over(_TURN) / took.sum().over(_TURN)
     return (
