@@ -1,5 +1,8 @@
 """In a built session each turn is 130 tokens and, at PRICES, $1; model and tool take a second each."""
 
+from dataclasses import replace
+from datetime import timedelta
+
 import polars as pl
 import pytest
 from builder import Session, load

@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -185,3 +186,146 @@ def test_an_archive_follows_a_trace_whose_last_span_names_its_session(load, tmp_
     rk.archive(archive, tmp_path)
     whole = load(*spans, span("run", 0, 9, "invoke_agent", session__id="chat"))
     assert_frame_equal(rk.archive(archive, tmp_path).calls, whole.calls)
+
+
+def named(name, id, start, end, parent=None, **attributes):
+    """A span with no attributes but these."""
+    found = span(id, start, end, None, name, parent, "UNSET")
+    return found | {"attributes": {key.replace("__", "."): value for key, value in attributes.items()}}
+
+
+def claude_call(id, start, tool, *, parent=None, length=1, approval=None, execution=None, **attributes):
+    times = start, start + length
+    spans = [named("claude_code.tool", id, *times, parent, tool_name=tool, session__id="s", **attributes)]
+    spans += [named("claude_code.tool.blocked_on_user", f"{id}-wait", start, start, id, **approval or {})]
+    if execution:
+        spans += [named("claude_code.tool.execution", f"{id}-run", *times, id, **execution)]
+    return spans
+
+
+def test_claude_codes_tool_spans_take_their_outcome_from_their_children(load):
+    read = claude_call("b", 2, "Read", file_path="a.py", execution={"success": True})
+    read[0]["events"] = [{"name": "tool.output", "attributes": {"content": "x = 1"}}]
+    corpus = load(
+        *claude_call(
+            "a", 0, "Bash", full_command="make", execution={"success": False, "error": "ShellError"}
+        ),
+        *read,
+        *claude_call("c", 4, "Edit", approval={"decision": "reject", "source": "user_reject"}),
+        *claude_call("d", 6, "Edit", approval={"decision": "reject", "source": "config"}),
+        *claude_call("e", 8, "Edit", approval={"decision": "unknown"}),
+    )
+    assert corpus.calls.select("tool", "input", "is_error", "result_preview", "denial").rows() == [
+        ("Bash", '{"command":"make"}', True, "ShellError", None),
+        ("Read", '{"file_path":"a.py"}', False, "x = 1", None),
+        ("Edit", None, True, None, "user-rejected"),
+        ("Edit", None, True, None, "permission-denied"),
+        ("Edit", None, None, None, None),
+    ]
+    assert rk.classify_errors(corpus.calls)["error_class"][2:4].to_list() == ["rejected", "blocked"]
+
+
+def test_edits_of_one_file_whose_text_is_not_recorded_are_no_symptom(load):
+    edits = [
+        claude_call(str(n), 2 * n, "Edit", file_path="a.py", execution={"success": True}) for n in range(8)
+    ]
+    assert rk.diagnose(load(*chain(*edits))).is_empty()
+
+
+def test_claude_codes_requests_and_subagents(load):
+    tokens = {"input_tokens": 900, "cache_read_tokens": 100, "cache_creation_tokens": 20, "output_tokens": 5}
+    title = named("claude_code.llm_request", "t", 0, 1, llm_request__context="standalone", session__id="s")
+    corpus = load(
+        title | {"trace_id": "other"},
+        named("claude_code.llm_request", "m", 1, 2, model="claude-haiku-4-5", success=True, **tokens),
+        *claude_call("a", 3, "Agent", length=9, subagent_type="Explore", execution={"success": "true"}),
+        named("claude_code.llm_request", "n", 4, 5, "a-run"),
+        *claude_call("b", 6, "Grep", parent="a-run", execution={"success": "false"}),
+    )
+    assert corpus.calls.select("tool", "prompt", "agent_type", "is_error").rows() == [
+        ("Agent", 1, None, False),
+        ("Grep", 1, "Explore", True),
+    ]
+    turn = corpus.turns.drop_nulls("model")
+    assert turn.select("input_tokens", "cache_read_tokens", "cache_write_tokens").rows() == [(900, 100, 20)]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        named("ai.toolCall", "b", 2, 3, ai__toolCall__name="find"),
+        named("find.tool", "b", 2, 3, traceloop__span__kind="tool"),
+        named("tools/call find", "b", 2, 3),
+        named("claude_code.tool.execution", "b", 2, 3, "not exported", success=False),
+    ],
+)
+def test_tool_spans_that_are_not_read_are_told_of_beside_those_that_are(load, other):
+    with pytest.warns(UserWarning, match="line 2: tool spans that are not read, 1 in all"):
+        assert load(span("a", 0, 1, "execute_tool"), other).calls.height == 1
+    assert load(span("a", 0, 4, "execute_tool"), other | {"parent_span_id": "a"}).problems.is_empty()
+
+
+def test_numbers_in_otlp_stay_numbers(load):
+    values = {"id": {"intValue": "7"}, "zip": {"stringValue": "7"}, "at": {"doubleValue": 0.5}}
+    values["ids"] = {"arrayValue": {"values": [{"intValue": "-1"}, {"intValue": 2}]}}
+    arguments = {"kvlistValue": {"values": [{"key": key, "value": value} for key, value in values.items()]}}
+    attributes = {"gen_ai.tool.name": {"stringValue": "find"}, "gen_ai.tool.call.arguments": arguments}
+    found = span("a", 0, 1, None) | {"attributes": [{"key": k, "value": v} for k, v in attributes.items()]}
+    assert load(found).calls["input"].item() == '{"id":7,"zip":"7","at":0.5,"ids":[-1,2]}'
+
+
+def test_an_mcp_servers_session_is_its_own_and_a_clients_is_the_agents(load):
+    def call(n, session):
+        return span("a", 2 * n, 2 * n + 1, "execute_tool", trace=f"t{n}", mcp__session__id=session)
+
+    calls = load(
+        call(0, "x"), call(1, "x"), call(2, "y"), call(3, "y"), span("m", 5, 5, "chat", trace="t3")
+    ).calls
+    assert calls.select("session_id", "turn").rows() == [("t3", 0), ("x", 0), ("x", 1), ("y", 0)]
+    assert calls.filter(session_id="x")["prompt"].n_unique() == 1
+
+
+def test_the_tier_of_the_response_sets_the_price(load):
+    used = {"gen_ai__request__model": "gpt-5", "gen_ai__usage__input_tokens": 10**6}
+    used |= {"gen_ai__usage__output_tokens": 0, "openai__request__service_tier": "flex"}
+    turns = load(
+        span("a", 0, 1, "chat", **used),
+        span("b", 2, 3, "chat", openai__response__service_tier="default", **used),
+    ).turns
+    assert rk.price(turns).select("service_tier", "dollars").rows() == [("flex", 0.625), ("default", 1.25)]
+
+
+def test_other_names_for_cached_tokens(load):
+    counts = {"input_tokens": 100, "details.input_tokens": 30, "details.cache_read_tokens": 50}
+    counts = {f"gen_ai.usage.{name}": n for name, n in (counts | {"details.cache_write_tokens": 20}).items()}
+    counts["anthropic.usage.cache_creation.ephemeral_1h_input_tokens"] = 15
+    turns = load(span("a", 0, 1, "chat", **counts)).turns
+    assert turns.select("input_tokens", "^cache_.*$").row(0) == (30, 50, 20, 15)
+
+
+def test_adks_payloads_are_read_and_its_summary_is_no_call(load):
+    def adk(id, start, name, arguments, response):
+        payloads = {"gcp.vertex.agent.tool_call_args": arguments, "gcp.vertex.agent.tool_response": response}
+        return span(id, start, start + 1, "execute_tool", name, **payloads)
+
+    spans = [adk("a", 0, "find", '{"n": 1}', '{"found": 2}'), adk("b", 2, "find", "{}", "{}")]
+    corpus = load(*spans, adk("c", 4, "(merged tools)", "N/A", "{}"))
+    assert corpus.calls.select("input", "result_preview").rows() == [
+        ('{"n":1}', '{"found": 2}'),
+        (None, None),
+    ]
+    assert corpus.problems.is_empty()
+
+
+@pytest.mark.parametrize(
+    ("exception", "failed"),
+    [("langgraph.errors.GraphInterrupt", None), ("ApprovalRequired", None), ("InterruptedError", True)],
+)
+def test_an_exception_that_only_pauses_a_run_is_no_failure(load, exception, failed):
+    event = {"name": "exception", "attributes": {"exception.type": exception, "exception.message": "Go on?"}}
+    calls = load(
+        span("a", 0, 1, "execute_tool", status="ERROR") | {"events": [event]},
+        span("b", 2, 3, "execute_tool", error__type=exception),
+        span("c", 4, 5, "execute_tool") | {"status": {"code": 2, "message": f"{exception}: Go on?"}},
+    ).calls
+    assert calls["is_error"].to_list() == [failed] * 3

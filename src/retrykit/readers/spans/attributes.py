@@ -1,6 +1,5 @@
 """One OpenTelemetry span, whichever exporter wrote it and whichever convention names its attributes."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,40 +8,20 @@ from typing import Any
 
 import msgspec
 
+from retrykit.readers.api.blocks import Tokens
 from retrykit.readers.api.items import Usage
 from retrykit.readers.rows import encode
+from retrykit.readers.spans import conventions
 
 MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
-# Each fact, and the attributes that may hold it. The first one present counts.
-_FACTS = {
-    "session": ("gen_ai.conversation.id", "session.id"),
-    "agent": ("gen_ai.agent.name", "agent.name"),
-    "model": ("gen_ai.response.model", "llm.model_name", "gen_ai.request.model"),
-    "stop_reason": ("gen_ai.response.finish_reasons", "llm.finish_reason"),
-}
-_TOOL_FACTS = {
-    "tool": ("gen_ai.tool.name", "tool.name"),
-    "call_id": ("gen_ai.tool.call.id", "tool.id"),
-    "input": ("gen_ai.tool.call.arguments", "gen_ai.tool.args", "tool_arguments", "input.value"),
-    "mcp": ("mcp.method.name",),
-    "result": ("gen_ai.tool.call.result", "gen_ai.output", "tool_response", "output.value"),
-}
-_USAGE = re.compile(r"(?:gen_ai\.usage|llm\.token_count)\.(.+)")  # the rest is spelled in several ways
-_TOKENS = {
-    "input_tokens": ("input_tokens", "prompt_tokens", "prompt"),
-    "output_tokens": ("output_tokens", "completion_tokens", "completion"),
-    "cached_input_tokens": ("cache_read_input_tokens", "prompt_details_cache_read"),
-    "cache_write_input_tokens": ("cache_write_input_tokens", "prompt_details_cache_write"),
-}
-_KINDS = {
-    "tool": {"execute_tool", "TOOL"},
-    "model": {"chat", "generate_content", "text_completion", "call_llm", "LLM"},
-    "agent": {"invoke_agent", "AGENT"},
-}
 _SPAN_KEYS = {"startTimeUnixNano", "start_time", "attributes"}  # a plain log's lines can name a span too
 _FAILED = ("2", "2.0", "ERROR", "STATUS_CODE_ERROR")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class SpanUsage(Usage, gc=False):
+    cache_write_1h_tokens: Tokens = None
 
 
 @dataclass(eq=False)
@@ -54,8 +33,8 @@ class Span:
     start: str  # empty if unknown
     end: str
     kind: str | None
-    facts: dict[str, str]  # with an `error`, which may be empty, if it failed
-    usage: Usage
+    facts: dict[str, str]  # with an `error`, which may be empty, if it failed; `unfinished` if none can tell
+    usage: SpanUsage
 
     @property
     def call_id(self) -> str:
@@ -77,20 +56,13 @@ def spans_in(value: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
 
 
 def span_of(found: dict[str, Any], line: int) -> Span:
-    attributes = _attributes(found)
-    # Older pydantic-ai names a tool, but no operation.
-    operation = attributes.get("gen_ai.operation.name", "gen_ai.tool.name" in attributes and "execute_tool")
-    said = {operation, attributes.get("openinference.span.kind")}
-    kind = next((kind for kind, names in _KINDS.items() if names & said), None)
-    facts = {"tool": str(found.get("name") or "unnamed")}
-    for name, keys in (_FACTS | _TOOL_FACTS if kind == "tool" else _FACTS).items():
-        value = _first(attributes, *keys)
-        value = value[0] if name == "stop_reason" and isinstance(value, list) and value else value
-        if value is not None and (value != "" or name == "result"):
-            facts[name] = value if isinstance(value, str) else encode(value).decode()
-    used = {match[1]: value for key, value in attributes.items() if (match := _USAGE.match(key))}
-    counts = {key.replace(".", "_").replace("creation", "write"): value for key, value in used.items()}
-    tokens = {name: _first(counts, *keys) for name, keys in _TOKENS.items() if kind == "model"}
+    name, attributes = str(found.get("name") or "unnamed"), dict(_attributes(found))
+    for event in found.get("events") or []:
+        for key, value in _attributes(event).items() if isinstance(event, dict) else ():
+            attributes.setdefault(
+                key if key.startswith("exception.") else f"{event.get('name')}.{key}", value
+            )
+    kind = _kind(name, attributes)
     return Span(
         line,
         _id(found, "trace"),
@@ -99,9 +71,75 @@ def span_of(found: dict[str, Any], line: int) -> Span:
         _time(_first(found, "startTimeUnixNano", "start_time")),
         _time(_first(found, "endTimeUnixNano", "end_time")),
         kind,
-        facts | _failure(found, attributes.get("error.type")),
-        msgspec.convert(tokens, Usage, strict=False),
+        _facts(name, kind, attributes) | _outcome(name, found.get("status"), attributes),
+        _usage(name, attributes) if kind == "model" else SpanUsage(),
     )
+
+
+def _kind(name: str, attributes: dict[str, Any]) -> str | None:
+    tool = attributes.get("gen_ai.tool.name")
+    if kind := conventions.KIND_OF_NAME.get(name) or conventions.KIND_OF_NAME.get(str(tool)):
+        return kind
+    # Older pydantic-ai and MCP servers name a tool, but no operation.
+    operation = attributes.get("gen_ai.operation.name", tool and "execute_tool")
+    stated = {operation, attributes.get("openinference.span.kind")}
+    if kind := next((kind for kind, names in conventions.KINDS.items() if names & stated), None):
+        return kind
+    listed = "\n".join(f"{key}={str(value)[:20]}" for key, value in (attributes | {"name": name}).items())
+    return "unread" if conventions.LOOKS_LIKE_A_TOOL.search(listed) else None
+
+
+def _facts(name: str, kind: str | None, attributes: dict[str, Any]) -> dict[str, str]:
+    own = {"tool": conventions.TOOL_FACTS, "model": conventions.MODEL_FACTS}.get(kind or "", {})
+    facts = {fact: _first(attributes, *keys) for fact, keys in (conventions.FACTS | own).items()}
+    facts["tool"] = facts.get("tool") or name
+    if isinstance(reasons := facts.get("stop_reason"), list):
+        facts["stop_reason"] = next(iter(reasons), None)
+    if name == "claude_code.tool":
+        given = {new: attributes[old] for old, new in conventions.ARGUMENTS.items() if old in attributes}
+        facts["input"] = facts["input"] or given or None
+    if attributes.get("gcp.vertex.agent.tool_response") == "{}":  # ADK was told to record no content
+        facts["input"] = facts["result"] = None
+    return {
+        fact: value if isinstance(value, str) else encode(value).decode()
+        for fact, value in facts.items()
+        if value is not None and (value != "" or fact == "result")
+    }
+
+
+def _outcome(name: str, status: Any, attributes: dict[str, Any]) -> dict[str, str]:
+    status = status if isinstance(status, dict) else {"code": status}
+    message, error_type = _first(status, "message", "description"), attributes.get("error.type")
+    failed = str(_first(status, "code", "status_code")).upper() in _FAILED or bool(error_type)
+    if name.startswith("claude_code."):
+        if attributes.get("decision") == "reject":
+            denial = conventions.DENIALS.get(attributes.get("source", ""), "permission-denied")
+            return {"error": "", "denial": denial}
+        if "success" not in attributes and not failed:
+            return {"unfinished": ""}
+        failed, message = (
+            failed or attributes["success"] in (False, "false"),
+            attributes.get("error", message),
+        )
+    if not failed:
+        return {}
+    if conventions.PAUSES.match(str(attributes.get("exception.type") or error_type or message)):
+        return {"unfinished": ""}
+    return {"error": str(attributes.get("exception.message") or message or error_type or "")}
+
+
+def _usage(name: str, attributes: dict[str, Any]) -> SpanUsage:
+    is_bare = name.startswith("claude_code.") and "input_tokens" in attributes
+    prefixed = {
+        match[1]: value for key, value in attributes.items() if (match := conventions.USAGE.match(key))
+    }
+    used = attributes if is_bare else prefixed
+    counts = {key.replace(".", "_").replace("creation", "write"): value for key, value in used.items()}
+    tokens = {kind: _first(counts, *keys) for kind, keys in conventions.TOKENS.items()}
+    usage = msgspec.convert(tokens, SpanUsage, strict=False)
+    if is_bare and usage.input_tokens is not None:  # unlike the others, Claude Code leaves out the cache
+        usage.input_tokens += (usage.cached_input_tokens or 0) + (usage.cache_write_input_tokens or 0)
+    return usage
 
 
 def _first(fields: dict[str, Any], *names: str) -> Any:
@@ -127,6 +165,8 @@ def _value(tagged: Any) -> Any:
     match tagged:
         case {"arrayValue": array}:
             return [_value(item) for item in array.get("values", [])]
+        case {"intValue": str(digits)}:  # OTLP writes integers as text
+            return int(digits)
         case {"kvlistValue": pairs}:
             return _attributes(pairs, "values")
     return next(iter(tagged.values()), None) if isinstance(tagged, dict) else tagged
@@ -140,12 +180,3 @@ def _time(written: Any) -> str:
         return (_EPOCH + timedelta(microseconds=int(written) // 1000)).isoformat(timespec="microseconds")
     time = datetime.fromisoformat(written)
     return (time.astimezone(UTC) if time.tzinfo else time).isoformat(timespec="microseconds")
-
-
-def _failure(span: dict[str, Any], error_type: str | None) -> dict[str, str]:
-    status = span["status"] if isinstance(span.get("status"), dict) else {"code": span.get("status")}
-    if str(_first(status, "code", "status_code")).upper() not in _FAILED and not error_type:
-        return {}
-    raised = [_attributes(event).get("exception.message") for event in span.get("events") or []]
-    words = filter(None, [*raised, _first(status, "message", "description"), error_type])
-    return {"error": str(next(words, ""))}

@@ -1,4 +1,4 @@
-"""OpenTelemetry spans, as OTLP JSON or plain, with GenAI or OpenInference attributes."""
+"""Reads OpenTelemetry spans, as OTLP JSON or plain, and puts them together into threads."""
 
 from collections import defaultdict
 from itertools import count
@@ -7,12 +7,13 @@ from typing import Any
 
 import msgspec
 
-from retrykit.readers.api.items import Item, Usage, forget_result, note_usage, output_text, parsed, unique_key
+from retrykit.readers.api.items import Item, forget_result, note_usage, output_text, parsed, unique_key
 from retrykit.readers.records import Records
 from retrykit.readers.rows import Thread, Turn, Unreadable
-from retrykit.readers.spans.attributes import MISSHAPEN, Span, span_of, spans_in
+from retrykit.readers.spans.attributes import MISSHAPEN, Span, SpanUsage, span_of, spans_in
 
 _DECODER = msgspec.json.Decoder()
+_READ_KINDS = ("tool", "model", "agent")
 
 
 def recognises(record: Any) -> bool:
@@ -31,24 +32,58 @@ def read(records: Records) -> list[Thread]:
             except MISSHAPEN as error:
                 records.problems[line] = f"a span of an unexpected shape: {error}"
     threads: dict[tuple[str, str | None], _Thread] = {}
+    unread = []
     for spans in sorted(traces.values(), key=lambda spans: min(span.start for span in spans.values())):
         ordered = sorted(spans.values(), key=attrgetter("start", "end", "id"))
-        session = next((s.facts["session"] for s in ordered if "session" in s.facts), ordered[0].trace)
-        for span, starter, agent in _steps(ordered, spans):
+        _merge_phases(ordered, spans)
+        unread += _unread_tool_spans(ordered, spans)
+        steps = _steps(ordered, spans)
+        session = next((s.facts["session"] for s in ordered if "session" in s.facts), None)
+        # An MCP server's own spans show neither the agent nor its prompts.
+        is_server = not session and all("mcp_session" in s.facts for s in ordered if s.kind in _READ_KINDS)
+        for span, starter, agent in steps:
             # One trace may hold the runs of several agents, each with a conversation of its own.
             outermost = _nearest("agent", _ancestors(span, spans)[::-1])
             own = outermost.facts.get("session") if outermost else None
-            key = own or session, starter.id if starter else None
+            name = span.facts["mcp_session"] if is_server else own or session or span.trace
+            key = name, starter.id if starter else None
             thread = threads.setdefault(key, _Thread(*key, "otel"))
             if starter:
                 thread.parent_call_id, thread.agent_type = starter.call_id, agent
+            if not (is_server or span.facts.get("context") == "standalone"):
+                thread.enter_trace(span)
             try:
                 thread.add(span)
             except Unreadable as error:
                 records.problems[span.line] = str(error)
-    if traces and not threads:
+    if unread:
+        first = min(unread, key=attrgetter("line"))
+        records.problems[first.line] = (
+            f"tool spans that are not read, {len(unread)} in all: see rk.from_calls"
+        )
+    elif traces and not threads:
         records.problems[None] = "spans with no GenAI or OpenInference attributes: see rk.from_calls"
     return list(threads.values())
+
+
+def _merge_phases(ordered: list[Span], spans: dict[str, Span]) -> None:
+    """Claude Code has a call's outcome in child spans: one for its approval, one for its execution."""
+    for phase in ordered:
+        if phase.kind == "phase" and "unfinished" not in phase.facts and (call := spans.get(phase.parent)):
+            call.facts = phase.facts | call.facts
+            call.facts.pop("unfinished", None)
+
+
+def _unread_tool_spans(ordered: list[Span], spans: dict[str, Span]) -> list[Span]:
+    """Spans that look like tool calls, but for those that lie in a span that is read, or just around one."""
+    around = {span.parent for span in ordered if span.kind == "tool"}
+    return [
+        span
+        for span in ordered
+        if span.kind in ("unread", "phase")
+        and span.id not in around
+        and not _nearest("tool", _ancestors(span, spans)[:1])
+    ]
 
 
 def _steps(ordered: list[Span], spans: dict[str, Span]) -> list[tuple[Span, Span | None, str | None]]:
@@ -59,12 +94,12 @@ def _steps(ordered: list[Span], spans: dict[str, Span]) -> list[tuple[Span, Span
         around = [tool for tool in tools if tool.encloses(agent) and agent not in _ancestors(tool, spans)]
         if around and not _nearest("tool", _ancestors(agent, spans)):
             agent.parent = min(around, key=attrgetter("end")).id
-    above = {span: _ancestors(span, spans) for span in ordered if span.kind}
+    above = {span: _ancestors(span, spans) for span in ordered if span.kind in _READ_KINDS}
     starters = {_nearest("tool", chain) for span, chain in above.items() if span.kind != "tool"}
-    doubles = _doubles(above)
+    duplicates = _duplicates(above)
     steps = []
     for span, chain in above.items():
-        if span.kind != "agent" and span not in doubles:
+        if span.kind != "agent" and span not in duplicates:
             starter = _nearest("tool", [outer for outer in chain if outer in starters])
             inner = _nearest("agent", chain[: chain.index(starter)]) if starter else None
             steps.append((span, starter, inner.facts.get("agent") if inner else None))
@@ -76,35 +111,38 @@ def _ancestors(span: Span, spans: dict[str, Span]) -> list[Span]:
     chain: dict[Span, None] = {}
     while (parent := spans.get(span.parent)) and parent not in chain:
         chain[span := parent] = None
-    return [outer for outer in chain if outer.kind]
+    return [outer for outer in chain if outer.kind in _READ_KINDS]
 
 
 def _nearest(kind: str, chain: list[Span]) -> Span | None:
     return next((span for span in chain if span.kind == kind), None)
 
 
-def _doubles(above: dict[Span, list[Span]]) -> set[Span]:
-    """Spans that tell again of another's call or response. That one is given what they know.
+def _duplicates(above: dict[Span, list[Span]]) -> set[Span]:
+    """Two instrumentors can record one call or response. These are the spans to drop.
 
-    The inner one stays: it is exported first, so a file that is still growing has it too.
+    The inner span is kept, and takes the attributes that it lacks from the outer. It is exported first, so
+    a file that is still growing has it too.
     """
-    doubles = set()
+    duplicates = set()
     running: list[Span] = []
     for span, chain in above.items():
-        running = [other for other in running if other.end >= span.start and other not in doubles]
+        running = [other for other in running if other.end >= span.start and other not in duplicates]
         parent = _nearest(span.kind or "", chain[:1])
         alike = [parent] if parent else [other for other in running if other.kind == span.kind]
-        outer = next((other for other in alike if _is_double(other, span, is_parent=other is parent)), None)
+        outer = next(
+            (other for other in alike if _is_duplicate(other, span, is_parent=other is parent)), None
+        )
         running += [span] if span.end else []
         if outer and outer is not span:
-            doubles.add(outer)
+            duplicates.add(outer)
             span.facts = span.facts | outer.facts if span.kind == "tool" else outer.facts | span.facts
-            if span.usage == Usage():
-                span.usage, outer.usage = outer.usage, Usage()
-    return doubles
+            if span.usage == SpanUsage():
+                span.usage, outer.usage = outer.usage, SpanUsage()
+    return duplicates
 
 
-def _is_double(outer: Span, inner: Span, *, is_parent: bool) -> bool:
+def _is_duplicate(outer: Span, inner: Span, *, is_parent: bool) -> bool:
     if inner.kind == "tool":
         inputs = [parsed(span.facts["input"]) for span in (outer, inner) if "input" in span.facts]
         agree = inputs[:1] == inputs[-1:]
@@ -114,7 +152,7 @@ def _is_double(outer: Span, inner: Span, *, is_parent: bool) -> bool:
             agree = agree and "mcp" in inner.facts and "mcp" not in outer.facts
         is_same_call = is_parent or (agree and outer.encloses(inner))
         return is_same_call and outer.facts["tool"].endswith(inner.facts["tool"])
-    agree = Usage() in (outer.usage, inner.usage) or outer.usage == inner.usage
+    agree = SpanUsage() in (outer.usage, inner.usage) or outer.usage == inner.usage
     is_same_model = inner.facts.get("model", "").startswith(outer.facts.get("model", ""))
     return inner.kind == "model" and (is_parent or (agree and is_same_model and outer.encloses(inner)))
 
@@ -125,12 +163,15 @@ class _Thread(Thread):
     has_model = False
     busy_until = ""
 
+    def enter_trace(self, span: Span) -> None:
+        """Each trace counts as one prompt."""
+        if span.trace != self.trace:
+            self.trace, self.turn, self.has_model = span.trace, None, False
+            self.hear(span.start or None, from_person=True)
+
     def add(self, span: Span) -> None:
         key, start, end = f"{span.trace} {span.id}", span.start or None, span.end or None
         facts, error = span.facts, span.facts.get("error")
-        if span.trace != self.trace:
-            self.trace, self.turn, self.has_model = span.trace, None, False
-            self.hear(start, from_person=True)
         self.records += 1
         self.ended_at = max(self.ended_at, span.end)
         if span.kind == "model":
@@ -138,7 +179,9 @@ class _Thread(Thread):
                 self.hear(start, from_person=False)
                 turn = self.turn = self.start_turn(key, span.line)
                 turn.at, turn.model, turn.stop_reason = end, facts.get("model"), facts.get("stop_reason")
+                turn.speed, turn.service_tier = facts.get("speed"), facts.get("service_tier")
                 note_usage(turn, span.usage)
+                turn.cache_write_1h_tokens = span.usage.cache_write_1h_tokens or turn.cache_write_1h_tokens
                 self.has_model = True
             return
         # With no model spans to go by, calls share a turn if they ran at the same time.
@@ -153,6 +196,7 @@ class _Thread(Thread):
         text = output_text(facts.get("result"))[0]
         if error and error not in text:
             text = f"{text}\n{error}" if text else error
-        self.answer(key, span.line, span.call_id, text, error is not None, end)
+        failed = None if error is None and "unfinished" in facts else error is not None
+        self.answer(key, span.line, span.call_id, text, failed, end, facts.get("denial"))
         if "result" not in facts and not error:
             forget_result(self)
