@@ -144,8 +144,8 @@ def _at_list_prices(usage: pl.DataFrame, model: str, speed: str, tier: str) -> l
     except LookupError:
         return []
     # Looking a price up is slow, and only off-peak prices change within a day.
-    lists = [*(listed.prices if isinstance(listed.prices, list) else []), *(listed.price_variants or [])]
-    has_off_peak = any(isinstance(each.constraint, TimeOfDateConstraint) for each in lists)
+    dated = listed.prices if isinstance(listed.prices, list) else []
+    has_off_peak = any(isinstance(each.constraint, TimeOfDateConstraint) for each in dated)
     times = usage["at"].dt.truncate("1m" if has_off_peak else "1d")
     context = {"speed": speed, "service_tier": tier, "processing": tier}
     tariffs = {at: listed.get_prices(at, context) for at in times.unique()}

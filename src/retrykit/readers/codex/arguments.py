@@ -37,7 +37,7 @@ def starting_folder(arguments: Any, cwd: str | None) -> str | None:
         case _:
             return cwd
     paths = posixpath if (cwd or "/").startswith("/") else ntpath
-    return paths.normpath(paths.join(cwd or "", folder))
+    return str(paths.normpath(paths.join(cwd or "", folder)))
 
 
 def runs_in_sandbox(tool: str, arguments: Any) -> bool:
