@@ -1,5 +1,6 @@
+import io
 import json
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from uuid import UUID
 
 import numpy as np
@@ -190,3 +191,50 @@ def test_without_inputs_retries_are_unknown_and_not_absent():
         "recovered",
     ]
     assert rk.compare_rules(calls)["retries"].to_list() == [None, 1, 1, 1, None]
+
+
+@pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv])
+def test_a_table_that_went_through_a_csv_file(read):
+    odd = {
+        "n": np.int64(3),
+        "on": True,
+        "to": None,
+        "at": (-1.5, np.nan),
+        "day": date(2026, 3, 1),
+        "q": "it's",
+    }
+    table = pd.DataFrame([*ROWS, ROWS[0] | {"input": odd}])
+    calls = rk.from_calls(read(io.StringIO(table.to_csv(index=False)))).calls
+    assert_frame_equal(calls.head(-1), rk.from_calls(table).calls.head(-1))
+    plain = {"n": 3, "at": [-1.5, None], "day": "datetime.date(2026, 3, 1)"}
+    assert json.loads(calls["input"][-1]) == odd | plain
+
+
+@pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv])
+def test_a_table_as_a_spreadsheet_saves_it(read):
+    text = "Session ID,tool ,Is_Error\n7,get\u00a0,yes\n,,\n7 , get,No\n , ,\n"
+    calls = rk.from_calls(read(io.StringIO(text))).calls
+    assert calls.select("session_id", "tool", "is_error").rows() == [("7", "get", True), ("7", "get", False)]
+
+
+def test_a_row_that_lacks_its_tool_is_named():
+    with pytest.raises(ValueError, match=r"needs a tool, and row 2 \(counted from 0\)"):
+        rk.from_calls(pd.DataFrame({"session_id": [1, None, 1], "tool": ["get", None, " "]}))
+
+
+@pytest.mark.parametrize("infer_errors", [False, True])
+def test_an_exit_code_tells_the_outcome_where_no_flag_does(infer_errors):
+    table = pl.DataFrame({"session_id": 1, "tool": "run", "result": "done", "exit_code": [1, 0, -9]})
+    calls = rk.from_calls(table, infer_errors=infer_errors).calls
+    assert calls.select("is_error", "exit_code").rows() == [(True, 1), (False, None), (True, -9)]
+    flagged = table.with_columns(is_error=pl.Series([False, True, None]))
+    assert rk.from_calls(flagged).calls["is_error"].to_list() == [False, True, True]
+
+
+@pytest.mark.parametrize("name", ["cause", "error_class", "is_retry"])
+def test_a_column_replaces_no_analysis(name):
+    with pytest.warns(UserWarning, match=f"own_{name}") as caught:
+        corpus = rk.from_calls(pd.DataFrame(ROWS).assign(**{name: "mine"}))
+    assert caught[0].filename == __file__
+    assert corpus.calls.columns[-1] == f"own_{name}"
+    assert rk.causes(corpus).equals(rk.causes(rk.from_calls(pd.DataFrame(ROWS))))

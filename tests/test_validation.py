@@ -118,3 +118,25 @@ def test_a_remote_reference_is_never_fetched():
         finally:
             server.shutdown()
     assert asked == []
+
+
+def test_hosted_tools_and_namespaces():
+    hosted = [{"type": kind} for kind in ("web_search_preview", "computer_use_preview", "mcp", "mcp")]
+    tools = [*hosted, {"type": "namespace", "name": "air", "tools": TOOLS}]
+    table = pl.DataFrame({"tool": ["web_search", "computer", "mcp__wiki__ask", "air.book"], "input": "{}"})
+    found = rk.check_inputs(table.with_columns(is_hosted=pl.col("tool").str.contains("wiki")), tools)
+    assert found.select("tool", "field").rows() == [("air.book", "cabin"), ("air.book", "legs")]
+
+
+@pytest.mark.slow  # the frameworks take seconds to import
+def test_the_tool_objects_of_frameworks():
+    import agents
+    import langchain_core.tools
+    import pydantic_ai
+
+    def book(seats: int) -> str:
+        """Books seats."""
+
+    hosted = [agents.WebSearchTool(), agents.handoff(agents.Agent("desk"))]
+    for make in (agents.function_tool, langchain_core.tools.tool, pydantic_ai.Tool):
+        assert problems({"seats": 2}, {"seats": "two"}, tools=[make(book), *hosted]) == [("seats", "type", 1)]

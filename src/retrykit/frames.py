@@ -28,7 +28,19 @@ def check_table(value: object, name: str = "calls") -> None:
 def as_table(frame: Frame, needs: Iterable[str], name: str) -> pl.DataFrame:
     """The frame in polars, or an error that says what it is or which columns it lacks."""
     check_table(frame, name)
-    table = frame if isinstance(frame, pl.DataFrame) else pl.from_pandas(frame)
+    table = frame if isinstance(frame, pl.DataFrame) else _from_pandas(frame)
     if missing := [column for column in needs if column not in table.columns]:
         raise ValueError(f"No column {', '.join(missing)} in {name}; it has {', '.join(table.columns)}.")
     return table
+
+
+def _from_pandas(frame: "pd.DataFrame") -> pl.DataFrame:
+    """A named index becomes a column, and a column of mixed types becomes text."""
+    indexes = [name for name in frame.index.names if name is not None and name not in frame]
+    columns = []
+    for name, cells in (frame.reset_index(indexes) if indexes else frame).items():
+        try:
+            columns.append(pl.from_pandas(cells).alias(str(name)))
+        except (ValueError, TypeError, OverflowError):
+            columns.append(pl.from_pandas(cells.astype("string")).alias(str(name)))
+    return pl.DataFrame(columns)

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
     from jsonschema import ValidationError
     from jsonschema.protocols import Validator
 
-_SCHEMA_KEYS = ("input_schema", "inputSchema", "parameters")  # Anthropic, MCP, OpenAI
+_SCHEMA_KEYS = (
+    *("input_schema", "inputSchema", "parameters"),  # Anthropic, MCP, OpenAI
+    *("params_json_schema", "input_json_schema"),  # the Agents SDK's tools and handoffs
+    *("parameters_json_schema", "tool_call_schema"),  # pydantic-ai, LangChain
+)
 _FAILURES = {"row": pl.Int64, **dict.fromkeys(["field", "problem", "found", "rule"], pl.String)}
 _Failure = tuple[str | None, str, str, str | None]  # field, problem, found, rule
 
@@ -23,7 +27,8 @@ _Failure = tuple[str | None, str, str, str | None]  # field, problem, found, rul
 def check_inputs(calls: Frame, tools: Iterable[Any]) -> pl.DataFrame:
     """Validate every input against its tool's schema. A row is one problem with one field of one tool.
 
-    `tools` are the definitions that the model was given, in Anthropic's, OpenAI's or MCP's form.
+    `tools` are the definitions that the model was given, in Anthropic's, OpenAI's or MCP's form,
+    or a framework's tool objects. A tool that the API hosts has no schema, and so is not checked.
     `problem` is the JSON Schema keyword that was broken, or "unknown tool" or "not JSON". Of the `checked`
     calls of the tool, `calls` have the problem; `example` (masked), `path` and `line` show the first.
 
@@ -36,6 +41,8 @@ def check_inputs(calls: Frame, tools: Iterable[Any]) -> pl.DataFrame:
     if calls.schema["input"] != pl.String:
         raise TypeError("The column input must hold JSON text: pass each input through json.dumps.")
     validators = _validators(tools)
+    if "is_hosted" in calls:  # the definition of a hosted MCP server does not list its tools
+        validators = dict.fromkeys(calls.filter("is_hosted")["tool"]) | validators
     failures = [
         (row, *failure)
         for row, (tool, text) in enumerate(calls.select("tool", "input").iter_rows())
@@ -43,6 +50,7 @@ def check_inputs(calls: Frame, tools: Iterable[Any]) -> pl.DataFrame:
     ]
     places = calls.select(
         "tool",
+        "input",  # so that `example` is masked with all that its call gives away
         row=pl.int_range(pl.len()),
         checked=pl.len().over("tool").cast(pl.Int64),
         path="path" if "path" in calls else pl.lit(None, pl.String),
@@ -66,19 +74,33 @@ def _validators(tools: Any) -> "dict[str, Validator | None]":
     listed = tools.get("tools") if isinstance(tools, Mapping) else getattr(tools, "tools", tools)
     if not isinstance(listed, Iterable) or isinstance(listed, str):
         raise TypeError("Expected tools to be a list of tool definitions, as sent to the model.")
-    validators = {}
-    for number, tool in enumerate(listed):
-        tool = tool.model_dump(by_alias=True, exclude_none=True) if hasattr(tool, "model_dump") else tool
-        tool = tool.get("function", tool.get("custom", tool)) if isinstance(tool, Mapping) else tool
-        if isinstance(tool, Mapping) and str(tool.get("type")).endswith("toolset"):  # names no tool
-            continue
-        if not isinstance(tool, Mapping) or not isinstance(name := tool.get("name"), str):
-            raise ValueError(f"tools[{number}] is no tool definition: expected a dict with a name.")
-        if name in validators:
+    validators: dict[str, Validator | None] = {}
+    for name, schema in _schemas(listed):
+        if schema is not None and validators.get(name):
             raise ValueError(f"Two tools are named {name!r}: name MCP tools in full, mcp__<server>__<tool>.")
-        schema = next((tool[key] for key in _SCHEMA_KEYS if tool.get(key) is not None), None)
-        validators[name] = None if schema is None else _validator(name, schema)
+        validators[name] = validators.get(name) if schema is None else _validator(name, schema)
     return validators
+
+
+def _schemas(tools: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+    """The name that each tool has in `calls`, and its schema."""
+    for number, entry in enumerate(tools):
+        tool = _get(entry, "tool_def", "function", "custom") or entry
+        name = _get(tool, "name", "tool_name", "type")  # a hosted tool has only its type
+        if _get(tool, "type") == "namespace":
+            yield from ((f"{name}.{inner}", schema) for inner, schema in _schemas(_get(tool, "tools")))
+        elif isinstance(name, str) and name not in ("object", "function"):
+            schema = _get(tool, *_SCHEMA_KEYS)
+            name = re.sub(r"(_use)?_preview(_[\d_]+)?$", "", name) if schema is None else name
+            yield name, schema.model_json_schema() if hasattr(schema, "model_json_schema") else schema
+        else:
+            raise ValueError(f"tools[{number}] is no tool definition: expected a dict with a name.")
+
+
+def _get(tool: Any, *keys: str) -> Any:
+    """The first of these fields that a dict or an object has."""
+    values = (tool.get(key) if isinstance(tool, Mapping) else getattr(tool, key, None) for key in keys)
+    return next((value for value in values if value is not None), None)
 
 
 def _validator(name: str, schema: Any) -> "Validator":

@@ -1,14 +1,16 @@
 """Makes a corpus of any table that has a row per call."""
 
+import ast
 import json
 import warnings
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 import polars as pl
+import polars.selectors as cs
 
+from retrykit.frames import check_table
 from retrykit.readers.api.items import parsed
 from retrykit.readers.api.objects import plain
 from retrykit.readers.conventions import FLAGS
@@ -16,30 +18,33 @@ from retrykit.readers.repair import cleaned
 from retrykit.readers.rows import Thread, encode
 from retrykit.tables import Corpus
 from retrykit.tables.schema import CALLS, FLAG, LOGGED, PROBLEMS, TEXT, TIME, TURNS, dtypes
-from retrykit.tables.sessions import without_floats
+from retrykit.tables.user_tables import apart_from_analysis, plain_name, tidied, without_floats
 
 _ANY_VALUE = ("input", "result")
 _WORKED_OUT = ("seq", "tool_seq", "turn", *_ANY_VALUE)
 _OF_THE_RESULT = ("error_text", "exit_code", "result_preview", "result_bytes", "result_hash", "suspect_text")
 _WANTED = {TIME: "datetimes or ISO 8601 text", FLAG: "true or false", TEXT: "text"}
-_TRUTHS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
+_TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "1", "1.0"], True)
+_TRUTHS |= dict.fromkeys(["false", "no", "f", "n", "0", "0.0"], False)
+_MAIN = ("session_id", "tool", "is_error", "exit_code", "turn", "called_at", "returned_at", *_ANY_VALUE)
+_VERBATIM = ("result", "error_text", "result_preview", "suspect_text")
 
 
 def corpus_of(frame: Any) -> Corpus:
     """The corpus, with `error_text` still on the calls of unknown outcome, for a pattern to judge."""
-    if not isinstance(frame, pl.DataFrame) and not hasattr(frame, "iloc"):
-        raise TypeError(f"Expected a polars or pandas DataFrame, not {type(frame).__name__}.")
-    columns = map(_of_polars, frame) if isinstance(frame, pl.DataFrame) else _of_pandas(frame)
-    table = pl.DataFrame([_tidied(column) for column in columns])
-    if "error_text" in table and "is_error" not in table:
-        raise ValueError("error_text needs is_error beside it: add that column, or rename this one result.")
-    if missing := [name for name in ("session_id", "tool") if name not in table or table[name].has_nulls()]:
-        raise ValueError(f"Every call needs a {' and a '.join(missing)}; the columns are {table.columns}.")
+    check_table(frame)
+    table = _checked(tidied(_with_text_cells(frame), _MAIN, _VERBATIM))
+    table = apart_from_analysis(
+        table.with_columns(without_floats(column) for column in table if column.name in CALLS)
+    )
+    if "input" in table:
+        table = table.with_columns(pl.col("input").cast(pl.String).map_elements(_as_json, pl.String))
     if table.schema.get("prompt") == pl.String and table["prompt"].str.contains(r"\D").any():
         table = table.rename({"prompt": "prompt_text"})  # a corpus's own `prompt` is a count
     extras = [name for name in table.columns if name not in {*CALLS, "result"}]
     given = [_typed(column) for column in table if column.name in CALLS and column.name not in _WORKED_OUT]
     calls = pl.concat([pl.DataFrame(schema=dtypes(CALLS)), table.with_columns(given)], how="diagonal_relaxed")
+    calls = calls.with_columns(pl.col("is_error").fill_null(pl.col("exit_code") != 0))
     calls = _numbered(_with_results(calls)).with_columns(
         pl.col("format").fill_null("table"),
         pl.col("server").fill_null(pl.col("tool").str.extract("^mcp__(.+?)__")),
@@ -50,22 +55,38 @@ def corpus_of(frame: Any) -> Corpus:
     return Corpus(calls.select(*CALLS, *extras), _turns(calls), problems, _logged(calls, extras))
 
 
-def _of_pandas(frame: Any) -> Iterator[pl.Series]:
-    """Cells of no one type, such as the arguments of several tools, become text."""
+def _checked(table: pl.DataFrame) -> pl.DataFrame:
+    """The table without its blank rows."""
+    if "error_text" in table and "is_error" not in table and "exit_code" not in table:
+        raise ValueError("error_text needs is_error beside it: add that column, or rename this one result.")
+    if missing := [name for name in ("session_id", "tool") if name not in table]:
+        raise ValueError(f"Every call needs a {' and a '.join(missing)}; the columns are {table.columns}.")
+    others = ~cs.string() - cs.matches("^(Unnamed: 0)?$")  # but for the index that pandas writes
+    is_filled = pl.any_horizontal(others.is_not_null(), cs.string().str.contains(r"\S")).fill_null(False)
+    for name in ("session_id", "tool"):
+        if rows := table.select(pl.arg_where(is_filled & pl.col(name).is_null())).to_series().to_list():
+            raise ValueError(f"Every call needs a {name}, and row {rows[0]} (counted from 0) has none.")
+    return table.filter(is_filled)
+
+
+def _with_text_cells(frame: Any) -> Any:
+    """Arguments and results become text, and so do a pandas column's cells if they have no one type."""
+    if isinstance(frame, pl.DataFrame):
+        given = (column for column in frame if plain_name(column.name) in _ANY_VALUE)
+        return frame.with_columns(
+            pl.Series(column.name, map(_as_text, _cells(column)), pl.String) for column in given
+        )
+    frame = frame.copy()
     for name, cells in frame.items():
         with suppress(ValueError, TypeError, OverflowError):
-            column = cells.convert_dtypes() if name in CALLS else cells
-            if name not in _ANY_VALUE and not (name in CALLS and column.dtype == object):
-                yield pl.Series(str(name), column)
+            if plain_name(name) not in _ANY_VALUE and pl.Series(cells).dtype not in (pl.Object, pl.Binary):
                 continue
-        yield pl.Series(str(name), map(_as_text, cells.astype(object).where(cells.notna(), None)), pl.String)
+        frame[name] = list(map(_as_text, cells.astype(object).where(cells.notna(), None)))
+    return frame
 
 
-def _of_polars(column: pl.Series) -> pl.Series:
-    if column.name not in _ANY_VALUE:
-        return column
-    cells = map(_pruned, column.to_list()) if column.dtype.is_nested() else without_floats(column)
-    return pl.Series(column.name, map(_as_text, cells), pl.String)
+def _cells(column: pl.Series) -> Any:
+    return map(_pruned, column.to_list()) if column.dtype.is_nested() else without_floats(column)
 
 
 def _pruned(value: Any) -> Any:
@@ -83,18 +104,27 @@ def _as_text(cell: Any) -> str | None:
     return text.encode(errors="replace").decode()  # a table cannot hold half a surrogate pair
 
 
-def _tidied(column: pl.Series) -> pl.Series:
-    """In the columns that a corpus uses, NaN and a blank are null, and an input is compact JSON."""
-    if column.name not in CALLS or column.name in ("error_text", "result_preview"):
-        return column
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
-        return without_floats(column)
-    texts = column.cast(pl.String).replace("", None)
-    return texts.map_elements(_compact, pl.String) if column.name == "input" else texts
+def _as_json(input: str) -> str:
+    """Compact JSON, also of a dict as Python prints it, which is how pandas writes one to a CSV file."""
+    value = parsed((cleaned(input.encode()) or input.encode()).decode())
+    if isinstance(value, str) and value.startswith(("{'", '{"')):
+        with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+            value = parsed(_as_text(_literal(ast.parse(value, mode="eval").body)))
+    return encode(value).decode()
 
 
-def _compact(input: str) -> str:
-    return encode(parsed((cleaned(input.encode()) or input.encode()).decode())).decode()
+def _literal(node: ast.expr | None) -> Any:
+    """Nothing is run: `np.int64(3)` is 3, `nan` is null, and any other object stays as it was printed."""
+    match node:
+        case ast.Dict(keys, values):
+            return {str(_literal(key)): _literal(value) for key, value in zip(keys, values, strict=True)}
+        case ast.List(items) | ast.Tuple(items):
+            return list(map(_literal, items))
+        case ast.Call(args=[value]):
+            return _literal(value)
+        case ast.Name("nan") | None:
+            return None
+    return ast.unparse(node) if isinstance(node, ast.Call | ast.Name) else ast.literal_eval(node)
 
 
 def _typed(column: pl.Series) -> pl.Series:

@@ -8,12 +8,27 @@ from typing import Any
 
 import polars as pl
 
+from retrykit.frames import is_table
 from retrykit.tables import sessions
 from retrykit.tables.paths import root_of
 from retrykit.tables.schema import CALLS, LOGGED, TURNS
+from retrykit.tables.user_tables import apart_from_analysis, tidied
 
 _NO_LABELS = {*LOGGED, "root"}
 _TAKEN = {*_NO_LABELS, *CALLS, *TURNS, "started_at", "ended_at", "turns", "errors"}
+# Where a log says nothing of one of these, a label may.
+_FILLABLE = {
+    "project",
+    "model",
+    "version",
+    "server",
+    "agent_type",
+    "cwd",
+    "sandbox",
+    "speed",
+    "service_tier",
+    "inference_geo",
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,6 +68,8 @@ class Corpus:
         - `label(table, on="path")` joins your own table, which has at most one row per session
         - `label(person=expression)` computes from `sessions`
 
+        A label may also fill a column that is null throughout, such as `model` or `project`.
+
         >>> corpus = rk.load(rk.datasets.path("mixed-tools")).label(long=pl.col("turns") > 50)
         >>> corpus.calls["long"].all()
         True
@@ -61,37 +78,32 @@ class Corpus:
         if names := [source for source in sources if isinstance(source, str)]:
             corpus = corpus._with_labels(sessions.from_fields(self._known(), names))
         for table in [source for source in sources if not isinstance(source, str)]:
-            if on is None or not hasattr(table, "columns"):
+            if on is None or not is_table(table):
                 raise TypeError('label takes names of fields, name=expression, or a table with on="column".')
-            table = table if isinstance(table, pl.DataFrame) else pl.from_pandas(table)
             keys = [on] if isinstance(on, str) else list(on)
-            corpus = corpus._with_labels(sessions.from_table(corpus.sessions, table, keys, root_of(self)))
+            labels = sessions.from_table(corpus.sessions, tidied(table, keys), keys, root_of(self))
+            corpus = corpus._with_labels(labels)
         for name, expression in expressions.items():
-            _check_free([name])
+            corpus._check_free([name])
             corpus = corpus._with_labels(sessions.from_expression(corpus.sessions, name, expression))
         return corpus
 
-    def filter(self, expression: pl.Expr) -> "Corpus":
+    def filter(self, expression: Any) -> "Corpus":
         """Keep the whole threads that have a matching call, and the problems of their files.
 
-        A filter on labels keeps whole sessions, those without calls too.
+        It takes a polars expression, or a pandas or polars mask with a flag for each row of `calls`.
+        An expression on labels keeps whole sessions, those without calls too.
 
         >>> corpus = rk.load(rk.datasets.path("mixed-tools"), rk.datasets.path("parameter-shape"))
         >>> corpus.filter(pl.col("tool") == "Edit").calls.height
         56
         """
-        names = set(expression.meta.root_names()) if isinstance(expression, pl.Expr) else {expression}
+        expression = _as_expression(expression, self.calls.height)
+        names = set(expression.meta.root_names())
         if names & set(self.labels) and names <= {*self.labels, "session_id", "format", "project"}:
             chosen = self._known().filter(expression)["session_id"]
             return self._kept(pl.col("session_id").is_in(chosen.implode()), chosen)
-        try:
-            matches = self.calls.filter(expression)["thread_id"]
-        except (pl.exceptions.SchemaError, pl.exceptions.InvalidOperationError) as error:
-            if not re.search(r"Datetime\('\w+'\)|date/datetime/time", str(error)):
-                raise
-            raise ValueError(
-                "Times are in UTC: compare with date(2026, 8, 1) or datetime(2026, 8, 1, 12, tzinfo=UTC)."
-            ) from None
+        matches = _matching(self.calls, expression)["thread_id"]
         corpus = self._kept(pl.col("thread_id").is_in(matches.implode()))
         if "called_at" in names and (outside := corpus.calls.height - len(matches)):
             warnings.warn(
@@ -112,13 +124,22 @@ class Corpus:
         return sessions.known_sessions(self.calls, self.turns, self.logged)
 
     def _with_labels(self, labels: pl.DataFrame) -> "Corpus":
-        names = labels.columns[1:]
-        _check_free(names)
+        labels = apart_from_analysis(labels)
+        self._check_free(labels.columns[1:])
+        labels = labels.cast({name: pl.String for name in labels.columns if name in _FILLABLE})
         calls, turns, logged = (
-            table.drop(names, strict=False).join(labels, on="session_id", how="left", maintain_order="left")
+            table.with_columns(
+                table[["session_id"]].join(labels, "session_id", "left", maintain_order="left")
+            )
             for table in (self.calls, self.turns, self._known())
         )
         return replace(self, calls=calls, turns=turns, logged=logged)
+
+    def _check_free(self, names: list[str]) -> None:
+        for name in [name for name in names if name in _TAKEN and name not in self.labels]:
+            has_values = any(name in table and table[name].count() for table in (self.calls, self.turns))
+            if has_values or name not in _FILLABLE:
+                raise ValueError(f"The corpus has a column {name!r} of its own: give the label another name.")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle of an earlier release gets the columns that were added since, as nulls."""
@@ -142,9 +163,31 @@ class Corpus:
         return f"{summary}\nTables: {sizes}"
 
 
-def _check_free(names: list[str]) -> None:
-    if taken := [name for name in names if name in _TAKEN]:
-        raise ValueError(f"The corpus has a column {taken[0]!r} of its own: give the label another name.")
+def _as_expression(condition: Any, calls: int) -> pl.Expr:
+    if isinstance(condition, pl.Expr | str):
+        return pl.col(condition) if isinstance(condition, str) else condition
+    if hasattr(condition, "iloc") and set(condition.index) == set(range(calls)):
+        condition = condition.sort_index()  # pandas lines a mask up by its index
+    flags = pl.Series(condition)
+    if len(flags) != calls or flags.dtype not in (pl.Boolean, pl.Null):
+        raise ValueError(f"A mask needs true or false for each of the {calls:,} rows of corpus.calls.")
+    return pl.lit(flags.cast(pl.Boolean))
+
+
+def _matching(calls: pl.DataFrame, expression: pl.Expr) -> pl.DataFrame:
+    """polars compares only times of one zone, so the columns go to the zone that its error names."""
+    try:
+        return calls.filter(expression)
+    except (pl.exceptions.SchemaError, pl.exceptions.InvalidOperationError) as error:
+        if re.search(r"Datetime\('\w+'\)|date/datetime/time", str(error)):
+            raise ValueError(
+                "A time needs a zone: write date(2026, 8, 1) or datetime(2026, 8, 1, 12, tzinfo=UTC)."
+            ) from None
+        if not (zone := re.search(r"Datetime\('\w+', '(?!UTC)([^']+)'\)", str(error))):
+            raise
+        return calls.with_columns(pl.col("called_at", "returned_at").dt.convert_time_zone(zone[1])).filter(
+            expression
+        )
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,13 +1,18 @@
 """The table of sessions, and the labels that users put on it."""
 
 import json
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
-from retrykit.tables.paths import absolute
+from retrykit.frames import as_table
+from retrykit.tables.paths import absolute, relative
 from retrykit.tables.schema import LOGGED, dtypes
+from retrykit.tables.user_tables import stripped, without_floats
+
+_SESSION = "the session"  # a name for its id that no key or label has
 
 
 def known_sessions(calls: pl.DataFrame, turns: pl.DataFrame, logged: pl.DataFrame | None) -> pl.DataFrame:
@@ -66,29 +71,41 @@ def from_fields(known: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     return known.select("session_id", *columns)
 
 
-def from_table(sessions: pl.DataFrame, table: pl.DataFrame, on: list[str], root: str | None) -> pl.DataFrame:
+def from_table(sessions: pl.DataFrame, table: pl.DataFrame, on: list[str], root: str) -> pl.DataFrame:
     """`session_id`, and the columns of the session's one row in `table`."""
     for name, frame in {"the table": table, "corpus.sessions": sessions}.items():
-        if missing := [key for key in on if key not in frame]:
-            raise ValueError(f"No column {missing[0]!r} in {name}; it has {', '.join(frame.columns)}.")
-    keys = (without_floats(table[key]).cast(sessions[key].dtype, strict=False) for key in on)
-    keyed = table.with_columns(keys).drop_nulls(on)
+        as_table(frame, on, name)
+    table = (
+        table.with_columns(without_floats(table[key]) for key in on)
+        .drop_nulls(on)
+        .unique(maintain_order=True)
+    )
     if "path" in on:
-        keyed = keyed.with_columns(keyed["path"].map_elements(lambda path: absolute(path, root), pl.String))
-    if (twice := keyed.select(on).filter(keyed.select(on).is_duplicated())).height:
+        shown = sessions.select("path", shown=relative(root)).unique().unique("shown", keep="none")
+        typed = {path: absolute(path, root) for path in table["path"]}
+        table = table.with_columns(pl.col("path").replace(typed | dict(shown.select("shown", "path").rows())))
+    texts = [key for key in on if sessions[key].dtype == pl.String]
+    keys = sessions.select(pl.col("session_id").alias(_SESSION), *on).with_columns(stripped(pl.col(texts)))
+    rows = table.with_columns(pl.col(key).cast(keys[key].dtype, strict=False) for key in on)
+    _check_keys(keys.select(on), rows.select(on).drop_nulls())
+    labels = [name for name in table.columns if name not in {"session_id", *on}]
+    return keys.join(rows, on=on).select(pl.col(_SESSION).alias("session_id"), *labels)
+
+
+def _check_keys(sessions: pl.DataFrame, rows: pl.DataFrame) -> None:
+    """A table may cover more sessions or fewer. Both at once suggests keys that are spelled differently."""
+    if (twice := rows.filter(rows.is_duplicated())).height:
         raise ValueError(f"The table has several rows for {twice.row(0, named=True)}: calls would multiply.")
-    found = sessions.select(*dict.fromkeys(["session_id", *on])).join(keyed, on=on, suffix=" of the table")
-    if sessions.height and not found.height:
-        raise ValueError(f"No row of the table matches a session, such as {sessions[on].row(0, named=True)}.")
-    return found.select("session_id", *(name for name in table.columns if name not in {"session_id", *on}))
-
-
-def without_floats(column: pl.Series) -> pl.Series:
-    """One missing cell makes floats of a column of ids, and `7.0` would not match `7`."""
-    if not column.dtype.is_float():
-        return column
-    whole = (column := column.fill_nan(None)).cast(pl.Int64, strict=False)
-    return whole if whole.eq_missing(column).all() else column
+    unlabelled = sessions.join(rows, on=rows.columns, how="anti", maintain_order="left")
+    unused = rows.join(sessions, on=rows.columns, how="anti", maintain_order="left")
+    if unlabelled.height == sessions.height > 0:
+        raise ValueError(f"No row of the table matches a session, such as {sessions.row(0, named=True)}.")
+    if unlabelled.height and unused.height:
+        warnings.warn(
+            f"{unlabelled.height:,} of {sessions.height:,} sessions get no label, such as "
+            f"{unlabelled.row(0, named=True)}, and no session is {unused.row(0, named=True)}.",
+            stacklevel=4,
+        )
 
 
 def from_expression(sessions: pl.DataFrame, name: str, value: Any) -> pl.DataFrame:

@@ -73,7 +73,7 @@ def _mask_pandas(frame: "pd.DataFrame") -> "pd.DataFrame":
     columns = [pl.Series(str(cells.name), cells.tolist(), pl.Object) for cells in texts.values()]
     columns.append(pl.Series(str(frame.index.name), frame.index.tolist(), pl.Object))
     links = frame.loc[:, frame.columns.isin(_LINKS) & ~frame.columns.duplicated()]
-    scopes = _scopes(as_table(links.assign(row=range(len(frame))), (), "calls"))
+    scopes = _scopes(as_table(links.reset_index(drop=True).assign(row=0), (), "calls"))
     *columns, index = _mask_columns(columns, scopes)
     masked = frame.copy()
     for (place, cells), column in zip(texts.items(), columns, strict=True):
