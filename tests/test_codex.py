@@ -200,6 +200,7 @@ def test_the_oldest_layout_has_no_envelope(load):
     ]
 
 
+@pytest.mark.slow
 def test_real_rollouts(corpus_folder):
     corpus = rk.load(corpus_folder.parent / "corpus-extra/codex")
     calls = corpus.calls.filter(
@@ -362,9 +363,9 @@ def run(command):
 DONE = script("completed", "")
 
 
-def test_a_script_fails_with_its_first_command_that_failed(load):
+def test_a_script_fails_with_its_first_failed_command_that_printed_something(load):
     rollout = Rollout().ask("exec", run("a") + run("b") + run("c"))
-    rollout.ran("a", 0, "fine").ran("b", 3, "bad").ran("c", 4).reply(script("completed", "fine bad"))
+    rollout.ran("a", 1).ran("b", 3, "bad").ran("c", 4, "too").reply(script("completed", "bad too"))
     calls = load(rollout.ask("exec", run("b")).ran("b", 0).reply(DONE)).calls
     assert calls.select("is_error", "exit_code").rows() == [(True, 3), (False, None)]
     assert calls["error_text"][0] == "bad"

@@ -164,10 +164,13 @@ class CodexThread(Thread):
             work.printed.clear()
 
     def end(self, line: int, work: _Work, outcome: Outcome) -> None:
-        """Gives a call the outcome of its work. Of a script's several commands, the first failure counts."""
+        """Gives a call the outcome of its work. In a script, the first failure that printed something counts.
+
+        One that printed nothing may be only a search with no match.
+        """
         if work.is_settled:
             return
-        work.is_settled, heard_at = bool(outcome.is_error), self.heard_at
+        work.is_settled, heard_at = bool(outcome.is_error and outcome.text), self.heard_at
         if outcome.is_error:
             self.results.pop(work.call.key, None)
         # Under the call's own time, or it would go to a later call that reuses its id.
@@ -207,6 +210,7 @@ class CodexThread(Thread):
         call_id, outcome = event.call_id or event.id or "", outcome_of_event(event)
         handle = f"session ID {event.process_id}"
         if outcome.is_error is None or handle in self.stopped:
+            self.stopped.discard(handle)
             return
         if call_id in self.open:
             self.open[call_id].event = outcome
