@@ -4,7 +4,7 @@ import json
 import re
 import runpy
 from contextlib import nullcontext
-from datetime import UTC, datetime
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import retrykit as rk
+from retrykit.analysis.stats.sides import is_after
 
 ROOT = Path(__file__).parents[1]
 INTERVAL = ["difference", "low", "high"]
@@ -166,6 +167,7 @@ def test_confidence_widens_the_interval_of_a_rate_too():
     assert lows[0] > lows[1] > lows[2]
 
 
+@pytest.mark.slow
 def test_statsmodels_agrees(benchmark):
     assert benchmark["agrees"](benchmark["against_statsmodels"]())
 
@@ -239,6 +241,7 @@ def test_slips_get_a_sentence(options, words):
         rk.compare(*(side.with_columns(far=float("inf")) for side in SHIFT), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["3 people", "10 tasks, 1 run"])
 def test_coverage_false_alarms_and_power(benchmark, name):
     design = next(design for design in benchmark["TEAMS"] + benchmark["EVALUATIONS"] if design.name == name)
@@ -248,6 +251,7 @@ def test_coverage_false_alarms_and_power(benchmark, name):
     assert result.get("pooled_false_alarms", 1) > 0.1
 
 
+@pytest.mark.slow
 def test_the_weekly_check_keeps_its_bound(benchmark):
     (result,) = benchmark["measure_weeks"]([10], 1500).iter_rows(named=True)
     assert result["false_alarms"] <= 0.05 < result["if_each_at_95"]
@@ -261,6 +265,7 @@ def recipe(words):
     return next(sample for sample in samples if words in sample)
 
 
+@pytest.mark.slow
 def test_which_errors_lose_tasks_on_tau_bench(corpus_folder):
     corpus = rk.load(corpus_folder / "openai-chat", error_pattern="^Error").label("task_id", "reward")
     sessions = corpus.sessions
@@ -293,6 +298,7 @@ def test_bashkit(bashkit, metric):
     assert (passed["difference"], passed["verdict"]) == (pytest.approx(11 / 111), "better")
 
 
+@pytest.mark.slow
 def test_the_bashkit_tables_equal_a_fresh_count_and_its_authors_totals(bashkit, corpus_folder):
     folder = corpus_folder.parent / "corpus-extra/runs/everruns__bashkit"
     fresh = runpy.run_path(ROOT / "data/scripts/count_bashkit.py")["count"](folder)
@@ -307,6 +313,7 @@ def test_the_bashkit_tables_equal_a_fresh_count_and_its_authors_totals(bashkit, 
     ]
 
 
+@pytest.mark.slow
 def test_axi_beats_cli_only_if_repeats_are_taken_for_new_tasks(corpus_folder):
     folder = corpus_folder.parent / "corpus-extra/runs/kunchenguid__axi/bench-github/published-results"
     logs = [*folder.glob("axi/*/*/agent_output.txt"), *folder.glob("cli/*/*/agent_output.txt")]
@@ -323,13 +330,127 @@ def test_axi_beats_cli_only_if_repeats_are_taken_for_new_tasks(corpus_folder):
 
 
 @pytest.mark.parametrize(("failures", "is_alarm"), [(1, False), (8, True)])
-def test_the_weekly_check_exits_on_a_regression(scratch_home, failures, is_alarm):
+def test_the_weekly_check_exits_on_a_planted_regression(scratch_home, failures, is_alarm):
     for number, age in enumerate([40, 30, 25, 20, 15, 10, 6, 5, 4, 3, 2]):
-        session = Session(f"s{number}").wait((datetime.now(UTC) - START).total_seconds() - age * 86400)
+        session = Session(f"s{number}", start=START - timedelta(days=age))
         for call in range(10):
             failed = call < (failures if age < 7 else 1 + number % 2)
             session.call("Read", {"file_path": str(call)}, error="HTTP 503" if failed else None)
         session.call("Grep").write(scratch_home / ".claude/projects/shop" / f"s{number}.jsonl")
+    check, names = recipe("sys.exit"), {"START": START}
+    assert check.count("datetime.now(UTC)") == 1
     with pytest.raises(SystemExit, match="Read") if is_alarm else nullcontext():
-        exec(recipe("sys.exit"), {})
-    assert rk.load(scratch_home / "retrykit-archive").calls.height == 121
+        exec(check.replace("datetime.now(UTC)", "START"), names)
+    read = names["changes"].filter(tool="Read").select("calls_before", "calls_after", "after")
+    assert read.row(0) == (50, 50, pytest.approx(failures / 10))
+
+
+@pytest.mark.parametrize(
+    ("metric", "better", "verdicts"),
+    [
+        ("passed", None, ["higher", "lower"]),
+        ("passed", "higher", ["better", "worse"]),
+        ("passed", "lower", ["worse", "better"]),
+        ("saved_dollars", None, ["higher", "lower"]),
+        *((own, None, ["worse", "better"]) for own in ("dollars", "turns", "errors", "output_tokens")),
+    ],
+)
+def test_only_the_librarys_own_columns_are_known_to_be_better_when_lower(metric, better, verdicts):
+    low, high = (runs(n, [1] * n + [0] * (1000 - n)).rename({"value": metric}) for n in (760, 860))
+    assert [
+        one(*sides, metric=metric, better=better)["verdict"] for sides in [(low, high), (high, low)]
+    ] == verdicts
+
+
+@pytest.fixture(scope="module")
+def simulated():
+    return rk.load(rk.datasets.path("simulated"))
+
+
+def test_sides_that_share_calls_or_sessions_are_refused(simulated):
+    calls = simulated.calls
+    copied = calls.with_columns(path="copy/" + pl.col("path")).to_pandas()
+    undated = calls.with_columns(pl.when(False).then(pl.col("called_at", "returned_at")))
+    for before, after in [
+        (calls[:100], calls[93:]),
+        (calls[:100], copied[93:]),
+        (undated[:100], undated[93:]),
+    ]:
+        with pytest.raises(ValueError, match="share 7 calls"):
+            rk.compare(before, after)
+    with pytest.raises(ValueError, match="share 5 rows"):
+        rk.compare(simulated.sessions, simulated.sessions.head(5), metric="turns")
+
+
+def test_two_runs_that_name_their_sessions_alike_share_nothing():
+    old, new = (
+        rk.from_calls(team("task", a=sessions * 5).select("session_id", "tool", "is_error")).calls
+        for sessions in (CARELESS, CAREFUL)
+    )
+    assert one(old, new)["verdict"] == "better"
+    with pytest.raises(ValueError, match="share 200 calls"):
+        rk.compare(old, old)
+
+
+def test_failures_without_their_successes_give_no_rates(simulated):
+    calls = rk.classify_errors(rk.mark_retries(simulated.calls))
+    faults = calls.filter("is_fault")
+    exported = rk.from_calls(faults.select("session_id", "tool", "is_error")).calls
+    for failures in (faults, faults.filter(tool="Edit"), exported):
+        with pytest.raises(ValueError, match="hold only failures"):
+            rk.retry_rates(failures)
+        for by in ("tool", "cause"):
+            with pytest.raises(ValueError, match="hold only failures"):
+                rk.compare(failures[::2], failures[1::2], by=by)
+    with pytest.raises(ValueError, match="hold only failures"):
+        rk.compare(calls[:1000].filter("is_fault"), calls[1000:])
+    assert rk.retry_rates(faults, by="error_class")["faults"].sum() == faults.height
+
+
+def test_a_tool_that_always_failed_has_a_rate():
+    def history(side, error):
+        sessions = [Session(f"{side}{n}").call("Read").call("get", error=error) for n in range(12)]
+        return load(*sessions).calls.filter(tool="get")
+
+    assert rk.retry_rates(history("old", "HTTP 503"))["fault_rate"].item() == 1
+    assert one(history("old", "HTTP 503"), history("new", None))["verdict"] == "better"
+
+
+def test_errors_inferred_on_one_side_only_are_refused(tmp_path):
+    def history(name, result, **options):
+        session = Session(name).call("Bash", {"command": "deploy; echo done"}, result=result)
+        return rk.load(session.write(tmp_path / f"{name}.jsonl"), **options).calls
+
+    hidden = "bash: deploy: command not found\ndone"
+    inferred, plain = history("a", hidden, infer_errors=True), history("b", hidden)
+    for before, after, side in [(inferred, plain, "after"), (plain, inferred, "before")]:
+        with pytest.raises(ValueError, match=f"not on the side {side}"):
+            rk.compare(before, after)
+    with pytest.warns(UserWarning, match="no inferred errors"):
+        rk.compare(inferred, plain.drop("suspect_text"))
+    mended = one(inferred, history("c", "done", infer_errors=True))
+    assert (mended["before"], mended["after"]) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("when", "expected"),
+    [
+        ("2026-03-01", [False, True, None]),
+        (" 2026/3/1 ", [False, True, None]),
+        ("2026.03.01", [False, True, None]),
+        (START.date(), [False, True, None]),
+        (START, [False, True, None]),
+        ("2026-03-01 00:30+02:00", [True, True, None]),
+        ("v2.1.100", [False, None, True]),
+    ],
+)
+def test_a_split_at_a_time_or_a_version(when, expected):
+    times = pl.Series([START - timedelta(hours=1), START, None]).dt.convert_time_zone("Asia/Tokyo")
+    calls = pl.DataFrame({"called_at": times, "version": ["2.1.99", None, "2.1.100"]})
+    assert calls.select(is_after(when)).to_series().to_list() == expected
+
+
+@pytest.mark.parametrize("when", ["03/01/2026", "1.3.2026", "01.03.26", "2026-13-01", "yesterday"])
+def test_a_date_that_could_be_misread_is_refused(when):
+    with pytest.raises(ValueError, match="year first"):
+        is_after(when)

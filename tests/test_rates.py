@@ -140,7 +140,7 @@ def test_pandas_shuffled_and_empty_frames(simulated):
     assert_frame_equal(rk.retry_rates(simulated.sample(fraction=1, shuffle=True, seed=1).to_pandas()), rates)
     assert_frame_equal(rk.retry_rates(simulated.clear()), rates.clear())
     assert_frame_equal(
-        rk.compare(simulated.clear(), simulated.clear()), rk.compare(simulated, simulated).clear()
+        rk.compare(simulated.clear(), simulated.clear()), rk.compare(simulated[::2], simulated[1::2]).clear()
     )
 
 
@@ -208,6 +208,7 @@ def test_slips_get_a_sentence(simulated):
         rk.compare(rk.mark_retries(simulated, "literal"), simulated, metric="retry_rate")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["10 sessions", "sessions differ widely", "all on both sides"])
 def test_coverage_false_alarms_and_power(name):
     benchmark = runpy.run_path(Path(__file__).parents[1] / "benchmarks" / "coverage.py")
@@ -230,8 +231,9 @@ def test_groups_of_the_outcome_get_counts_and_no_rate(simulated, by):
     rates = rk.retry_rates(simulated, by=by)
     assert rates["errors"].sum() == simulated["is_error"].sum()
     assert rates.select(pl.sum_horizontal(pl.col("^.*_rate.*$").count())).item() == 0
+    marked = rk.classify_errors(rk.mark_retries(simulated))
     with pytest.raises(ValueError, match="only failures"):
-        rk.compare(*[rk.classify_errors(simulated)] * 2, by=by, metric="retry_rate")
+        rk.compare(marked[::2], marked[1::2], by=by, metric="retry_rate")
 
 
 @pytest.mark.parametrize("name", ["task", "group", "cluster"])
@@ -241,3 +243,9 @@ def test_a_cluster_takes_the_place_of_the_session_in_the_interval_alone(name):
     by_task = rk.retry_rates(calls, cluster=name).row(0, named=True)
     assert (by_task["fault_rate_low"], by_task["fault_rate_high"]) == interval((32, 40), *[(4, 40)] * 3)
     assert by_task["sessions"] == 16
+
+
+def test_a_secret_that_an_error_repeats_is_masked_in_its_key():
+    session = Session().call("login", {"password": "blue-fish-lamp"}, error="No account has blue-fish-lamp")
+    keys = rk.retry_rates(session.load().calls, by=["error_text", "error_signature"]).row(0)[:2]
+    assert all("No account" in key and "fish" not in key for key in keys)

@@ -7,6 +7,7 @@ import polars as pl
 
 from retrykit.analysis.causes.assignment import cause_names
 from retrykit.analysis.causes.programs import programs
+from retrykit.analysis.masking.hiding import mask
 from retrykit.frames import as_table
 
 By: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr] | None
@@ -47,7 +48,10 @@ def number_groups(calls: pl.DataFrame, by: By) -> tuple[pl.DataFrame, pl.DataFra
     if not keys:
         return calls.with_columns(group=pl.lit(0, pl.Int64)), pl.DataFrame()
     calls = calls.with_columns(_MADE[name](calls) for name in {*_roots(keys)} if name not in calls)
-    keyed, names = calls.with_columns(keys), calls.head(0).select(keys).columns
+    keyed, names = (
+        _with_masked_errors(calls, _roots(keys)).with_columns(keys),
+        calls.head(0).select(keys).columns,
+    )
     keyed = keyed.select(keyed[name].alias(str(n)) for n, name in enumerate(names))
     distinct = keyed.unique().sort(keyed.columns)
     numbers = distinct.with_columns(group=pl.int_range(pl.len()))
@@ -55,6 +59,16 @@ def number_groups(calls: pl.DataFrame, by: By) -> tuple[pl.DataFrame, pl.DataFra
     return calls.with_columns(numbered["group"]), distinct.rename(
         dict(zip(keyed.columns, names, strict=True))
     )
+
+
+def _with_masked_errors(calls: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """An error may repeat a secret of its input. That can only be known while both are in one row."""
+    texts = [name for name in ("error_text", "error_signature") if name in names]
+    if not texts:
+        return calls
+    rows = calls.select(pl.arg_where(pl.any_horizontal(pl.col(texts).is_not_null()))).to_series()
+    masked = mask(calls[rows])
+    return calls.with_columns(calls[name].clone().scatter(rows, masked[name]) for name in texts)
 
 
 def name_groups(table: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:

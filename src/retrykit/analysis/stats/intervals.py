@@ -1,4 +1,4 @@
-"""Intervals for rates whose events cluster by session. docs/statistics.md has the formulas.
+"""Intervals for rates whose events cluster by session. benchmarks/README.md has the formulas.
 
 A tally has a row per `group` and `session`, with its `events` in `trials`.
 """
@@ -62,6 +62,25 @@ def clopper_pearson(rate: pl.Series, size: pl.Series, confidence: float) -> tupl
     low = np.where(hits > 0, betaincinv(hits, misses + 1, tail), 0.0)
     high = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - tail), 1.0)
     return pl.Series(low), pl.Series(high)
+
+
+def count_margins(
+    count: pl.Series, variance: pl.Series, burst: pl.Series, confidence: float
+) -> tuple[pl.Series, pl.Series]:
+    """How far below and above a count its mean may lie, when events come in bursts of about that size.
+
+    These are gamma bounds, the upper one with one more burst. With no events only the upper bound can be
+    wrong, so it takes the whole risk: at 95% it is three bursts.
+    """
+    from scipy.special import gammaincinv
+
+    def quantile(mean: pl.Series, spread: pl.Series, share: np.ndarray | float) -> pl.Series:
+        return pl.Series(gammaincinv((mean**2 / spread).to_numpy(), share)) * spread / mean
+
+    tail = _tail(confidence)
+    low = quantile(count, variance, tail).fill_nan(0)
+    high = quantile(count + burst, variance + burst**2, np.where(count > 0, 1 - tail, confidence))
+    return count - low, high - count
 
 
 def difference(before: pl.DataFrame, after: pl.DataFrame, confidence: float) -> pl.DataFrame:

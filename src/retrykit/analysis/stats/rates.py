@@ -5,11 +5,16 @@ import polars as pl
 from retrykit.analysis.arguments import as_polars, classified, marked
 from retrykit.analysis.stats import intervals
 from retrykit.analysis.stats.groups import By, name_groups, number_groups, splits_by_outcome
-from retrykit.analysis.stats.tallies import METRICS, check_cluster, number_units
+from retrykit.analysis.stats.tallies import (
+    FEW_CALLS,
+    METRICS,
+    check_cluster,
+    number_units,
+    refuse_only_failures,
+)
 from retrykit.frames import Frame
 
 _PARTS = ("events", "trials")
-FEW_CALLS = 10
 
 
 def retry_rates(
@@ -34,6 +39,9 @@ def retry_rates(
     check_cluster(calls, cluster)
     units = number_units(calls, cluster)
     calls, keys = number_groups(calls, by)
+    only_counts = splits_by_outcome(calls, by)
+    if not only_counts:
+        refuse_only_failures(calls)
     flags = {
         f"{name}_{part}": flag for name in METRICS for part, flag in zip(_PARTS, METRICS[name], strict=True)
     }
@@ -66,7 +74,7 @@ def retry_rates(
         "faults", "fault_rate", "calls", "group", descending=[True] * 3 + [False], nulls_last=True
     )
     table = table.select("group", *counts, "^.*_rate.*$", note=_note())
-    if splits_by_outcome(calls, by):
+    if only_counts:
         note = "Grouped by the outcome itself, so only the counts mean anything."
         table = table.with_columns(pl.when(False).then(pl.col("^.*_rate.*$")), note=pl.lit(note))
     table = name_groups(table, keys)

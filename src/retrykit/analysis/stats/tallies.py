@@ -1,4 +1,8 @@
-"""What each rate counts, and the sums by session that intervals are made from."""
+"""What each rate counts, and the sums by session that intervals are made from.
+
+A comparison's tally has a row per `group`, `stratum`, `cluster`, `session` and side (`is_after`), with the
+sum of its values as `events` and their number as `trials`. A stratum is one value of `match` in one group.
+"""
 
 import polars as pl
 
@@ -7,16 +11,19 @@ from retrykit.analysis.stats.groups import By, number_groups
 from retrykit.frames import as_table
 from retrykit.tables import counted
 
+FEW_CALLS = 10
+SIDES = {"before": ~pl.col("is_after"), "after": pl.col("is_after")}
+
 _KNOWN = pl.col("is_error").is_not_null()
 _RAN = (_KNOWN & ~WAS_STOPPED) | pl.col("is_fault").fill_null(False)
-# Without outcomes, or the failures' inputs, no retry could have been seen: that is no rate of 0.
-_VISIBLE = (pl.col("is_retry").any() | (_KNOWN.any() & ~HIDES_ITS_RETRY.any())).over("group")
+# Retries cannot be found without outcomes and the failures' inputs. The rate is then unknown, not 0.
+_SHOWS_RETRIES = (pl.col("is_retry").any() | (_KNOWN.any() & ~HIDES_ITS_RETRY.any())).over("group")
 
 # For each rate: which calls are its events, and which its trials.
 METRICS = {
     "error_rate": (pl.col("is_error"), _KNOWN),
     "fault_rate": (pl.col("is_fault"), _RAN),
-    "retry_rate": (pl.col("is_retry"), _VISIBLE),
+    "retry_rate": (pl.col("is_retry"), _SHOWS_RETRIES),
 }
 
 
@@ -31,6 +38,22 @@ def check_cluster(rows: pl.DataFrame, cluster: str) -> None:
         )
 
 
+def refuse_only_failures(calls: pl.DataFrame) -> None:
+    """Failures without their successes give rates of 100%. A tool that always fails is let through."""
+    if not calls["is_error"].fill_null(False).all():
+        return
+    is_partial = False
+    if {"thread_id", "tool", "tool_seq"} <= set(calls.columns):
+        made = calls.group_by("thread_id", "tool").agg(pl.max("tool_seq") + 1)["tool_seq"].sum()
+        is_partial = made > calls.height
+    is_from_log = "format" in calls and "table" not in calls["format"]
+    is_list_of_errors = "tool" in calls and calls["tool"].n_unique() > 1 and calls.height >= FEW_CALLS
+    if is_partial or (is_list_of_errors and not is_from_log):
+        raise ValueError(
+            "These calls hold only failures, so every rate would be 100%: pass the calls that worked too."
+        )
+
+
 def number_units(rows: pl.DataFrame, cluster: str) -> list[pl.Series]:
     """Each row's `cluster` and `session` as numbers, which are far quicker to group and sort than text."""
     session = "session_id" if "session_id" in rows else cluster
@@ -38,34 +61,34 @@ def number_units(rows: pl.DataFrame, cluster: str) -> list[pl.Series]:
     return [numbers[cluster].alias("cluster"), numbers[session].alias("session")]
 
 
-def tally_sides(
-    rows: pl.DataFrame, cut: int, groups: pl.Series, metric: str, mix: By, cluster: str
-) -> pl.DataFrame:
-    """The tally that `matching` describes, of rows that are "after" from `cut` on."""
-    numbered, values = number_groups(rows, mix)
-    keys = rows.select(
-        groups,
+def tally_keys(rows: pl.DataFrame, rows_before: int, match: By, cluster: str) -> pl.DataFrame:
+    """Each row's `cluster`, `session`, side and `stratum`. The stratum is null where `match` is."""
+    numbered, values = number_groups(rows, match)
+    unknown = [number for number, key in enumerate(values.rows()) if None in key]
+    return numbered.select(
         *number_units(rows, cluster),
-        stratum=numbered["group"],
-        is_after=pl.int_range(pl.len()) >= cut,
+        stratum=pl.when(~pl.col("group").is_in(unknown)).then("group"),
+        is_after=pl.int_range(pl.len()) >= rows_before,
     )
+
+
+def tally_sides(rows: pl.DataFrame, keys: pl.DataFrame, metric: str) -> pl.DataFrame:
+    """The tally of `metric`. `keys` are those of `tally_keys`, and the `group`."""
     if metric in METRICS:
         event, trial = METRICS[metric]
-        grouped = rows.with_columns(groups)
+        grouped = rows.with_columns(keys["group"])
+        cut = keys.height - int(keys["is_after"].sum())
         measures = pl.concat(
             side.select(events=event, trials=trial) for side in (grouped[:cut], grouped[cut:])
         )
     else:
         value = pl.col(metric).cast(pl.Float64).fill_nan(None)
         measures = rows.select(events=value, trials=value.is_not_null())
-    tally = (
+    stratum = pl.col("stratum")
+    return (
         keys.hstack(measures)
         .group_by(keys.columns)
         .agg(pl.sum("events").cast(pl.Float64), pl.sum("trials").cast(pl.Int64))
+        .filter(pl.col("trials") > 0)
+        .with_columns(stratum=pl.col("group") * (stratum.max() + 1) + stratum)
     )
-    # Two rows whose person is unknown are not known to share one.
-    unknown = [number for number, key in enumerate(values.rows()) if None in key]
-    stratum = pl.when(~pl.col("stratum").is_in(unknown)).then(
-        pl.col("group") * (values.height + 1) + pl.col("stratum")
-    )
-    return tally.filter(pl.col("trials") > 0).with_columns(stratum=stratum)

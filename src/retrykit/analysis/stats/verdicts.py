@@ -1,23 +1,21 @@
-"""The change in each group of a tally, its verdict, and what else could explain it.
-
-The tally is the one that `matching` describes.
-"""
+"""The change in each group of a tally, its verdict, and what else could explain it."""
 
 import polars as pl
 
-from retrykit.analysis.stats import intervals, like_with_like
-from retrykit.analysis.stats.like_with_like import on_both_sides
-from retrykit.analysis.stats.rates import FEW_CALLS
+from retrykit.analysis.stats import intervals, regression
+from retrykit.analysis.stats.regression import on_both_sides
+from retrykit.analysis.stats.tallies import FEW_CALLS, SIDES
 
 FEW_SESSIONS = 3
 _AFTER, _TRIALS = pl.col("is_after"), pl.col("trials")
-SIDES = {"before": ~_AFTER, "after": _AFTER}
+# By the value of `better`: the verdicts on a fall and on a rise.
+WORDS = {"lower": ("better", "worse"), "higher": ("worse", "better"), None: ("lower", "higher")}
 
 
-def verdict(better: str = "lower") -> pl.Expr:
-    fall, rise = ("better", "worse") if better == "lower" else ("worse", "better")
+def verdict(better: str | None = None) -> pl.Expr:
+    fall, rise = WORDS[better]
     return (
-        pl.when(~pl.col("suffice").fill_null(False))
+        pl.when(~pl.col("has_enough").fill_null(False))
         .then(pl.lit("too little data"))
         .when(pl.col("high") < 0)
         .then(pl.lit(fall))
@@ -28,13 +26,14 @@ def verdict(better: str = "lower") -> pl.Expr:
 
 
 def matched(tally: pl.DataFrame, confidence: float, is_share: bool) -> pl.DataFrame:
+    """The change within the strata that are on both sides, and the share of the rows that these hold."""
     kept = tally.filter(pl.col("stratum").is_not_null() & on_both_sides("stratum"))
-    found = _counts(kept).join(like_with_like.difference(kept, confidence, is_share), on="group")
+    found = _counts(kept).join(regression.difference(kept, confidence, is_share), on="group")
     calls = pl.sum_horizontal("calls_before", "calls_after")
-    in_all = _counts(tally).select("group", total=calls, could_suffice="suffice")
+    in_all = _counts(tally).select("group", total=calls, had_enough="has_enough")
     share = calls / pl.col("total")
     return in_all.join(found, on="group", how="left").with_columns(
-        matched_share=share, is_thin=pl.col("could_suffice") & (share < 0.5)
+        matched_share=share, has_little_overlap=pl.col("had_enough") & (share < 0.5)
     )
 
 
@@ -43,7 +42,7 @@ def unmatched(tally: pl.DataFrame, confidence: float, is_share: bool, finds_pair
     paired = on_both_sides("group", "cluster").any().over("group") & finds_pairs
     regressed = paired if is_share else on_both_sides("group")
     parts = [
-        like_with_like.difference(tally.filter(regressed).with_columns(stratum="group"), confidence, is_share)
+        regression.difference(tally.filter(regressed).with_columns(stratum="group"), confidence, is_share)
     ]
     rest = (
         tally.filter(~regressed)
@@ -64,13 +63,13 @@ def unmatched(tally: pl.DataFrame, confidence: float, is_share: bool, finds_pair
 def explained_by_mix(
     found: pl.DataFrame, tally: pl.DataFrame, confidence: float, is_share: bool
 ) -> pl.DataFrame:
-    """The groups whose verdict does not hold within projects, and owes at least a quarter to their mix."""
-    moved = _moved(found)
-    tally = tally.join(moved, on="group", how="semi")
-    usual = (pl.sum("events") / _TRIALS.sum()).over("group", "stratum")
+    """The groups whose verdict fails within projects, where the mix explains a quarter of the change."""
+    changed = _with_clear_change(found)
+    tally = tally.join(changed, on="group", how="semi")
+    project_rate = (pl.sum("events") / _TRIALS.sum()).over("group", "stratum")
     weight = pl.when(_AFTER).then(_TRIALS).otherwise(-_TRIALS) / _TRIALS.sum().over("group", "is_after")
     mixes = (
-        tally.with_columns(shift=weight * usual)
+        tally.with_columns(shift=weight * project_rate)
         .group_by("group")
         .agg(
             pl.sum("shift"),
@@ -78,26 +77,28 @@ def explained_by_mix(
             are_shared=pl.struct("stratum", "cluster").n_unique() > pl.n_unique("stratum"),
         )
     )
-    suspects = moved.join(mixes, on="group").filter(
+    suspects = changed.join(mixes, on="group").filter(
         "are_shared", pl.col("shift") / pl.col("difference") > 0.25
     )
     within = matched(tally.join(suspects, on="group", how="semi"), confidence, is_share)
-    return within.join(suspects.select("group", "was"), on="group").filter(verdict() != pl.col("was"))
+    return within.join(suspects.select("group", "first_verdict"), on="group").filter(
+        verdict() != pl.col("first_verdict")
+    )
 
 
 def explained_by_unpaired(
     found: pl.DataFrame, tally: pl.DataFrame, confidence: float, is_share: bool
 ) -> pl.DataFrame:
-    """The groups whose verdict does not hold among their pairs, and owes at least a quarter to the rest."""
-    moved = _moved(found)
-    pairs = tally.join(moved, on="group", how="semi").filter(on_both_sides("group", "cluster"))
-    within = unmatched(pairs, confidence, is_share, finds_pairs=True).join(moved, on="group", suffix="_all")
+    """The groups whose verdict fails among their pairs, which show under 3/4 of the change."""
+    changed = _with_clear_change(found)
+    pairs = tally.join(changed, on="group", how="semi").filter(on_both_sides("group", "cluster"))
+    within = unmatched(pairs, confidence, is_share, finds_pairs=True).join(changed, on="group", suffix="_all")
     is_smaller = pl.col("difference") / pl.col("difference_all") < 0.75
-    return within.filter("suffice", is_smaller, verdict() != pl.col("was"))
+    return within.filter("has_enough", is_smaller, verdict() != pl.col("first_verdict"))
 
 
 def _counts(tally: pl.DataFrame) -> pl.DataFrame:
-    """A row per group: the calls and sessions on each side, and whether they `suffice` for a verdict."""
+    """A row per group: the calls and sessions on each side, and whether it `has_enough` for a verdict."""
     counts, enough = {}, []
     for name, side in SIDES.items():
         counts[f"calls_{name}"] = _TRIALS.filter(side).sum()
@@ -106,8 +107,8 @@ def _counts(tally: pl.DataFrame) -> pl.DataFrame:
             counts[f"calls_{name}"] >= FEW_CALLS,
             pl.col("cluster").filter(side).n_unique() >= FEW_SESSIONS,
         ]
-    return tally.group_by("group").agg(**counts, suffice=pl.all_horizontal(enough))
+    return tally.group_by("group").agg(**counts, has_enough=pl.all_horizontal(enough))
 
 
-def _moved(found: pl.DataFrame) -> pl.DataFrame:
-    return found.filter(verdict().is_in(["better", "worse"])).select("group", "difference", was=verdict())
+def _with_clear_change(found: pl.DataFrame) -> pl.DataFrame:
+    return found.filter(verdict().is_in(WORDS[None])).select("group", "difference", first_verdict=verdict())

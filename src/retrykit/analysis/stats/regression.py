@@ -1,14 +1,11 @@
-"""The change in a mean within strata or pairs, and its interval. docs/statistics.md has the formulas.
-
-A tally has a row per `group`, `stratum`, `cluster`, `session` and side (`is_after`), with the sum of its
-values as `events`, and their number as `trials`. No two groups share a `stratum`.
-"""
+"""The change in a mean within strata or pairs, and its interval, by regression on a tally."""
 
 import math
 
 import polars as pl
 
 from retrykit.analysis.stats.intervals import clopper_pearson, critical
+from retrykit.analysis.stats.tallies import SIDES
 
 _EVENTS, _TRIALS, _AFTER = pl.col("events"), pl.col("trials"), pl.col("is_after")
 _ROUNDING = 1e-9
@@ -21,20 +18,19 @@ def on_both_sides(*keys: str) -> pl.Expr:
 def difference(tally: pl.DataFrame, confidence: float, is_share: bool) -> pl.DataFrame:
     """A row per group: `rate_before`, `rate_after`, and their `difference` with its `low` and `high`.
 
-    The difference is Mantel and Haenszel's, which is also the slope on `is_after` in a regression with a
-    level for each stratum. Every stratum must be on both sides.
+    The difference is Mantel and Haenszel's, which is also the slope on `is_after` in a regression with an
+    intercept for each stratum. Every stratum must be on both sides.
     """
     tally = _fitted(tally)
     weight = pl.col("contrast").abs()
-    sides = {"before": ~_AFTER, "after": _AFTER}
     groups = tally.group_by("group").agg(
         pl.first("difference"),
-        **{f"rate_{name}": (weight * _EVENTS).filter(side).sum() for name, side in sides.items()},
-        size=1 / pl.max_horizontal((weight**2 * _TRIALS).filter(side).sum() for side in sides.values()),
+        **{f"rate_{name}": (weight * _EVENTS).filter(side).sum() for name, side in SIDES.items()},
+        size=1 / pl.max_horizontal((weight**2 * _TRIALS).filter(side).sum() for side in SIDES.values()),
     )
-    groups = groups.join(_between_clusters(tally), on="group").join(_pooled(tally), on="group")
+    groups = groups.join(_between_clusters(tally), on="group").join(_pooled_variance(tally), on="group")
     t, z = critical(groups["freedom"], confidence), critical(math.inf, confidence)[0]
-    rounding = _ROUNDING * pl.col("rate_before").abs()  # so that a constant is never said to have moved
+    rounding = _ROUNDING * pl.col("rate_before").abs()  # so that rounding errors get no verdict
     margin = pl.max_horizontal(t * pl.col("error"), z * pl.col("pooled").sqrt(), rounding)
     change = pl.col("difference")
     groups = groups.with_columns(
@@ -64,33 +60,34 @@ def _fitted(tally: pl.DataFrame) -> pl.DataFrame:
 def _between_clusters(tally: pl.DataFrame) -> pl.DataFrame:
     """The cluster-robust standard `error`, corrected for leverage, and its degrees of `freedom`."""
     side, contrast, share = pl.col("side"), pl.col("contrast"), pl.col("share")
-    tilt = (side * _TRIALS).sum().over("stratum", "cluster") / _TRIALS.sum().over("stratum")
+    imbalance = (side * _TRIALS).sum().over("stratum", "cluster") / _TRIALS.sum().over("stratum")
     clusters = (
-        tally.with_columns(tilt=tilt)
+        tally.with_columns(imbalance=imbalance)
         .group_by("group", "cluster", maintain_order=True)
         .agg(
             influence=(contrast * pl.col("residual")).sum(),
             share=(contrast * side * _TRIALS).sum(),
-            absorbed=(contrast * pl.col("tilt") * _TRIALS).sum(),
+            absorbed=(contrast * pl.col("imbalance") * _TRIALS).sum(),
             is_pair=_AFTER.any() & ~_AFTER.all(),
         )
     )
-    # Fitting the slope and the levels takes up part of each cluster's own noise.
-    left = (1 - share - pl.col("absorbed") / share).clip(lower_bound=_ROUNDING)
-    freedom = (1 / (share**2 / left).sum()).clip(lower_bound=1)
-    # With no change, a pair is as likely to go up as down, so unequal sizes do less harm to a verdict.
-    eased = freedom + (freedom - 1) * share.filter(pl.col("is_pair")).sum() / 2
+    # The fit absorbs part of each cluster's own noise, so the residuals are scaled back up.
+    leverage = share + pl.col("absorbed") / share
+    inflation = 1 / (1 - leverage).clip(lower_bound=_ROUNDING)
+    freedom = (1 / (share**2 * inflation).sum()).clip(lower_bound=1)
+    # Pairs earn more degrees of freedom: with no change, each is as likely to go up as down.
+    with_pairs = freedom + (freedom - 1) * share.filter(pl.col("is_pair")).sum() / 2
     return clusters.group_by("group").agg(
-        error=(pl.col("influence") ** 2 / left).sum().sqrt(),
-        freedom=pl.max_horizontal(freedom, pl.min_horizontal(eased, pl.len() - 1)),
-        far_freedom=(freedom + 1) / 2,
+        error=(pl.col("influence") ** 2 * inflation).sum().sqrt(),
+        freedom=pl.max_horizontal(freedom, pl.min_horizontal(with_pairs, pl.len() - 1)),
+        outer_freedom=(freedom + 1) / 2,
     )
 
 
-def _pooled(tally: pl.DataFrame) -> pl.DataFrame:
-    """The variance if sessions vary alike on both sides: a small side can look calm by luck.
+def _pooled_variance(tally: pl.DataFrame) -> pl.DataFrame:
+    """The variance if sessions vary alike on both sides. It is a floor, since a few may agree by luck.
 
-    A pair with as many sessions on each side has no small side, and adds nothing.
+    A pair with as many sessions on each side needs no floor, and adds nothing.
     """
     pair = pl.when(on_both_sides("stratum", "cluster")).then("cluster").alias("pair")
     residual, total = pl.col("residual"), _TRIALS.sum()
@@ -101,21 +98,21 @@ def _pooled(tally: pl.DataFrame) -> pl.DataFrame:
         pooled=(scale**2 * weight * spread / (pl.len() - 1)).fill_nan(0).clip(lower_bound=0),
         is_even=_AFTER.mean() == 0.5,
     )
-    counts = pl.col("pair").is_null() | ~pl.col("is_even")
-    return blocks.group_by("group").agg(pl.col("pooled").filter(counts).sum())
+    needs_floor = pl.col("pair").is_null() | ~pl.col("is_even")
+    return blocks.group_by("group").agg(pl.col("pooled").filter(needs_floor).sum())
 
 
 def _widened_for_shares(groups: pl.DataFrame, confidence: float) -> pl.DataFrame:
-    """Few events show too little variance, and a sample tends to lack the clusters that changed most.
+    """Each end reaches at least the exact binomial bound, since a few events understate the variance.
 
-    So each end reaches at least an exact binomial bound, and the end away from zero reaches further.
+    The outer end, away from zero, reaches further: a sample tends to lack the clusters that changed most.
     """
     change = groups["difference"]
-    far = critical(groups["far_freedom"], confidence) * groups["error"]
+    outer = critical(groups["outer_freedom"], confidence) * groups["error"]
 
     def margin(part: pl.Series) -> pl.Expr:
         _, exact = clopper_pearson(part, groups["size"], confidence)
-        return pl.max_horizontal(exact - part, far * (part > _ROUNDING))
+        return pl.max_horizontal(exact - part, outer * (part > _ROUNDING))
 
     return groups.with_columns(
         low=pl.min_horizontal("low", change - margin((-change).clip(0, 1))).clip(lower_bound=-1),
