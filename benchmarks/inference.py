@@ -2,10 +2,12 @@
 
     python benchmarks/inference.py FOLDER
 
-FOLDER holds `corpus`, `corpus-extra` and `labels`. `labels/unflagged.tsv` has a row per sampled result that
-the log does not flag: `kind`, `source`, `call_id`, `failed` (yes or no) and `weight`, the number of calls
-that the row stands for. `labels/failures-extra.tsv` has `kind`, `source`, `call_id` and `error_class`.
-The rules were tuned on both: they are the samples `tuning`.
+FOLDER holds `corpus`, `corpus-extra`, `histories` and `labels`.
+`labels/unflagged.tsv` has a row per sampled result that the log does not flag: `kind`, `source`, `call_id`,
+`failed` (yes or no) and `weight`, the number of calls that the row stands for.
+`labels/failures-extra.tsv` has `kind`, `source`, `call_id` and `error_class`.
+The rules were tuned on both: they are the samples `tuning`. `labels/inferred.tsv` has `history`, `call_id`
+and `failed` for calls in `histories` that an earlier rule inferred to have failed.
 
 Beside this script, `unflagged.tsv` and `codex-blind.tsv` label more calls of the same folder, and their
 column `part` names the sample. Whoever changes a rule after reading a `blind` row must rename that part.
@@ -23,6 +25,7 @@ from retrykit.analysis.unflagged import with_inferred_errors
 
 HERE = Path(__file__).parent
 ROUTER = "execute-tool"
+HELD_OUT = "oh-my-posh|code-insights|agentv"  # no row of these histories was read while tuning
 
 
 def load_sources(folder: Path, sources: list[str]) -> pl.DataFrame:
@@ -50,6 +53,29 @@ def score(folder: Path) -> pl.DataFrame:
     calls = load_sources(folder, [*unflagged["source"], *failures["source"]])
     return pl.concat([_inferred(calls, unflagged), _classes(calls, failures)], how="diagonal").with_columns(
         pl.col(pl.Float64).round(3)
+    )
+
+
+def score_histories(folder: Path) -> pl.DataFrame:
+    """The share of labelled, inferred failures that are true, and of true ones that are kept."""
+    labels = pl.read_csv(folder / "labels/inferred.tsv", separator="\t")
+    calls = pl.concat(
+        rk.load(folder / "histories" / history, infer_errors=True)
+        .calls.select("call_id", "is_error", "error_source", history=pl.lit(history))
+        .join(labels, on=["history", "call_id"])
+        for history in labels["history"].unique()
+    )
+    failed, inferred = pl.col("failed") == "yes", pl.col("error_source") == "inferred"
+    return (
+        calls.group_by(held_out=pl.col("history").str.contains(HELD_OUT))
+        .agg(
+            labelled=pl.len(),
+            failures=failed.sum(),
+            inferred=inferred.sum(),
+            precision=failed.filter(inferred).mean().round(3),
+            kept=pl.col("is_error").fill_null(False).filter(failed).mean().round(3),
+        )
+        .sort("held_out")
     )
 
 
@@ -100,4 +126,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=140):
-        print(score(parser.parse_args().folder))
+        folder = parser.parse_args().folder
+        print(score(folder), score_histories(folder), sep="\n")

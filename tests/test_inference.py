@@ -19,6 +19,7 @@ LAST_WORDS = [
     'error: script "lint" exited with code 1',
     "husky - pre-push script failed (code 1)",
     " 3 errors",
+    "error: failed to push some refs",
     "     Errors  1 error",
 ]
 REFUSED = [
@@ -31,6 +32,8 @@ REFUSED = [
     "No deck is currently loaded.",
     "No booking found with id 7",
     "Please provide a date.",
+    "Daily limit reached. It resets at noon.",
+    "a.txt: Error - it is a folder",
     "'dict' object has no attribute 'rooms'",
     "An unexpected error occurred while booking",
     "Security violation: '..' in a path",
@@ -106,6 +109,8 @@ def test_a_command_is_judged_by_how_it_ended():
         shell("git commit -qm x && git push 2>&1 | tail", f"{noise}\n{push}", False),
         shell("git push -u origin a 2>&1", f"{noise}\n * [new branch]      a -> a", False),
         shell("git push && gh pr create --fill", f"{noise}\nhttps://example.com/a/b/pull/7", False),
+        shell("git push --tags 2>&1", f"{push}\nerror: failed to push some refs", True),
+        shell("git switch b 2>&1 | tail; git push", f"{noise}\nSwitched to branch 'b'\n{push}", False),
         # The ending is another step's.
         shell("git commit -m x; git push 2>&1 | tail", f"{commit}\nerror: failed to push some refs", True),
         shell("git commit -m x; git push", f"{noise}\n{push}", True),
@@ -150,6 +155,7 @@ def test_the_shape_of_a_result_counts_before_the_name_of_its_tool(tool):
 
 
 def test_a_refusal_in_a_server_s_own_words():
+    rule = "Guests must be over 18."
     answers = [
         "Created issue 7: Guests cannot log in",
         "Heading 'Access denied' added to notes.docx",
@@ -162,7 +168,10 @@ def test_a_refusal_in_a_server_s_own_words():
     cases = [
         ("act", "{}", wrap(text), text in REFUSED) for text in REFUSED + answers for wrap in (str, json.dumps)
     ]
-    assert wrongly_judged([*cases, ("read_file", "{}", "Guests must be over 18.", False)]) == []
+    assert (
+        wrongly_judged([*cases, ("read_file", "{}", rule, False), ("note", json.dumps([rule]), rule, False)])
+        == []
+    )
 
 
 def test_the_error_is_the_lines_that_tell_why():
@@ -218,7 +227,7 @@ def test_a_pattern_sees_through_wrappers_and_takes_nothing_from_inference():
 
 
 def test_doubtful_results_are_counted_by_kind_and_masked():
-    results = [("pay", '{"password": "Zq7fish4Lamp9x"}', f"Error: Zq7fish4Lamp9x, try {n}") for n in range(3)]
+    results = [("pay", '{"password": "blue-fish-lamp"}', f"Error: blue-fish-lamp, try {n}") for n in range(3)]
     results += [("book", "{}", f"Booking {n} has the state failure") for n in range(2)]
     results += [("book", "{}", "Booked"), ("read_file", "{}", "On errors and their uses")]
     found = inference.doubtful_results(inference.with_inferred_errors(calls_of(results)))
@@ -309,7 +318,7 @@ def test_outcomes():
     calls = calls_of(results, None).with_columns(
         is_error=pl.Series([None, None, True, None]), error_text=pl.Series([None, None, "Sold out", None])
     )
-    found = inference.with_inferred_errors(calls.drop("error_source"))
+    found = inference.with_inferred_errors(calls.drop("error_source").with_columns(answered=True))
     assert found.select("is_error", "error_text", "error_source").rows() == [
         (True, "Error: no seats", "inferred"),
         (False, None, None),
@@ -330,6 +339,14 @@ def test_what_is_kept_is_bounded_and_can_be_judged(pieces):
     assert all(len(suspect_text(text) or "") < 16_000 for text in texts)
     calls = calls_of([(tool, None, text) for tool in ("Bash", "search") for text in texts])
     assert rk.classify_errors(inference.with_inferred_errors(calls)).height == 4
+
+
+@pytest.mark.slow
+def test_what_it_infers_in_long_histories_is_mostly_right(corpus_folder):
+    script = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "inference.py"))
+    for row in script["score_histories"](corpus_folder.parent).to_dicts():
+        assert row["precision"] >= 0.9
+        assert row["kept"] >= 0.9
 
 
 @pytest.mark.slow

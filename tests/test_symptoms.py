@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import retrykit as rk
 from retrykit.symptoms import SYMPTOMS
-from retrykit.symptoms.log import Thresholds
+from retrykit.symptoms.history import Thresholds
 
 REJECTED = "The user doesn't want to proceed with this tool use. The tool use was rejected."
 DENIED = "Permission to use Write has been denied."
@@ -100,6 +100,7 @@ BUSY = call(id=1, error="503 Service Unavailable")
 NOTHING = call("search", query="gift", result="[]")
 EDIT = call("Edit", file_path="/src/a.py", new_string="x")
 PATCH = call("apply_patch", input="*** Begin Patch\n*** Update File: a.py\n-a\n+b\n*** End Patch")
+TWO_FILES = call("apply_patch", input="*** Begin Patch\n*** Delete File: b.py\n*** Delete File: a.py")
 LONG = "line\n" * 200
 SERVER_USE = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
 
@@ -251,6 +252,20 @@ CASES = {
             [],
         ),
         "refused again": (thread(*[bash("rm a", error=REJECTED)] * 2), []),
+        "read what the hook asked for": (thread(bash("make", error=HOOK), *reads("a"), bash("make")), []),
+        "repaired in the same call": (thread(bash("git commit", error=HOOK), bash("fmt; git commit")), []),
+        "ran it as the hook said": (
+            thread(bash("python a.py", error=f"{HOOK}; use uv"), bash("uv run a.py")),
+            [],
+        ),
+        "took the tool that the hook named": (
+            thread(bash("cat /src/a.py", error=f"{HOOK}; use Read"), *reads("a")),
+            [],
+        ),
+        "spelled to slip past a hook": (
+            thread(bash("git push -f", error=HOOK), bash("git 'push' -f")),
+            [1],
+        ),
         "hook satisfied": (
             thread(bash("git commit", error=HOOK), bash("ruff format"), bash("git commit")),
             [],
@@ -290,6 +305,11 @@ CASES = {
         "saved aside": (thread(call(result="<persisted-output>\nOutput too large (25.1KB). Saved.")), [1]),
         "codex": (thread(call(result=f"Warning: truncated output (original token count: 9)\n{LONG}")), [1]),
         "json": (thread(call(result='{"rows": [1], "truncated": true}')), [1]),
+        "a sentence": (thread(call(result=f"{LONG}Output was truncated to 200 lines.\nUse a filter.")), [1]),
+        "a tag": (thread(call(result=f"{LONG}<error>Content truncated. Ask for more.</error>")), [1]),
+        "first rows": (thread(call(result=f"Showing the first 200 of 950 rows\n{LONG}")), [1]),
+        "in the middle": (thread(call(result=f"{LONG}ab…900 tokens truncated…yz\n{LONG}")), [1]),
+        "a comment": (thread(call(result=f"{LONG}// the output is truncated here\n}}")), []),
         "about truncation": (thread(call(result='The name is truncated.\nprint("[truncated]")\npass')), []),
     },
     "context_full": {
@@ -311,6 +331,7 @@ CASES = {
     "edit_conflict": {
         "at the same time": (subagents([EDIT, A, B], [EDIT], apart=1), [1]),
         "by a patch": (subagents([PATCH, A, B], [PATCH], apart=1), [1]),
+        "a patch's second file": (subagents([TWO_FILES, A, B], [PATCH], apart=1), [1]),
         "one after the other": (subagents([EDIT, A, B], [EDIT], apart=60), []),
         "other files": (subagents([EDIT, A, B], [call("Edit", file_path="/src/b.py")], apart=1), []),
         "the write failed": (subagents([EDIT, A, B], [EDIT | {"error": "String not found"}], apart=1), []),
@@ -385,6 +406,25 @@ def test_an_inferred_error_is_still_a_hidden_one(tmp_path):
     plain, inferred = (rk.diagnose(rk.load(path, infer_errors=switch)) for switch in (False, True))
     assert plain["symptom"].to_list() == ["hidden_error"]
     assert plain.equals(inferred)
+
+
+@pytest.mark.parametrize(
+    ("command", "remedy"),
+    [("./sync | tail", "pipefail"), ("./sync; ls", "`&&`"), ("./sync --only 'a|b'", "failing exit code")],
+)
+def test_a_hidden_error_speaks_of_a_pipe_only_where_there_is_one(command, remedy):
+    advice = rk.diagnose(session(bash(command, result="Error: no room")).load())["advice"].item()
+    assert remedy in advice
+    assert ("pipe" in advice) == (remedy == "pipefail")
+
+
+def test_evidence_hides_a_secret_that_another_part_of_the_call_names():
+    steps = [call(password="blue-fish-lamp", error="404: blue-fish-lamp is unknown")] * 3
+    steps += [call(password="blue-fish-lamp", result="Error: blue-fish-lamp is unknown")]
+    steps += [bash("db --password=blue-fish-lamp", error=REJECTED), bash("db --password=blue-fish-lamp")]
+    found = rk.diagnose(session(*steps).load())
+    assert set(found["symptom"]) == {"loop", "unchanged_retry", "hidden_error", "refusal_bypassed"}
+    assert not found["evidence"].str.contains("fish").any()
 
 
 def test_what_a_table_lacks_makes_no_finding_and_no_empty_evidence():
@@ -496,12 +536,13 @@ def test_planted_cases_are_found_and_an_empty_corpus_keeps_the_schema():
     assert nothing.schema == found.schema
 
 
+@pytest.mark.slow
 def test_real_findings_are_those_that_were_read(corpus_folder):
     """The counts in docs/symptoms.md. If one changes, read the new findings and label them."""
     with pytest.warns(UserWarning, match="corpus.problems"):
         corpus = rk.load(corpus_folder, error_pattern="^Error")
     counts = dict(rk.diagnose(corpus, "all")["symptom"].value_counts().rows())
-    assert counts.pop("hidden_error") >= 20  # a sample was read; docs/errors.md measures them all
+    assert counts.pop("hidden_error") >= 20  # a sample was read; docs/unflagged.md measures them all
     assert counts == {
         **{"loop": 2, "unchanged_retry": 3, "transient_error": 2, "unanswered": 11, "stopped_early": 1},
         **{"confused_tools": 5, "serial_lookups": 31, "huge_result": 6, "truncated_result": 17},

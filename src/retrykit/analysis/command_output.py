@@ -31,7 +31,7 @@ STATED_CODE = r"^\W*(?:(?:[\w-]+ ){1,3}with (?:exit |return )?code|(?:exit|retur
 VERDICTS = r"""
     ^\S*make(?:\[\d+\])?: \*\*\*|^npm (?:error|err!) \S|^\W*(?:err_pnpm_|elifecycle)|^error command failed
     \berror task failed|^error: (?:script (?:not found|".*" exited)|recipe .* failed)|^husky - .* failed
-    ^ *[1-9]\d* errors?$|^ *errors +[1-9]\d* error
+    ^ *[1-9]\d* errors?$|^ *errors +[1-9]\d* error|^error: failed to push
 """
 # These open with the name of the shell or program that speaks.
 COMPLAINTS = rf"""
@@ -67,15 +67,15 @@ _KINDS = {
     "error": ERRORS,
     "signed": SIGNED,
 }
-SIGNS = any_of("\n".join(signs for kind, signs in _KINDS.items() if kind != "harmless"))
 
 # How a step shows that it went through: by what it does, or else by the summary of a check or a build.
 _ENDINGS = {
     "git commit": r"^\[.+ [0-9a-f]{7,}\] |^ \d+ files? changed|^ (?:create|delete) mode \d",
     "git push": r"^ *(?:\+? *[0-9a-f]{7,}\.{2,3}[0-9a-f]{7,}|[*-] \[(?:new \w+|deleted)\]) |set up to track",
-    "git merge": r"^Merge made by|^Fast-forward$",
-    "git pull": r"^Merge made by|^Fast-forward$|^Successfully rebased",
-    "git rebase": r"^Successfully rebased",
+    **dict.fromkeys(
+        ["git merge", "git pull", "git rebase"], r"^(?:Merge made|Fast-forward|Successfully reb)"
+    ),
+    **dict.fromkeys(["git checkout", "git switch"], r"^Switched to "),
     "gh pr create": r"^https://\S+/pull/\d+$",
 }
 _SUMMARY = re.compile(
@@ -89,6 +89,11 @@ _MISSING = re.compile(r"(?i)no such file|no matches found|not a git repository|u
 _MADE_UP = re.compile(r"(?i)bogus|non[-_]?existent|does[-_]?not[-_]?exist|no[-_]such")
 # The code is put back afterwards: the tests were run to see that they can fail.
 _BREAKS_ON_PURPOSE = re.compile(r"(?s)\bcp \S+ (\S+\.(?:bak|orig))\b.*\b(?:cp|mv) \1|git stash\b.*stash pop")
+
+
+def has_signs(text: pl.Expr) -> pl.Expr:
+    """Whether any line may be a sign. One search for all kinds at once would take three times as long."""
+    return pl.any_horizontal(text.str.contains(any_of(signs)) for signs in _KINDS.values())
 
 
 def kind_of(line: pl.Expr) -> pl.Expr:
@@ -172,7 +177,7 @@ def _is_expected(line: str, kind: str, command: str, steps: list[Step]) -> bool:
         return any(step.program in speakers for step in probes)
     is_tried = "$?" in command and (kind == "code" or line.lower().startswith(("error", "usage")))
     is_help = line.startswith("usage") and any({"-h", "--help", "help"} & {*step.words} for step in steps)
-    is_echo = kind == "refusal" and line.split()[-1] in command
+    is_echo = kind == "refusal" and line.rpartition(" ")[2] in command
     is_probed = any(step.rank == WORK or not _working(steps) for step in probes)
     return is_tried or is_help or is_echo or is_probed
 
@@ -195,10 +200,11 @@ def _is_outweighed(own: dict[int, str], lines: list[str], steps: list[Step]) -> 
     in_order = any(step.stderr for step in working)  # else the errors may be appended to the output
     passed = summary_follows if in_order else bool(summaries)
     passed &= {"report", "verdict", "code"}.isdisjoint(own.values())
+    last_verdict = max((n for n, kind in own.items() if kind == "verdict"), default=0)
     went_through = False
     for step in reversed(steps):
         if ending := _ENDINGS.get(action_of(step)):
-            went_through |= any(re.search(ending, line) for line in lines)
+            went_through |= any(re.search(ending, line) for line in lines[last_verdict:])
         elif step in working:
             went_through |= passed and (is_check(step) or len(working) == 1)
         if step in working and not went_through:

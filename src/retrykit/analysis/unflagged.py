@@ -3,16 +3,15 @@
 A result is a program's output, which command_output.py judges line by line, or a message, judged as a whole.
 """
 
-from typing import Any
-
 import polars as pl
 
 from retrykit.analysis.arguments import as_polars
-from retrykit.analysis.command_output import SIGNS, STATED_CODE, kind_of, telling_lines
-from retrykit.analysis.masking.hiding import mask
+from retrykit.analysis.command_output import STATED_CODE, has_signs, kind_of, telling_lines
+from retrykit.analysis.masking.hiding import quoted
 from retrykit.errors import MARKUP, SHELLS, any_of, unwrapped
 from retrykit.frames import Frame
 from retrykit.shell import shell_command
+from retrykit.tables.schema import CALLS
 
 # JSON or a Python repr, up to one of its keys. It may be cut, so it is not parsed.
 _VALUE = r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|[\w.-]+|\[[^\[\]]*\]|\{(?:[^{}]|\{[^{}]*\})*\})"""
@@ -20,20 +19,23 @@ _FIELDS = rf"""\{{\s*(?:["'][^"']+["']: ?{_VALUE},\s*)*["']"""
 _BODY = rf"""\A\[?\s*(?:\{{\s*["'][^"']+["']: ?\[?\s*)?{_FIELDS}"""
 _ERROR_KEY = r"""err(?:ors?|or_code|or_?(?:messages?|msg))?["']: ?(?:["'][^"']|\{\s*["']|\[\s*["'{]|true)"""
 _EXIT_CODE = rf"""{_BODY}(?:exit|return)_?code["']: ?"""
+_ERROR_FIELDS = rf"""
+    {_ERROR_KEY}|(?:ok|success(?:ful)?)["']: ?false|(?:status|result|object|type)["']: ?["']error["']
+    (?:(?:status_?)?code|status)["']: ?"?[45]\d\d\b|err(?:or)?_?code["']: ?-?[1-9]|code["']: ?-[1-9]
+"""
 BODIES = rf"""
-    {_BODY}(?:{_ERROR_KEY}|(?:ok|success(?:ful)?)["']: ?false)
-    {_BODY}(?:(?:status_?)?code|status)["']: ?"?[45]\d\d\b|\A\{{\s*"message": ?{_VALUE},\s*"documentation_url
-    {_BODY}(?:err(?:or)?_?code["']: ?-?[1-9]|code["']: ?-[1-9])|\A\{{\s*["']status["']: ?["']fail
-    {_BODY}(?:status|result|object|type)["']: ?["']error["']|\A(?:success|ok): false$
+    {_BODY}(?:{any_of(_ERROR_FIELDS)})|\A\{{\s*["']status["']: ?["']fail|\A(?:success|ok): false$
+    \A\{{\s*"message": ?{_VALUE},\s*"documentation_url
 """
 _INNER_ERROR = rf"""(?i)\A{_FIELDS}\w+["']: ?{_FIELDS}(?:{_ERROR_KEY}|(?:ok|success)["']: ?false)"""
-_RECORD = r"""(?i)\A\[?\s*\{\s*["'](?:(?:ok|success)["']: ?true|id["']: ?["'])"""  # its errors are data
+_SUCCESS = r"""(?i)\A\[?\s*\{\s*["'](?:ok|success)["']: ?true"""
+_RECORD = r"""(?i)\A\[?\s*\{\s*["']id["']: ?["']"""  # its errors are data
 _ONE_FIELD = r"""\A\{\s*["'](?:message|detail|results?|output|response)["']: ?["'](.*)["']\s*\}\z"""
 
 # How a message opens when it is an error. Further down, the same words are text about errors.
 OPENINGS = r"""
     \A\W{0,8}(?:[\w/-]+ ){0,2}(?:error|exception|fatal|failed)(?::| \(|$| -?\d{3,5}\b| with | occurred)
-    \A\W{0,8}error (?:\w+ing .*:|\w+ing tool|while|during|from|in .*:)|\A\[error\] .*\z
+    \A\W{0,8}error (?:\w+ing .*:|\w+ing tool|while|during|from|in .*:)|\A\[error\] .*\z|\A\S+: error[ :]
     \A[^\w#]{0,8}(?:(?:failed|unable) to|could not|cannot)\s|\A(?:an? (?:\w+ )?error (?:has )?occurred)
     \A(?-i:[\w.]*[a-z](?:Error|Exception)[:(]|Traceback \(most)|\A\d+ validation error|\A❌
     \A(?:http(?:/[\d.]+)? [45]\d\d\b|[45]\d\d (?:client error|server error|not found|forbidden|unauthorized))
@@ -51,30 +53,35 @@ REFUSALS = r"""
     \b(?:exceed(?:s|ed)|out of (?:range|bounds)|too (?:long|large|many)|rate.limited|(?:has|token) expired)\b
     \bplease (?:provide|specify|set|try again|retry|log ?in)\b|\b(?:\w+[ _]error|failed)(?:[:.]|\z)
     \Ano \w+ (?:found )?with (?:the )?(?:id|name)|\Ano \w+ (?:is )?(?:currently )?(?:loaded|open|provided)
-    (?-i:\AE[A-Z]{4,}: )|\bis not a function|\bhas no attribute|(?:失败|不存在|不支持|不能为空|无效|无法)
+    \blimit reached|\bexpected \w+, (?:received|got)|\bunexpected (?:token|end of)|\bhas been closed
+    (?-i:\AE[A-Z]{4,}: )|\bis not (?:a function|iterable|of type)|\bhas no attribute
+    (?:失败|不存在|不支持|不能为空|无效|无法)
 """
 # Before such words, these make them part of an answer: "Created issue: Login is not allowed".
 _ANSWERS = r"""
     \b(?:success\w*|created|added|updated|saved|sent|deleted|removed|moved|wrote|done|found \d|warning|note)\b
-    \A(?:\W*\d+[\t→:]|[\[{<#]|i\b|yes\b|no (?:\w+ ){1,3}found(?:[^ ]|\z| [^w]))|成功
+    \A(?:\d+:|[\[{<#]|i\b|yes\b|no (?:\w+ ){1,3}found(?:[^ ]|\z| [^w]))|成功
 """
 _NO_ERROR = r"(?i)\A\W{0,8}(?:(?:could not|unable to) find any|\w+: *0\b|(?:no|0) [\w ]*error|.*, but here)"
+# The output of a program, whatever the tool: an exit code at either end, or a traceback that ends it.
 _RAN_CODE = rf"""
     (?:\A(?:.*\n){{0,3}}{STATED_CODE}\d+\W*$|{STATED_CODE}\d+\W*$(?:\n.*){{0,4}}\z)
     ^Traceback \(most(?s:.*)\n[\w.]*(?:error|exception)\b.*\z|{_EXIT_CODE}
 """
+# Tools that return files or logs, in which an error is usually someone else's.
 _READERS = r"(?i)(?:\b|_)(?:read|cat|view|logs?|console|errors)(?:\b|_)|file_?contents?"
 _ABOUT_A_FILE = r"(?i)\A.*(?:file|path|\w[./]\w|not found|exist|denied|invalid|timed out)"
+_GOES_ON_AS_A_LOG = r"(?i)\A.*:.*\n\W*(?:error|warn|info|[0-9]{4}-)"
 _SHOWS_OTHER_WORK = ["Grep", "Glob", "BashOutput", "TaskOutput"]
-_SHORT, _SENTENCES = 1000, 500  # characters
-_FAILURE_WORDS = r"\b(?:errors?|fail(?:ed|ure)?|fatal|exception|cannot|unable|invalid|denied|not found)\b"
+_SHORT, _SENTENCES = 1000, 500  # the most characters of a short result, and of a refusal
+_ALARMING = r"""(?:^|[\s"'])(?:errors?|fail(?:ed|ure)?|fatal|cannot|unable|invalid|not found)(?:$|[\s"':.])"""
 
 
 def with_inferred_errors(calls: pl.DataFrame) -> pl.DataFrame:
-    """`calls` with hidden errors counted as errors, and other answered calls as successes."""
+    """`calls` with hidden errors counted as errors, and other calls with a recorded result as successes."""
     hidden = _hidden(calls)
     if_hidden = pl.when(hidden["lines"].is_not_null())
-    outcome = pl.col("is_error").fill_null(pl.when("answered").then(False))
+    outcome = pl.col("is_error").fill_null(pl.when(pl.col("result_preview").is_not_null()).then(False))
     source = pl.col("error_source") if "error_source" in calls else pl.when("is_error").then(pl.lit("log"))
     return calls.with_columns(
         is_error=if_hidden.then(True).otherwise(outcome),
@@ -96,25 +103,27 @@ def doubtful_results(calls: Frame, n: int = 5) -> pl.DataFrame:
     `text` of one. Results that differ only in their numbers and quoted names are of one kind.
     """
     calls = as_polars(calls, needs=["tool", "input", "is_error", "error_text", "error_source"])
-    successes = _results(calls.filter(~pl.col("is_error"))).filter(~pl.col("is_reader"))
-    opens_badly = pl.col("text").str.head(100).str.contains(any_of(_FAILURE_WORDS))
-    looks = successes.filter(opens_badly, pl.col("text").str.len_chars() <= _SHORT)["row"]
-    inferred = calls.filter(pl.col("error_source") == "inferred", "is_error")
-    groups = {"success": (calls.filter(~pl.col("is_error"))[looks], "result_preview")}
-    groups["inferred error"] = (inferred, "error_text")
-    return pl.concat(_commonest(rows, column, name).head(n) for name, (rows, column) in groups.items())
+    calls = calls.select(name for name in calls.columns if name in CALLS)
+    successes, text = calls.filter(~pl.col("is_error")), pl.col("text")
+    alarming = _results(successes).filter(
+        ~pl.col("is_reader"),
+        text.str.len_chars() <= _SHORT,
+        text.str.head(100).str.contains(any_of(_ALARMING)),
+    )
+    shown = successes[alarming["row"]].with_columns(shown=alarming["text"], counted_as=pl.lit("success"))
+    inferred = calls.filter("is_error", error_source="inferred")
+    inferred = inferred.with_columns(shown="error_text", counted_as=pl.lit("inferred error"))
+    return pl.concat([_commonest(shown, n), _commonest(inferred, n)])
 
 
-def _commonest(calls: pl.DataFrame, column: str, counted_as: str) -> pl.DataFrame:
-    plain = pl.Series(column, map(unwrapped, calls[column]), pl.String)
-    masked = mask(calls.select("tool", "input", plain))
-    text = pl.col(column).str.replace_all(MARKUP, "").str.replace_all(r"\s+", " ").str.strip_chars()
-    kind = text.str.replace_all(r"""\S*[\d/]\S*|'[^']*'|"[^"]*"[^:]""", "").str.head(40)
+def _commonest(calls: pl.DataFrame, n: int) -> pl.DataFrame:
+    kind = pl.col("shown").str.replace_all(r"""\S*[0-9/]\S*|'[^']*'|"[^"]*"[^:]|\s""", "").str.head(40)
     return (
-        masked.group_by("tool", kind=kind)
-        .agg(calls=pl.len().cast(pl.Int64), text=text.str.head(160).first())
-        .sort("calls", "tool", "text", descending=[True, False, False])
-        .select(pl.lit(counted_as).alias("counted_as"), "tool", "calls", "text")
+        calls.group_by("tool", kind=kind)
+        .agg(pl.all().first(), calls=pl.len().cast(pl.Int64))
+        .sort("calls", "tool", "kind", descending=[True, False, False])
+        .head(n)
+        .select("counted_as", "tool", "calls", text=quoted("shown", 160))
     )
 
 
@@ -129,7 +138,7 @@ def _results(calls: pl.DataFrame) -> pl.DataFrame:
         .filter(pl.col("is_error").ne_missing(True), ~tool.is_in(_SHOWS_OTHER_WORK))
         .filter(pl.col("is_poll").ne_missing("true"), pl.col("asks_person").ne_missing("true"))
         .select("row", "tool", "input", kept=pl.coalesce("suspect_text", "result_preview").str.strip_chars())
-        .filter(kept != "")
+        .filter(kept != "", ~kept.str.contains(r"\A[0-9]+[\t→]"))  # a file, with its line numbers
     )
     wrapped = results.filter(kept.str.contains(r"""\A(?:[\[{"]|\w+[=(])"""))["kept"].unique()
     text = kept.replace(wrapped, pl.Series(map(unwrapped, wrapped), dtype=pl.String))
@@ -144,67 +153,68 @@ def _results(calls: pl.DataFrame) -> pl.DataFrame:
 
 def _hidden(calls: pl.DataFrame) -> pl.DataFrame:
     """For each call, the `lines` that show a hidden failure, and the exit `code` that its result states."""
-    kept, text, shape = pl.col("kept"), pl.col("text"), pl.col("shape")
-    is_shell = pl.col("tool").str.contains(SHELLS) | "has_command"
+    kept, text = pl.col("kept"), pl.col("text")
     ran_code = ~pl.col("is_reader") & _has(_RAN_CODE, kept, text)
-    results = _results(calls).with_columns(shape=_shape(), is_output=is_shell | ran_code)
     code = pl.coalesce(
         kept.str.extract(any_of(rf"{_EXIT_CODE}(-?\d{{1,9}})")),
         text.str.extract(any_of(rf"{STATED_CODE}(\d{{1,9}})\W*$")),
     )
-    # A wrapper's exit code is the tool's own word, whatever the command.
-    states_failure = _has(rf"{_EXIT_CODE}-?[1-9]", kept) & kept.str.contains("std(?:out|err)|output")
-    suspects = results.filter(shape.is_not_null() | states_failure | ("is_output" & text.str.contains(SIGNS)))
-    lines = text.str.split("\n")
-    suspects = suspects.with_columns(
-        lines=lines,
-        kinds=pl.when("is_output").then(lines.list.eval(kind_of(pl.element()))),
-        code=code.cast(pl.Int64).replace(0, None),
-        states_failure=states_failure,
+    results = _results(calls).with_columns(
+        shape=_shape(), is_output=pl.col("tool").str.contains(SHELLS) | "has_command" | ran_code
     )
-    found = {row["row"]: _failure(row) for row in suspects.iter_rows(named=True)}
-    rows = [found.get(row, (None, None)) for row in range(calls.height)]
-    return pl.DataFrame(rows, {"lines": pl.String, "code": pl.Int64}, orient="row")
+    suspects = pl.concat(
+        [
+            results.filter(pl.col("shape").is_not_null()),
+            results.filter("is_output", pl.col("shape").is_null()).filter(has_signs(text)),
+        ]
+    ).with_columns(
+        kinds=pl.when("is_output").then(text.str.split("\n").list.eval(kind_of(pl.element()))),
+        code=code.cast(pl.Int64).replace(0, None),
+    )
+    columns = suspects.select("row", "input", "text", "shape", "kinds", "code")
+    found = {row: _failure(*result) for row, *result in columns.rows()}
+    failures = pl.DataFrame(list(found.values()), {"lines": pl.String, "code": pl.Int64}, orient="row")
+    return pl.DataFrame(column.clear(calls.height).scatter(list(found), column) for column in failures)
 
 
-def _failure(result: dict[str, Any]) -> tuple[str | None, int | None]:
+def _failure(
+    input: str | None, text: str, shape: str | None, kinds: list[str | None] | None, code: int | None
+) -> tuple[str | None, int | None]:
     """The text of a result's failure, if it shows one, and its exit code."""
-    command, shape, kinds = shell_command(result["input"]), result["shape"], result["kinds"]
-    whole = result["text"][:2000] or "(no output)"
-    if not kinds or (command is None and shape and not result["code"]):
-        return whole, None
+    command, whole = shell_command(input), text[:2000] or "(no output)"
+    if not kinds or (command is None and shape and not code):
+        return whole, code if shape == "exit code" else None
+    told = telling_lines(command or "script", text.split("\n"), kinds)
+    if shape == "exit code":
+        return told or whole, code
     if shape == "body" or (shape == "refusal" and kinds == [None]):
-        told = telling_lines(command or "script", [whole], [shape])
-        if told:
-            return whole, None
-    told = telling_lines(command or "script", result["lines"], kinds)
-    if result["states_failure"]:
-        return told or whole, result["code"]
-    return told, None if command else result["code"]
+        told = whole if telling_lines(command or "script", [whole], [shape]) else told
+    return told, None if command else code
 
 
 def _shape() -> pl.Expr:
-    """What kind of error the result as a whole is: a `body`, an `opening` or a `refusal`; or null."""
+    """What kind of error the result as a whole is: `exit code`, `body`, `refusal` or `opening`; or null."""
     kept, text = pl.col("kept"), pl.col("text")
     is_short = text.str.len_bytes() <= _SHORT
-    has_inner_error = (
-        is_short & text.str.contains(_INNER_ERROR) & ~text.str.contains(r"""\A\{\s*["']id["']""")
-    )
-    is_body = (_has(BODIES, kept, text) & ~text.str.contains(_RECORD)) | has_inner_error
+    is_body = _has(BODIES, kept, text) & ~text.str.contains(_SUCCESS)
+    is_body = (is_body | (is_short & text.str.contains(_INNER_ERROR))) & ~text.str.contains(_RECORD)
 
     message = pl.coalesce(text.str.extract(_ONE_FIELD), text).str.head(_SHORT)
     # A file or a log may open with an error too, but then it is long or goes on with more of them.
-    is_shown = pl.col("is_reader") & (~is_short | text.str.contains(r"(?i)\n\W*(?:error|warn|info|\d{4}-)"))
+    is_shown = pl.col("is_reader") & (~is_short | text.str.contains(_GOES_ON_AS_A_LOG))
     opens = message.str.contains(any_of(OPENINGS)) & ~is_shown
 
     is_sentence = message.str.len_chars() <= _SENTENCES
     may_refuse = is_sentence & (~pl.col("is_reader") | message.str.contains(_ABOUT_A_FILE))
-    words = pl.when(may_refuse).then(message).str.extract(".*", 0)
-    words = words.str.replace_all(r"""\B(['"`])[^'"`]*['"`]\B""", "''")
+    line = pl.when(may_refuse).then(message).otherwise(pl.lit("")).str.splitn("\n", 2).struct[0]
+    words = line.str.replace_all(r"""(?-u:\B)['"`][^'"`]*['"`](?-u:\B)""", "''")  # less what it quotes
     refusal_at, answer_at = words.str.find(any_of(REFUSALS)), words.str.find(any_of(_ANSWERS))
-    refuses = refusal_at < answer_at.fill_null(_SENTENCES)
+    is_echo = pl.col("input").str.contains(line, literal=True).fill_null(False)  # as from a tool for notes
+    refuses = (refusal_at < answer_at).fill_null(refusal_at >= 0) & ~is_echo
     return (
-        pl.when(is_body)
+        pl.when(_has(rf"{_EXIT_CODE}-?[1-9]", kept), kept.str.contains("std(?:out|err)|output"))
+        .then(pl.lit("exit code"))
+        .when(is_body)
         .then(pl.lit("body"))
         .when(message.str.contains(_NO_ERROR))
         .then(None)

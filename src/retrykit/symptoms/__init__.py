@@ -1,4 +1,4 @@
-"""Signs that an agent is stuck. To add one, write a function from a `Log` to `findings`, and list it here."""
+"""Signs that an agent is stuck. To add one, list here a function from a `History` to its `findings`."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -7,10 +7,10 @@ import polars as pl
 
 from retrykit.analysis.arguments import as_corpus, as_polars, classified
 from retrykit.errors import classify_errors
-from retrykit.frames import Frame
+from retrykit.frames import Frame, is_table
 from retrykit.symptoms import choices, context, endings, failures, refusals, repeats, subagents
 from retrykit.symptoms.actions import with_actions
-from retrykit.symptoms.log import Log, Thresholds
+from retrykit.symptoms.history import History, Thresholds
 from retrykit.tables import Corpus
 from retrykit.tables.schema import CALLS, TURNS, Column, dtypes
 
@@ -38,6 +38,7 @@ SYMPTOMS = {
 }
 OFF_BY_DEFAULT = ("serial_lookups",)  # right less than 4 times in 5 on real transcripts
 POLLING = ("TaskOutput", "BashOutput", "sleep")  # the tools are named for tables that lack `is_poll`
+_CLASSIFICATION = ("error_class", "is_fault", "error_signature")
 
 
 def diagnose(
@@ -61,14 +62,12 @@ def diagnose(
     [('serial_lookups', 5)]
     """
     corpus, names, limits = as_corpus(corpus), _chosen(symptoms), Thresholds.given(thresholds)
-    everything = _declared(
-        _classified(corpus.calls, calls), CALLS, "error_class", "is_fault", "error_signature"
-    )
+    everything = _declared(_classified(corpus.calls, calls), CALLS, *_CLASSIFICATION)
     described = with_actions(everything, [*POLLING, *_listed(polling)])
     turns = context.with_stated_window(_declared(corpus.turns, TURNS), corpus.logged)
-    log = Log(described, turns, corpus.problems, limits, _moment(now))
+    history = History(described, turns, corpus.problems, limits, _moment(now))
     return pl.concat(
-        SYMPTOMS[name](log)
+        SYMPTOMS[name](history)
         .select(pl.lit(name).alias("symptom"), pl.all())
         .sort(-pl.col("count"), "thread_id", "line", "tool", "evidence")
         for name in names
@@ -86,13 +85,13 @@ def _chosen(symptoms: str | Iterable[str] | None) -> list[str]:
 
 
 def _listed(names: str | Iterable[str]) -> list[str]:
-    if isinstance(names, pl.DataFrame) or hasattr(names, "columns"):
+    if is_table(names):
         raise TypeError("Expected names but got a table: pass it as calls=.")
     return [names] if isinstance(names, str) else list(names)
 
 
 def _classified(everything: pl.DataFrame, own: Frame | None) -> pl.DataFrame:
-    """Only classes are taken from the user's calls: in a selection, distant calls would look adjacent."""
+    """All calls, with the classes of the user's `own`. Those may be a selection, which would fake loops."""
     if own is None:
         return classified(everything)
     key = ["thread_id", "seq"]
@@ -101,7 +100,7 @@ def _classified(everything: pl.DataFrame, own: Frame | None) -> pl.DataFrame:
 
 
 def _declared(table: pl.DataFrame, columns: dict[str, Column], *more: str) -> pl.DataFrame:
-    """An older table may lack a column, and a user's own may share its name with one that is made here."""
+    """The documented columns only, null where missing: a user's column could clash with one made here."""
     whole = pl.concat([pl.DataFrame(schema=dtypes(columns)), table], how="diagonal_relaxed")
     return whole.select(*columns, *more)
 

@@ -6,14 +6,12 @@ from typing import Any
 
 import polars as pl
 
-from retrykit.inputs import canonical, parse
-from retrykit.retries import PATCHED_FILE
+from retrykit.inputs import canonical, file_of, parse
 from retrykit.shell import LOOK, shell_command, shell_steps
 
 _LOOKS = r"\b(get|list|ls|read|view|show|search|find|fetch|look ?up|retrieve|describe|grep|glob|cat)\b"
 _WRITES = r"\b(edit|editor|write|create|update|set|add|append|insert|replace|patch|delete|remove|move)\b"
 _THINKS = r"\b(think|calculate|todo)\b"
-_FILE_KEYS = ("file_path", "notebook_path", "path", "filename", "file")
 _TARGET_KEY = re.compile(r"(?:^|_)(?:id|number|url|uri|name|key|email|sku)$|[a-z]I[dD]$")
 _PARSED = {
     **dict.fromkeys(["input_hash", "request_hash"], pl.Int64),
@@ -25,15 +23,15 @@ _PARSED = {
 def with_actions(calls: pl.DataFrame, polling: Sequence[str]) -> pl.DataFrame:
     """`calls` with these columns:
 
-    - `input_hash`: of the whole input. `action`: the same for two calls that ask a tool for the same
-    - `command`: of a shell. `file`: of any other tool; of a patch, its first
-    - `target`: that file, or an id, name or address; of a command that only reads, its last word
-    - `is_lookup`: it only reads. `is_edit`: it changes `file`. `is_polling`: it is meant to be repeated
+    - `input_hash`: a hash of the whole input; `action`: of the tool and input, less a command's description
+    - `command` and `file`: the shell command that the call runs, or else the file that it is about
+    - `target`: that file, or an id, name or address; the last word of a command that only reads
+    - `is_lookup`, `is_edit`, `is_polling`: whether it only reads, changes `file`, or is meant to be repeated
     - `changes`: how many calls up to this one may have changed the world
     """
-    known = {text: _parsed(text, polling) for text in calls["input"].unique()}
+    waiting = [tuple(name.split()) for name in polling]
     # An input that was not logged is like no other.
-    rows = [known[text] if text else (row, row, *known[text][2:]) for row, text in enumerate(calls["input"])]
+    rows = [_parsed(text or str(row), waiting) for row, text in enumerate(calls["input"])]
     parsed = pl.DataFrame(rows, schema=_PARSED, orient="row")
     words = pl.col("words")
     is_view = pl.col("input").str.contains(r'"command": ?"view"')
@@ -57,19 +55,17 @@ def with_actions(calls: pl.DataFrame, polling: Sequence[str]) -> pl.DataFrame:
     )
 
 
-def _parsed(text: str, polling: Sequence[str]) -> tuple[Any, ...]:
+def _parsed(text: str, waiting: list[tuple[str, ...]]) -> tuple[Any, ...]:
+    """A row of `_PARSED`. `waiting` has the first words of the commands that poll."""
     arguments = parse(text)
     whole = hash(canonical(arguments))
     fields = arguments if isinstance(arguments, dict) else {}
     if (command := shell_command(text)) is None:
-        file = next((fields[key] for key in _FILE_KEYS if isinstance(fields.get(key), str)), None)
-        if not file and (patched := PATCHED_FILE.search(str(fields.get("input") if fields else arguments))):
-            file = patched[1]
+        file = file_of(text)
         return whole, whole, None, file, file or _target(fields), None, False
     fields.pop("description", None)  # the model words it anew for the same command
     steps = shell_steps(command)
-    lines = [" ".join([step.program, *step.words, ""]) for step in steps]
-    waits = any(line.startswith(f"{name} ") for line in lines for name in polling)
+    waits = any((step.program, *step.words)[: len(start)] == start for step in steps for start in waiting)
     only_reads = not waits and all(step.rank <= LOOK for step in steps)
     looks = [step.words for step in steps if step.rank == LOOK]
     target = looks[0][-1].rstrip("/") if only_reads and len(looks) == 1 and looks[0] else None

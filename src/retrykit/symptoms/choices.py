@@ -2,21 +2,21 @@
 
 import polars as pl
 
-from retrykit.symptoms.log import Log, findings, first_of_each, quoted
+from retrykit.symptoms.history import History, findings, first_of_each, quoted
 from retrykit.symptoms.repeats import IS_EMPTY
 
-# The other classes fault the moment, the rights or the content, not the choice of tool.
+# Errors that a wrong choice of tool can cause, as a timeout or a missing login cannot.
 _WRONG_TOOL = ["invalid_input", "not_found", "other"]
 
 
-def confused_tools(log: Log) -> pl.DataFrame:
+def confused_tools(history: History) -> pl.DataFrame:
     """One tool fails, and in the next turn another of its kind succeeds on the same target."""
     same = ["thread_id", "prompt", "target"]
-    worked = log.own_calls.filter(~pl.col("is_error"), ~IS_EMPTY)
+    worked = history.own_calls.filter(~pl.col("is_error"), ~IS_EMPTY)
     others = worked.select(*same, "is_lookup", turn=pl.col("turn") - 1, other="tool")
     key = [*same, "is_lookup", "turn"]
     rows = (
-        log.own_calls.filter(pl.col("error_class").is_in(_WRONG_TOOL), pl.col("command").is_null())
+        history.own_calls.filter(pl.col("error_class").is_in(_WRONG_TOOL), pl.col("command").is_null())
         # If the first tool ever works on that target, it was the right one.
         .join(worked, on=["thread_id", "tool", "target"], how="anti", maintain_order="left")
         .join(others.unique(key, keep="first"), on=key, maintain_order="left")
@@ -28,7 +28,7 @@ def confused_tools(log: Log) -> pl.DataFrame:
     )
 
 
-def serial_lookups(log: Log) -> pl.DataFrame:
+def serial_lookups(history: History) -> pl.DataFrame:
     """One tool looks up one thing a turn, though no answer was needed to ask the next."""
     result, target = pl.col("result_preview"), pl.col("target")
     name = target.str.extract(r"([^/\\]*)$")
@@ -50,7 +50,7 @@ def serial_lookups(log: Log) -> pl.DataFrame:
     was_listed = pl.col("listing").str.contains(name, literal=True)
     is_unprompted = is_whole.shift() & ~result.shift().str.contains(name, literal=True)
     rows = (
-        log.own_calls.with_columns(is_plain=is_plain, listing=result.shift())
+        history.own_calls.with_columns(is_plain=is_plain, listing=result.shift())
         .with_columns(run=pl.struct("thread_id", "prompt", "tool", "is_plain").rle_id())
         .filter("is_plain")
         .with_columns(pl.col("listing").first().over("run"))
@@ -58,7 +58,7 @@ def serial_lookups(log: Log) -> pl.DataFrame:
         .with_columns(last=target.last().over("run", "breaks"))
     )
     return findings(
-        first_of_each(rows, "run", "breaks").filter(pl.col("count") >= log.limits.serial_turns),
+        first_of_each(rows, "run", "breaks").filter(pl.col("count") >= history.limits.serial_turns),
         pl.format(
             "{} turns for look-ups that could share one, from {} to {}",
             "count",
@@ -69,10 +69,10 @@ def serial_lookups(log: Log) -> pl.DataFrame:
     )
 
 
-def split_results(log: Log) -> pl.DataFrame:
+def split_results(history: History) -> pl.DataFrame:
     """The results of parallel calls go back in several messages."""
     return findings(
-        first_of_each(log.turns.filter(pl.col("result_messages") > 1, pl.col("calls") > 1)),
+        first_of_each(history.turns.filter(pl.col("result_messages") > 1, pl.col("calls") > 1)),
         pl.format("The results of {} parallel calls went back in {} messages", "calls", "result_messages"),
         "Return all of a turn's results in one user message, or the model learns to call one at a time.",
     )

@@ -3,25 +3,32 @@
 import polars as pl
 
 from retrykit.analysis.costs.timing import context_tokens
-from retrykit.symptoms.log import Log, findings, first_of_each, quoted
+from retrykit.symptoms.history import History, findings, first_of_each, quoted
 from retrykit.tables.schema import LOGGED, dtypes
 
 _USUAL_WINDOW, _LONG_WINDOW = 200_000, 1_000_000
-_BRACKETED = r"[\[(<](?:[A-Za-z0-9 ,.:]{0,40} )?truncated[^\n\])>]*[\])>]"
+_CUT = r"(?:truncated|clipped)"
+_BRACKETED = rf"[\[(<](?:[A-Za-z0-9 ,.:]{{0,40}} )?{_CUT}[^\n\])>]*[\])>]"
+_SENTENCE = (
+    rf"(?:[a-z]+:? ){{0,2}}(?:output|results?|content|response|text|list|rows) (?:[a-z]+ ){{0,2}}{_CUT}\b.*"
+    rf"|(?:warning: )?{_CUT}(?: (?:to|at|after) [0-9]| output).*|showing (?:only )?(?:the )?first [0-9].*"
+)
 # Where a tool puts such a notice; in running text the word means nothing. The group is the notice.
 _NOTICES = (
     r"\A<persisted-output>\s+(Output too large \([^)]*\))",
-    r"(?m)^Warning: (truncated output \([^)]*\))",
-    rf"(?im)^[. …]*({_BRACKETED})",
-    rf"(?i)({_BRACKETED}|(?:\.\.\.|…) ?(?:output )?truncated)[. …\s]*\z",
+    rf"(?im)^(?:<[a-z-]+>)?[. …]*({_BRACKETED})",
+    rf"(?i)({_BRACKETED}|(?:\.\.\.|…) ?(?:output )?{_CUT})[. …\s]*\z",
+    rf"(?:\.\.\.|…) ?([0-9]+ [a-z]+ {_CUT}|\({_CUT}, [0-9]+ [a-z]+)",
+    rf"(?i)\A[^a-z0-9/#\n]{{0,6}}({_SENTENCE})",
+    rf"(?i)(?:\n|\.\.\.|…)(?:<[a-z-]+>)?[^a-z0-9/#\n]{{0,6}}({_SENTENCE})\s*(?:\n.*)?\z",
     r'(?s)\A\{.*("(?:is_)?truncated": ?true)',
 )
 
 
-def huge_result(log: Log) -> pl.DataFrame:
+def huge_result(history: History) -> pl.DataFrame:
     """A result is large enough to crowd out the rest."""
     # What a server tool returns is mostly encrypted, so its size says little.
-    rows = log.own_calls.filter(pl.col("result_bytes") >= log.limits.huge_bytes, ~pl.col("is_hosted"))
+    rows = history.own_calls.filter(pl.col("result_bytes") >= history.limits.huge_bytes, ~pl.col("is_hosted"))
     return findings(
         first_of_each(rows.sort("result_bytes", descending=True, maintain_order=True), "tool"),
         pl.format("{} bytes came back from {}", "result_bytes", quoted("input")),
@@ -29,11 +36,11 @@ def huge_result(log: Log) -> pl.DataFrame:
     )
 
 
-def truncated_result(log: Log) -> pl.DataFrame:
+def truncated_result(history: History) -> pl.DataFrame:
     """A result says that part of it was cut."""
-    text = pl.coalesce("error_text", "result_preview")
+    text = pl.coalesce("suspect_text", "error_text", "result_preview")
     rows = (
-        log.own_calls.filter(text.str.contains("(?i)truncated|<persisted-output>"))
+        history.own_calls.filter(text.str.contains(f"(?i){_CUT}|<persisted-output>|showing .*first"))
         .with_columns(notice=pl.coalesce(text.str.extract(notice) for notice in _NOTICES))
         .drop_nulls("notice")
     )
@@ -44,18 +51,21 @@ def truncated_result(log: Log) -> pl.DataFrame:
     )
 
 
-def context_full(log: Log) -> pl.DataFrame:
+def context_full(history: History) -> pl.DataFrame:
     """The input of a turn comes close to what its model can take."""
     tokens, window = pl.col("tokens"), pl.col("window")
     # The usage of a turn with server tools adds up several requests.
     turns = (
-        log.turns.join(
-            log.calls.filter(pl.col("is_hosted")), on=["thread_id", "turn"], how="anti", maintain_order="left"
+        history.turns.join(
+            history.calls.filter(pl.col("is_hosted")),
+            on=["thread_id", "turn"],
+            how="anti",
+            maintain_order="left",
         )
         .with_columns(tokens=context_tokens())
         .drop_nulls("tokens")
     )
-    if log.limits.context_limit is None:
+    if history.limits.context_limit is None:
         windows = {model: _window(model) for model in turns["model"].drop_nulls().unique()}
         listed = pl.col("model").replace_strict(windows, default=None, return_dtype=pl.Int64)
         usual = listed.fill_null(_USUAL_WINDOW)
@@ -63,8 +73,8 @@ def context_full(log: Log) -> pl.DataFrame:
         guessed = pl.when(outgrew).then(pl.max_horizontal(usual, _LONG_WINDOW)).otherwise(usual)
         limit = pl.coalesce("stated_window", guessed)
     else:
-        limit = pl.lit(log.limits.context_limit)
-    rows = turns.with_columns(window=limit).filter(tokens >= log.limits.context_share * window)
+        limit = pl.lit(history.limits.context_limit)
+    rows = turns.with_columns(window=limit).filter(tokens >= history.limits.context_share * window)
     return findings(
         first_of_each(rows.sort("tokens", descending=True, maintain_order=True)),
         pl.format("Turn {} read {} tokens, of a limit taken to be {}", "turn", tokens, window),
@@ -73,7 +83,7 @@ def context_full(log: Log) -> pl.DataFrame:
 
 
 def with_stated_window(turns: pl.DataFrame, logged: pl.DataFrame | None) -> pl.DataFrame:
-    """Codex states its limit, which is well below what the model could take."""
+    """`turns` with the context limit that the log states. Codex's is well below the model's own."""
     sessions = pl.DataFrame(schema=dtypes(LOGGED)) if logged is None else logged
     window = pl.col("fields").str.json_path_match("$.model_context_window").cast(pl.Int64, strict=False)
     windows = sessions.select("session_id", stated_window=window)
@@ -89,11 +99,11 @@ def _window(model: str) -> int | None:
         return None
 
 
-def repeated_compaction(log: Log) -> pl.DataFrame:
+def repeated_compaction(history: History) -> pl.DataFrame:
     """One thread is compacted again and again, and loses detail each time."""
-    rows = log.turns.filter("after_compaction").with_columns(last=pl.col("turn").last().over("thread_id"))
+    rows = history.turns.filter("after_compaction").with_columns(last=pl.col("turn").last().over("thread_id"))
     return findings(
-        first_of_each(rows).filter(pl.col("count") >= log.limits.compactions),
+        first_of_each(rows).filter(pl.col("count") >= history.limits.compactions),
         pl.format("Compacted {} times between turns {} and {}", "count", "turn", "last"),
         "Find what fills the context, split the task, and keep the goal in a file that outlives compaction.",
     )

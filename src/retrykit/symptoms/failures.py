@@ -1,20 +1,23 @@
 """Errors that a tool handed over in the wrong way."""
 
+import re
+
 import polars as pl
 
 from retrykit.analysis.unflagged import hidden_errors
 from retrykit.inputs import PRINTS_ONLY_OUTPUT
-from retrykit.symptoms.log import Log, findings, first_of_each, quoted
+from retrykit.shell import shell_steps
+from retrykit.symptoms.history import History, findings, first_of_each, quoted
 
 _WAS_RETRIED = r"(?i)\bafter ([2-9]|\d\d+) (attempts|tries|retries)|\bretried \d+ times"
 
 
-def transient_error(log: Log) -> pl.DataFrame:
-    """A passing failure reaches the model, which then spends a turn on what the tool could have done."""
-    # A shell cannot know what is safe to run twice, so there it takes a repeat that worked.
+def transient_error(history: History) -> pl.DataFrame:
+    """A temporary failure reaches the model, which spends a turn on a retry that the tool could make."""
+    # A shell cannot know what is safe to run twice, so a command counts only if its repeat worked.
     worked = pl.struct("thread_id", "action", turn=pl.col("turn") - 1).filter(~pl.col("is_error"))
     repeat_worked = pl.struct("thread_id", "action", "turn").is_in(worked.implode())
-    rows = log.own_calls.filter(
+    rows = history.own_calls.filter(
         pl.col("error_class") == "transient",
         pl.col("command").is_null() | repeat_worked,
         ~pl.col("is_polling"),
@@ -27,21 +30,29 @@ def transient_error(log: Log) -> pl.DataFrame:
     )
 
 
-def hidden_error(log: Log) -> pl.DataFrame:
+def hidden_error(history: History) -> pl.DataFrame:
     """A result shows a failure, but the log does not mark it as one."""
-    inferred = pl.when(pl.col("error_source") == "inferred").then("error_text")
-    rows = log.calls.with_columns(shown=pl.coalesce(inferred, hidden_errors(log.calls))).drop_nulls("shown")
-    advice = (
-        pl.when(pl.col("is_error").is_null())
-        .then(pl.lit("This log has no error flag: load it with infer_errors=True or error_pattern=."))
-        .when(pl.col("input").str.contains(PRINTS_ONLY_OUTPUT))
-        .then(pl.lit("The script printed only a command's output: have it print the exit code too."))
-        .when(pl.col("command").is_not_null())
-        .then(pl.lit("A pipe or a later command hid the exit code: use `set -o pipefail` and `&&`."))
-        .otherwise(
-            pl.lit("Return failures with is_error set, or the model and your rates take them for success.")
-        )
-    )
+    calls = history.calls
+    shown = calls.select(pl.when(error_source="inferred").then("error_text")).to_series()
+    rows = calls.with_columns(shown=shown if shown.count() else hidden_errors(calls)).drop_nulls("shown")
+    remedies = map(_how_to_flag, rows["is_error"], rows["input"], rows["command"], rows["tool"])
     return findings(
-        first_of_each(rows, "tool"), pl.format("Not marked as an error: {}", quoted("shown")), advice
+        first_of_each(rows.with_columns(remedy=pl.Series(remedies, dtype=pl.String)), "tool", "remedy"),
+        pl.format("Not marked as an error: {}", quoted("shown")),
+        pl.col("remedy"),
     )
+
+
+def _how_to_flag(is_error: bool | None, input: str | None, command: str | None, tool: str) -> str:
+    if is_error is None:
+        return "The log gives this call no outcome: load it with infer_errors=True or error_pattern=."
+    if re.search(PRINTS_ONLY_OUTPUT, input or ""):
+        return "The script printed only a command's output: have it print the exit code too."
+    if command is None:
+        return "Return failures with is_error set, or the model and your rates take them for success."
+    joins = {step.after for step in shell_steps(command)[1:]}
+    if "|" in joins and "pipefail" not in command and tool != "PowerShell":
+        return "A pipe has the exit code of its last program, unless `set -o pipefail` comes before it."
+    if joins & {"", "||"}:
+        return "The last step sets the exit code: join with `&&` the steps that must all work."
+    return "Have the program end with a failing exit code when it prints this, and the tool report it."

@@ -1,8 +1,8 @@
-"""The same call again, when nothing could come of it."""
+"""Calls that are repeated to no purpose."""
 
 import polars as pl
 
-from retrykit.symptoms.log import Log, findings, first_of_each, quoted
+from retrykit.symptoms.history import History, findings, first_of_each, quoted
 
 LONGEST_CYCLE = 5
 IS_EMPTY = pl.col("result_preview").str.contains(
@@ -11,10 +11,12 @@ IS_EMPTY = pl.col("result_preview").str.contains(
 )
 
 
-def loop(log: Log) -> pl.DataFrame:
+def loop(history: History) -> pl.DataFrame:
     """The same whole input gets the same result time after time, alone or in a cycle of calls."""
     step = pl.struct("thread_id", "tool", "input_hash", "result_hash", "is_error", "rewound_at").hash()
-    calls = log.own_calls.filter(pl.struct("turn", step=step).is_first_distinct())  # siblings are no repeats
+    calls = history.own_calls.filter(
+        pl.struct("turn", step=step).is_first_distinct()
+    )  # siblings are no repeats
     # Parallel calls have no order, so each turn's are put in the order in which they were first made.
     calls = calls.sort(pl.col("thread_id").rle_id(), "turn", pl.col("seq").min().over(step), "seq")
     steps = calls.select(
@@ -22,7 +24,7 @@ def loop(log: Log) -> pl.DataFrame:
         "prompt",
         step=pl.when(pl.col("result_hash").is_not_null(), ~pl.col("is_polling")).then(step),
     ).with_row_index("row")
-    limits, period = log.limits, pl.col("period")
+    limits, period = history.limits, pl.col("period")
     alone = pl.when("is_error").then(limits.loop_error_repeats).otherwise(limits.loop_repeats)
     loops = (
         pl.concat(_periodic(steps, length) for length in range(1, LONGEST_CYCLE + 1))
@@ -55,7 +57,7 @@ def loop(log: Log) -> pl.DataFrame:
 
 
 def _periodic(steps: pl.DataFrame, period: int) -> pl.DataFrame:
-    """Each stretch of rows whose steps repeat after `period` rows, and after no part of it."""
+    """Each stretch of calls that repeats every `period` rows, and is no shorter cycle as well."""
 
     def repeats(lag: int) -> pl.Expr:
         return (pl.col("step") == pl.col("step").shift(lag)).fill_null(False)
@@ -78,11 +80,11 @@ def _periodic(steps: pl.DataFrame, period: int) -> pl.DataFrame:
     )
 
 
-def unchanged_retry(log: Log) -> pl.DataFrame:
+def unchanged_retry(history: History) -> pl.DataFrame:
     """An error that waiting cannot cure is tried again as it was, and comes back."""
     is_permanent = pl.col("is_fault") & ~pl.col("error_class").is_in(["transient", "harness"])
     comes_back = pl.col("error_signature") == pl.col("next_error_signature")  # perhaps with a new request id
-    rows = _repeated(log.own_calls).filter(is_permanent, comes_back)
+    rows = _repeated(history.own_calls).filter(is_permanent, comes_back)
     return findings(
         first_of_each(rows, "action"),
         pl.format("Sent again unchanged after {}: {}", quoted("error_text"), quoted("input")),
@@ -90,9 +92,9 @@ def unchanged_retry(log: Log) -> pl.DataFrame:
     )
 
 
-def empty_result(log: Log) -> pl.DataFrame:
+def empty_result(history: History) -> pl.DataFrame:
     """A result says nothing, and the next turn asks the same again."""
-    rows = _repeated(log.own_calls).filter(
+    rows = _repeated(history.own_calls).filter(
         IS_EMPTY,
         pl.col("is_error").ne_missing(True),
         pl.col("next_turn") == pl.col("turn") + 1,

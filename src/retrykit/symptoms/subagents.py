@@ -2,20 +2,21 @@
 
 import polars as pl
 
-from retrykit.symptoms.log import Log, findings, first_of_each, quoted
+from retrykit.inputs import files_of
+from retrykit.symptoms.history import History, findings, first_of_each, quoted
 
 
-def duplicate_work(log: Log) -> pl.DataFrame:
+def duplicate_work(history: History) -> pl.DataFrame:
     """Much of what a subagent does, one that began before it does too, with the same result."""
     same = ["session_id", "action", "result_hash"]
     rows = (
-        _by_the_clock(log.own_calls.filter("answered", ~pl.col("is_polling")))
+        _by_the_clock(history.own_calls.filter("answered", ~pl.col("is_polling")))
         .sort(pl.col("clock").min().over("thread_id"), "thread_id", maintain_order=True)
         .unique(["thread_id", *same], keep="first", maintain_order=True)
         .with_columns(calls=pl.len().over("thread_id"), other=pl.col("agent_id").first().over(same))
         .filter(pl.col("other") != pl.col("agent_id"))
     )
-    count, limits = pl.col("count"), log.limits
+    count, limits = pl.col("count"), history.limits
     return findings(
         first_of_each(rows).filter(
             count >= limits.duplicate_calls, count >= limits.duplicate_share * pl.col("calls")
@@ -31,13 +32,15 @@ def duplicate_work(log: Log) -> pl.DataFrame:
     )
 
 
-def edit_conflict(log: Log) -> pl.DataFrame:
+def edit_conflict(history: History) -> pl.DataFrame:
     """Two subagents that are at work at the same time edit one file."""
     clock, task = pl.col("clock"), ["thread_id", "prompt"]
     rows = (
-        _by_the_clock(log.calls)
+        _by_the_clock(history.calls)
         .with_columns(began=clock.min().over(task), ended=clock.max().over(task))
         .filter("is_edit", "answered", pl.col("is_error").ne_missing(True))
+        .with_columns(file=pl.col("input").map_elements(files_of, pl.List(pl.String)))  # a patch has several
+        .explode("file")
         .with_columns(pl.col("agent_id", "ended").shift().over("session_id", "file").name.prefix("other_"))
         .filter(pl.col("other_agent_id") != pl.col("agent_id"), pl.col("other_ended") >= pl.col("began"))
         .with_columns(count=pl.len().over("session_id", "file"))

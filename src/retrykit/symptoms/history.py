@@ -10,7 +10,7 @@ from retrykit.analysis.masking import hiding as masking
 
 
 class Thresholds(NamedTuple):
-    """Each is the least that makes a finding."""
+    """The smallest value of each measure that makes a finding."""
 
     loop_repeats: int = 4
     loop_error_repeats: int = 3
@@ -37,7 +37,9 @@ class Thresholds(NamedTuple):
         return cls(**values)
 
 
-class Log(NamedTuple):
+class History(NamedTuple):
+    """The tables that symptoms are looked for in."""
+
     calls: pl.DataFrame  # classified, in order, with the columns of `with_actions`
     turns: pl.DataFrame  # with `stated_window`
     problems: pl.DataFrame
@@ -55,7 +57,7 @@ def findings(rows: pl.DataFrame, evidence: pl.Expr, advice: str | pl.Expr) -> pl
     return rows.with_columns(
         tool="tool" if "tool" in rows else pl.lit(None, pl.String),
         count=(pl.col("count") if "count" in rows else pl.lit(1)).cast(pl.Int64),
-        evidence=evidence,
+        evidence=evidence if rows.height else pl.lit(""),  # masking is slow to start
         advice=pl.lit(advice) if isinstance(advice, str) else advice,
     ).select("thread_id", "tool", "path", "line", "count", "evidence", "advice")
 
