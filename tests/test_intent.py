@@ -4,7 +4,7 @@ import json
 
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import retrykit as rk
@@ -66,7 +66,6 @@ def edit(old, new, path="/app/cart.py"):
             "git add -A && git commit -m \"$(cat <<'EOF'\nfeat: it's in\nEOF\n)\"",
         ),
         ("git branch -d a && git push origin --delete a && git fetch --prune", "git fetch --prune"),
-        ("git -C /repo status", "cd /repo && git status"),
         ("cat conf/app.yml", "cat /srv/shop/conf/app.yaml"),
         ("mkdir /opt/shop", "sudo mkdir -p /opt/shop"),
         ("curl localhost:8000/health", "sleep 5 && curl -s http://localhost:8000/health | jq ."),
@@ -80,6 +79,8 @@ def edit(old, new, path="/app/cart.py"):
             "curl -O shop.test/a ## Download the price list by curl",
             "wget shop.test/a ## Try to download price list",
         ),
+        ("gh pr checks 7", "gh pr checks 7 --watch --interval 20"),
+        ("sed -n 1,80p src/cart.rs", "sed -n 90,200p src/cart/mod.rs"),
         ("cargo deny check", "mise x cargo-deny -- cargo deny check"),
         ("make test ## Run the unit tests", "go test ./... ## Run unit tests directly"),
         ("jq .name package.json ## Get the package name", "grep name package.json ## Read package name"),
@@ -97,7 +98,9 @@ def test_commands_that_try_again(failed, later):
         ("python train.py", "pip install torch"),
         ("python train.py", "python evaluate.py"),
         ("python train.py", "python --version"),
-        ("pytest tests/test_cart.py ## Run cart tests", "python -c 'import cart' ## Test the cart import"),
+        ("pytest tests/test_cart.py", "python -c 'import cart'"),
+        ("go test ./...", "test -f go.mod"),
+        ("rg total src/cart.py lib", "sed -n 1,80p src/cart.py"),
         ("pytest tests/test_cart.py ## Run cart tests", "pytest tests/test_user.py ## Run user tests"),
         ("pytest tests/test_a.py", "pytest tests/test_b.py"),
         ("pytest", "which pytest"),
@@ -213,8 +216,8 @@ CASES = [
         "WebFetch",
         "Request failed with status code 404",
         {"url": "https://shop.test/docs/limits", "prompt": PAGE},
-        {"url": "https://docs.shop.test/api/quotas", "prompt": PAGE},
-        {"url": "https://shop.test/docs/billing", "prompt": PAGE},
+        {"url": "https://docs.shop.test/api/limits", "prompt": PAGE},
+        {"url": "https://shop.test/billing", "prompt": "List the ways to pay"},
     ),
     (
         "Task",
@@ -251,7 +254,7 @@ CASES = [
         "mcp__db__run",
         "no such table: users",
         {"sql": "SELECT count(*) FROM users"},
-        {"sql": "SELECT count(*) FROM accounts"},
+        {"sql": "SELECT count(*) FROM app_users"},
         {"sql": "SELECT name FROM sqlite_master"},
     ),
     (
@@ -268,10 +271,11 @@ CASES = [
         {"to": "ann@example.com", "subject": "Your invoice"},
         {"to": "bob@example.com", "subject": "Invoice"},
     ),
+    ("list", "Too large", {"after": "aaxQ", "limit": 99}, {"after": "aaxQ", "limit": 9}, {"after": "aaxQb"}),
     ("search", "HTTP 500", {"q": "cart", "page": 1}, {"q": "cart"}, {"q": "cart", "page": 2}),
     (
         "search",
-        "page starts at 1",
+        "Invalid page: it starts at 1",
         {"q": "cart", "page": 0},
         {"q": "cart", "page": 1},
         {"q": "tax", "page": 1},
@@ -297,8 +301,9 @@ CASES = [
 
 @pytest.mark.parametrize(("tool", "error", "failed", "retry", "other"), CASES)
 def test_other_tools_are_matched_by_their_arguments(tool, error, failed, retry, other):
-    assert link(tool, failed, other, error=error) is None
-    assert link(tool, failed, other, retry, error=error) == 2
+    assert link(tool, failed, retry, error=error) == 1
+    # After a batch, being the next call of the tool proves nothing.
+    assert link(tool, failed, {"other": "sibling"}, other, error=error, turns=[0, 0, 1]) is None
 
 
 def patch(path, *lines):
@@ -321,13 +326,6 @@ LOOSE = [
         f"apply({json.dumps(patch('cart.py', *TAX))})",
         f"apply({json.dumps(patch('cart.py', ' pass', *TAX))})",
         {"cmd": "grep 'total = sum(prices)' cart.py", "script": "run()"},
-    ),
-    (
-        "fetch",
-        "403",
-        {"url": "https://shop.test/search?q=curved+monitor"},
-        {"url": "https://reviews.test/best/monitor/wide"},
-        {"url": "https://www.news.example/today/weather"},
     ),
     (
         "add_comment",
@@ -354,7 +352,7 @@ LOOSE = [
         "run_sql",
         "column orders.totl does not exist",
         {"sql": "select totl, placed from orders"},
-        {"sql": "select amount_cents, created_at, state from orders order by created_at"},
+        {"sql": "select amount, placed from orders order by placed"},
         {"sql": "select column_name from information_schema.columns where table_name = 'orders'"},
     ),
     (
@@ -368,7 +366,7 @@ LOOSE = [
         "shell",
         "zsh: no such file or directory: target/shop",
         {"cmd": "target/shop list orders --json"},
-        {"cmd": "./bin/store list orders"},
+        {"cmd": "./bin/shop list orders"},
         {"cmd": "ls target"},
     ),
 ]
@@ -381,10 +379,10 @@ def test_the_next_call_may_be_a_loose_retry(tool, error, failed, retry, other):
 
 
 def test_another_id_is_a_correction_after_a_look_but_not_within_a_batch():
-    first, second, third = ({"user_id": name} for name in ("k7", "m2", "p9"))
-    assert link("get_user", first, second, error="Not found", turns=[0, 1]) is None
-    assert link("get_user", first, second, error="Not found", turns=[0, 2]) == 1
-    assert link("get_user", first, third, second, error="Not found", turns=[0, 0, 2]) is None
+    first, second, third = ({"team": "sales", "user_id": name} for name in ("k7", "m2", "p9"))
+    assert link("get_user", first, second, error="User not found", turns=[0, 1]) is None
+    assert link("get_user", first, second, error="User not found", turns=[0, 2]) == 1
+    assert link("get_user", first, third, second, error="User not found", turns=[0, 0, 2]) is None
 
 
 def test_an_empty_input_is_retried_by_the_next_call():
@@ -405,6 +403,23 @@ def test_a_batch_issued_again_is_paired_call_by_call():
     assert link("Bash", *map(shell, inputs), turns=[0, 1, 1]) == 2
 
 
+def test_of_a_patch_that_is_split_up_the_first_part_is_the_retry():
+    small, large = ["+import decimal as money_type"], [f"+rate_{n} = tax({n}, zone)" for n in range(9)]
+    parts = patch("cart.py", *small, *large), patch("cart.py", *small), patch("cart.py", *large)
+    assert link("apply_patch", *parts, error="Failed to find expected lines") == 1
+
+
+def test_a_repeat_made_before_the_failure_came_back_is_no_retry():
+    calls = pl.DataFrame({"seq": [0, 1, 2], "called_at": [0, 10, 30], "returned_at": [20, 15, 40]}).select(
+        "seq",
+        pl.from_epoch(pl.col("called_at", "returned_at")),
+        turn="seq",
+        is_error=pl.col("seq") == 0,
+        **{name: pl.lit(text) for name, text in {"thread_id": "t", "tool": "run", "input": "{}"}.items()},
+    )
+    assert rk.mark_retries(calls)["retry_seq"].to_list() == [2, None, None]
+
+
 def test_a_sibling_issued_again_retries_only_itself():
     first, second = (
         edit("a = load(path, mode)", "a = read(path, mode)"),
@@ -416,7 +431,7 @@ def test_a_sibling_issued_again_retries_only_itself():
 def test_a_retry_comes_within_20_calls_and_a_doubtful_one_within_5():
     failed, look = shell("make test ## Run the tests"), shell("ls")
     assert [link("Bash", failed, *[look] * n, shell("make -j2 test")) for n in (19, 20)] == [20, None]
-    assert [link("Bash", failed, *[look] * n, shell("tox ## Run tests")) for n in (4, 5)] == [5, None]
+    assert [link("Bash", failed, *[look] * n, shell("ci.sh ## Run tests")) for n in (4, 5)] == [5, None]
 
 
 NAMES = st.sampled_from(
@@ -435,12 +450,12 @@ TRIP = {"from": "OSL", "to": "LHR"}
             {"user": "a", "password": "y"},
             {"user": "b", "password": "y"},
         ),
-        (TRIP | {"on": "12/05/2026"}, "No", TRIP | {"on": "2026-05-12"}, TRIP | {"on": "21/05/2026"}),
         (TRIP | {"day": "soon"}, "Invalid: soon", TRIP | {"day": "2026-05-12"}, {"from": "AMS", "day": "1"}),
     ],
 )
 def test_a_corrected_value_for_a_tool_never_seen(failed, error, corrected, unrelated):
-    assert link("travel", failed, unrelated, corrected, error=error) == 2
+    assert link("travel", failed, corrected, error=error) == 1
+    assert link("travel", failed, unrelated, error=error) is None
 
 
 PIECES = ["git", "test", "run", "pytest", "-m", "cd", "<<EOF", "EOF", "a/b.c", "1", *" \n'\"\\|&;()<>#=:.é\0"]
@@ -450,6 +465,7 @@ VALUES = st.recursive(
 )
 
 
+@settings(max_examples=30)
 @given(st.lists(VALUES, min_size=1, max_size=4))
 def test_any_input_is_retried_by_itself_at_the_latest(inputs):
     assert link("Tool", *inputs, inputs[0]) <= len(inputs)

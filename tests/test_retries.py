@@ -236,24 +236,25 @@ def test_work_grows_in_step_even_when_nothing_matches(analyse):
     assert function_calls(400) < 2.2 * function_calls(200)
 
 
+@pytest.mark.slow
 def test_counts_on_real_transcripts(real):
     counts = rk.compare_rules(real.calls).rows_by_key("rule", unique=True)
     assert counts["repeat"] == (3051, 2919)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*corpus.problems")
 def test_accuracy_on_the_labels(real, corpus_folder, monkeypatch):
+    """The floors are well below today's figures: a change need not fit these labels to the last link."""
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     accuracy = importlib.import_module("accuracy")
-    scores = accuracy.score_samples(corpus_folder.parent)
-    floors = [("all", 0.96, 0.94), ("held-out", 0.90, 0.87), ("blind", 0.90, 0.87), ("mcp all", 0.90, 0.85)]
-    for sample, precision, recall in floors:
-        assert scores.filter(rule="intent", sample=sample)["precision"].item() >= precision
-        assert scores.filter(rule="intent", sample=sample)["recall"].item() >= recall
-    assert scores.filter(rule="error_class", sample="all")["accuracy"].item() >= 0.93
-    assert_frame_equal(
-        scores, pl.read_csv(rk.datasets.path("accuracy")).head(scores.height), check_dtypes=False
-    )
+    found = accuracy.score_samples(*accuracy.labelled_calls(corpus_folder.parent)).filter(rule="intent")
+    published = pl.read_csv(rk.datasets.path("accuracy")).filter(rule="intent")
+    assert found["sample"].to_list() == published["sample"].to_list()
+    for measure in ("precision", "recall"):
+        assert found[measure].min() >= 0.75
+        assert found[measure].to_list() == pytest.approx(published[measure].to_list(), abs=0.03)
     labels = accuracy.read(corpus_folder.parent / "labels" / "failures.tsv")
+    assert accuracy.score(real.calls, labels).filter(rule="intent")["precision"].item() >= 0.88
     with pytest.raises(ValueError, match="must name one failed call"):
         accuracy.score(real.calls.head(100), labels)

@@ -145,13 +145,27 @@ def test_searches_and_probes_answer_by_exit_code():
     assert shell.answers_by_exit_code(main_step(steps_of('{"command": ["grep", "-c", "a|b", "notes"]}')))
 
 
+def test_the_files_that_a_step_changes():
+    steps = shell_steps("rm -f a b; cp c d; sed -i s/x/y/ e; sed 1p f > g; mkdir h; cat i")
+    assert [shell.changed_files(step) for step in steps] == [["a", "b"], ["d"], ["e"], ["g"], [], []]
+
+
+def test_steps_that_do_the_same_job():
+    jobs = [shell.job_of(step) for step in shell_steps("pytest; npm run test; go test; pnpm vitest")]
+    assert set(jobs) == {"tests"}
+    others = shell_steps("test -f a; pytest --help; cargo fmt; cargo fmt --check; pytest")
+    assert len(set(map(shell.job_of, others))) == len(others)
+
+
 def test_where_errors_go():
     steps = shell_steps("ls a 2>/dev/null; make &>log; make |& tail; make >log")
     assert [step.stderr for step in steps] == ["/dev/null", "log", "1", "", ""]
 
 
 def test_steps_that_relay_the_words_of_others():
-    assert all(map(shell.relays, shell_steps("curl a; gh run view 7; docker compose logs; git log")))
+    assert all(
+        map(shell.relays, shell_steps("curl a; gh run view 7; docker compose logs; npx tracker issue view 5"))
+    )
     assert not any(map(shell.relays, shell_steps("gh pr create; pytest -k logs; ls")))
 
 

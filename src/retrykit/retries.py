@@ -1,15 +1,10 @@
-"""Which calls are retries, by five rules. Needs only polars and rapidfuzz, so it can be copied alone.
+"""Which calls are retries, by five rules. Four are a few expressions in `_marks`; the rest is `intent`."""
 
-Four rules are a few expressions in `_marks`. Then comes the shell parser, `shell_steps`, and the rest of
-the file is `intent`, which starts at `_retry`.
-"""
-
-import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable
 from functools import cached_property, lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from math import sqrt
 from operator import attrgetter
 from typing import NamedTuple, TypeAlias
@@ -17,16 +12,17 @@ from typing import NamedTuple, TypeAlias
 import polars as pl
 from rapidfuzz.distance import Indel
 
+from retrykit.errors import classify_errors
 from retrykit.frames import Frame, as_table
-from retrykit.shell import _LOOKING, _PREPARING, _SCAFFOLDING, LOOK, SCAFFOLD, WORK, Step, shell_steps
+from retrykit.inputs import files_of, parse, patch_of
+from retrykit.shell import LOOK, SCAFFOLD, WORK, Step, action_of, is_check, job_of, operands
 from retrykit.shell import shell_command as shell_command
+from retrykit.shell import shell_steps as shell_steps
 
 Words: TypeAlias = frozenset[str]
 
 RULES = ("intent", "next_call", "literal", "repeat", "similar")
-_RANKS = _LOOKING | _PREPARING | _SCAFFOLDING
-_LOOKING_MODES = "help|version|collect-only|markers|list|show|view|status|diff|log|logs"
-_OPTIONAL = ("error_text", "caller", "rewound_at", "is_poll")
+_OPTIONAL = ("error_text", "caller", "rewound_at", "is_poll", "called_at", "returned_at")
 
 
 def mark_retries(calls: Frame, rule: str = "intent", within: int | None = None) -> pl.DataFrame:
@@ -48,7 +44,7 @@ def mark_retries(calls: Frame, rule: str = "intent", within: int | None = None) 
     if rule not in RULES:
         raise ValueError(f"Unknown rule {rule!r}; the rules are {', '.join(RULES)}.")
     calls = as_table(calls, (), "calls")
-    marks = _marks(_in_runs(calls, inputs=rule in ("intent", "similar")), rule, within).sort("row")
+    marks = _marks(_in_runs(calls, rule), rule, within).sort("row")
     return calls.with_columns(marks["is_retry"], retry_rule=pl.lit(rule), retry_seq=marks["retry_seq"])
 
 
@@ -61,7 +57,7 @@ def compare_rules(calls: Frame, within: int | None = None) -> pl.DataFrame:
     >>> rk.compare_rules(rk.load(rk.datasets.path("mixed-tools")).calls).rows()[:4]
     [('intent', 2, 0), ('next_call', 3, 0), ('literal', 17, 0), ('repeat', 28, 27)]
     """
-    runs = _in_runs(as_table(calls, (), "calls"), inputs=True)
+    runs = _in_runs(as_table(calls, (), "calls"), "intent")
     blind, has_no_inputs = (0 < runs.height == runs[name].null_count() for name in ("failed", "input"))
     no_error_before = ~runs["failed"].shift().fill_null(False)
     rows = []
@@ -75,8 +71,9 @@ def compare_rules(calls: Frame, within: int | None = None) -> pl.DataFrame:
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def _in_runs(calls: pl.DataFrame, inputs: bool) -> pl.DataFrame:
+def _in_runs(calls: pl.DataFrame, rule: str) -> pl.DataFrame:
     """The calls in order, in one `run` per thread and tool, each with the `row` that it came from."""
+    inputs = rule in ("intent", "similar")
     place = ["thread_id", "tool", "seq", "turn"]
     needs = [*place, "is_error", *["input"] * inputs]
     if missing := [name for name in needs if name not in calls.columns]:
@@ -84,16 +81,21 @@ def _in_runs(calls: pl.DataFrame, inputs: bool) -> pl.DataFrame:
     if gaps := [name for name in place if calls[name].has_nulls()]:
         raise ValueError(f"Every call needs a value in {', '.join(gaps)}.")
     calls = calls.with_columns(pl.lit(None).alias(name) for name in _OPTIONAL if name not in calls)
+    times = [calls[name] for name in ("called_at", "returned_at")]
     if inputs and calls["input"].dtype == pl.Struct:  # as pandas' dicts arrive
         calls = calls.with_columns(pl.col("input").struct.json_encode())
+    if "error_class" not in calls:
+        is_needed = rule == "intent" and calls["error_text"].count()
+        calls = classify_errors(calls) if is_needed else calls.with_columns(error_class=None)
     turn = pl.col("turn").cast(pl.Int64)
     if calls["caller"].count():  # what one script calls was all written in one turn
         turn = (
             pl.when(pl.col("caller").is_null()).then(turn).otherwise(turn.min().over("thread_id", "caller"))
         )
     runs = calls.select(
-        pl.col("thread_id", "tool").cast(pl.String),
+        pl.col("thread_id", "tool", "error_class").cast(pl.String),
         pl.col("^(seq|tool_seq|rewound_at)$").cast(pl.Int64),
+        *(time.dt.epoch() if time.dtype == pl.Datetime else pl.lit(None).alias(time.name) for time in times),
         turn=turn,
         input=pl.col("input").cast(pl.String) if inputs else None,
         error=pl.col("error_text").cast(pl.String).fill_null(""),
@@ -163,12 +165,23 @@ def _similar(a: str | None, b: str | None) -> bool:
     return 2 * (pieces_a & pieces_b).total() >= 0.8 * (len(a) + len(b))
 
 
-# The intent rule: which later call, if any, matches a failure.
+# The intent rule. A later call scores from 0 to 1, by how much of the failed call it asks for again.
 
-NO, MAYBE, LIKELY, SURE, SAME = range(5)
 WINDOW = 20  # a retry comes within this many calls
-NEAR, NEAR_TURNS = 5, 2  # and one that is less than sure, within this many calls or turns
-ERROR_HEAD = 300  # an error names what it blames within this many characters
+CLEAR, LIKELY = 0.75, 0.5  # the score of a retry anywhere in the window, and of one that is near
+NEAR, NEAR_TURNS = 5, 2  # near is the tool's next call, or within this many calls or turns
+
+# Arguments that say what is asked, beside which a path only says where; and those that only say how.
+_REQUESTS = {"pattern", "query", "command", "action", "method", "operation"}
+_SETTING = re.compile(
+    r"(?i)^(?:-|max|api|session|tab_?id)"
+    r"|(?:limit|offset|timeout|_ms|seconds|\bcount|size|length|depth|mode|format|units?|password|token)$"
+)
+_SCHEMA = re.compile(r'(?i)information_schema|sqlite_master|pg_catalog|"(?:pragma|describe|show tables)\b')
+_PAGE = re.compile(r'(?i)"(?:page|after|\w*cursor|(?:\w*page|next)_?token)": ?"?([^",}]+)')
+_FILLER = {"a", "an", "the", "to", "of", "in", "on", "for", "with", "and", "or", "from", "is", "not", "as"}
+_FILLER |= {"by", "all", "again", "after", "re", "try", "retry", "run", "check", "verify", "get", "find"}
+_FILLER |= {"show", "list", "select", "where", "http", "https", "www", "com", "org"}
 
 
 class _Call(NamedTuple):
@@ -176,494 +189,248 @@ class _Call(NamedTuple):
     run: int
     seq: int
     turn: int
-    tool: str
     input: str
     failed: bool | None
     error: str
+    error_class: str | None
+    is_poll: bool
     rewound_at: int | None
+    called_at: int | None
+    returned_at: int | None
 
 
 def _intent_links(runs: pl.DataFrame) -> pl.Series:
     """For each failure, the position of its retry."""
     failure = pl.when("failed").then("at").forward_fill()
     run, seq = pl.col("run"), pl.col("seq")
-    is_close = (run == run.gather(failure)) & (seq - seq.gather(failure) <= WINDOW)
-    in_window = runs.filter(is_close, pl.col("input").is_not_null())
+    follows_failure = (run == run.gather(failure)) & (seq - seq.gather(failure) <= WINDOW)
+    needed = runs.filter(follows_failure | pl.col("failed").any().over(run, "turn")).drop_nulls("input")
     links: list[int | None] = [None] * runs.height
-    rows = map(_Call._make, in_window.select(_Call._fields).iter_rows())
-    for _, one_run in groupby(rows, attrgetter("run")):
+    for _, one_run in groupby(map(_Call._make, needed.select(_Call._fields).iter_rows()), attrgetter("run")):
         calls = list(one_run)
-        written = defaultdict(set)
+        batches = defaultdict(set)
         for call in calls:
-            written[call.turn].add(call.input)
+            batches[call.turn].add(call.input)
         for n, call in enumerate(calls):
             if call.failed:
-                links[call.at] = _retry(call, calls[n + 1 : n + 1 + WINDOW], written[call.turn])
+                window = [later for later in calls[n + 1 : n + 1 + WINDOW] if _has_seen(later, call)]
+                links[call.at] = _retry(call, window, batches[call.turn])
     return pl.Series(links, dtype=pl.Int64)
 
 
-def _retry(call: _Call, following: list[_Call], siblings: set[str]) -> int | None:
-    """The position of the first call that matches, though a mere maybe gives way to a better one."""
-    end = call.seq + WINDOW + 1
-    end = min(end, call.rewound_at or end)  # after a rewind, the model has never seen the failure
-    window = [later for later in following if later.seq < end and later.turn > call.turn]
-    twin = next((later for later in window if later.input == call.input), None)
-    best, retry = (MAYBE, twin) if twin else (NO, call)
-    for later in window:
-        # The rest of a match's turn is still read, as a batch of calls is often issued again as a whole.
-        if best > MAYBE and later.turn > retry.turn:
+def _has_seen(later: _Call, failure: _Call) -> bool:
+    """Whether a call is in a failure's window, and was written by a model that knew of the failure."""
+    in_window = later.turn > failure.turn and later.seq - failure.seq <= WINDOW
+    is_rewound = failure.rewound_at is not None and later.seq >= failure.rewound_at
+    was_running = later.called_at and failure.returned_at and later.called_at < failure.returned_at
+    return in_window and not is_rewound and not was_running and (failure.is_poll or not later.is_poll)
+
+
+def _retry(call: _Call, window: list[_Call], batch: set[str]) -> int | None:
+    """The best match of the first turn that has one. A likely match gives way to a clear one soon after."""
+    likely = None
+    for turn, calls in groupby(window, attrgetter("turn")):
+        if likely and turn - likely.turn > NEAR_TURNS:
             break
-        if twin and later.turn == twin.turn:
-            return twin.at
-        if later.input in siblings:
-            continue  # it repeats a sibling, which was written to do something else
-        failed = _read(call.tool, call.input)
-        is_near = not twin and (later.seq - call.seq <= NEAR or later.turn - call.turn <= NEAR_TURNS)
-        is_next = later is window[0]
-        if is_near or (is_next and not twin) or failed.has_clue(later.input):
-            other = _read(call.tool, later.input)
-            match = _match(failed, other, call.error)
-            # The next call of the tool needs less proof, unless the failure was one of a batch.
-            if not match and is_near and is_next and len(siblings) == 1:
-                match = MAYBE if _follows_up(failed, other, call.error, later.turn > call.turn + 1) else NO
-            if match > best and match >= (MAYBE if is_near else LIKELY if is_next else SURE):
-                best, retry = match, later
-    return retry.at if best else None
+        scores = {}
+        for later in calls:
+            if later.input == call.input:
+                return later.at
+            is_next = later is window[0] and len(batch) == 1  # after a batch, it may be about any of them
+            # A sibling that is issued again retries only itself.
+            if later.input not in batch and (score := _score(call, later, is_next)) >= LIKELY:
+                # A tie goes to the first call; or to the closest, if a batch may have been issued again.
+                closeness = _overlap(_read(call.input).values, _read(later.input).values)
+                scores[later] = score, closeness if len(batch) > 1 else 0
+        if scores:
+            best = max(scores, key=scores.__getitem__)
+            if scores[best][0] >= CLEAR:
+                return best.at
+            if best is window[0] or best.seq - call.seq <= NEAR or turn - call.turn <= NEAR_TURNS:
+                likely = likely or best
+    return likely.at if likely else None
 
 
-def _match(failed: "_Input", later: "_Input", error: str) -> int:
-    """How well a later call matches a failed one, judged by the most telling argument that both have."""
-    both = failed.roles.keys() & later.roles.keys()
-    if "command" in both and "place" not in both:
-        return _match_commands(failed, later, error)
-    have_subjects = bool(failed.subjects and later.subjects)
-    if _differs_in_kind(failed, later, error) or not _covered(failed.subjects, later.subjects):
-        return NO
-    if "command" in later.roles and "old" in failed.roles.keys() - both:  # one tool may run and patch
-        return NO
-    if "query" in both:
-        a, b = failed.roles["query"], later.roles["query"]
-        if a == b or _reworded(_words(a), _words(b)):
-            return SURE if a == b else LIKELY
-        return MAYBE if failed.tables and _revised(a, b) else NO
-    if "place" in both:
-        match = max(_match_places(failed, later, a, b, error) for a in failed.places for b in later.places)
-        return min(match, _match_changes(failed, later)) if match and both & {"old", "new"} else match
-    # For a tool that makes something new, an id only says where: in which project or channel.
-    same_subject = have_subjects and failed.tool_words.isdisjoint(_MAKING_VERBS)
-    return max(_match_fields(failed, later, error), LIKELY if same_subject else NO)
+def _score(call: _Call, later: _Call, is_next: bool) -> float:
+    """By the most telling thing that the calls have: a command, a file, or else their arguments."""
+    a, b = _read(call.input), _read(later.input)
+    may_be_misplaced = call.error_class in ("not_found", "invalid_input", "cancelled") or not call.error
+    if (a.steps or b.steps) and not (a.patch and b.patch):
+        is_elsewhere = _swapped(a.folders, b.folders) and not may_be_misplaced
+        return 0 if is_elsewhere else _score_commands(a, b, call)
+    if not (a.files and b.files) or (a.fields.keys() & _REQUESTS and not any(a.edit)):
+        return _score_arguments(a, b, call, later.turn > call.turn + 1, is_next)
+    place = _score_files(a.files, b.files, may_be_misplaced)
+    if place and any(a.edit):
+        change = _score_edits(*a.edit, *b.edit)
+        return change if change >= CLEAR else min(place, change)
+    is_moved = not place and is_next and not any(a.edit) and _same_payload(a, b)
+    return LIKELY if is_moved else place
 
 
-def _differs_in_kind(failed: "_Input", later: "_Input", error: str) -> bool:
-    """A look at a database's schema; or another action, page or table, where the error does not blame it."""
-    calls, said = (failed, later), error[:ERROR_HEAD].lower()
-    for name, role, text in failed.fields:
-        is_other = role in ("action", "command") and later.roles.get(role) not in (None, failed.roles[role])
-        if is_other and not (_refuses(error) and _blames(error, name, text)):
-            return True
-    pages = {call.texts.get("page", "") for call in calls}
-    if len(pages) == 2 and all(map(str.isdigit, pages)) and "page" not in _words(said):
-        return True
-    if len({bool(_SCHEMA.search(call.roles.get("query", ""))) for call in calls}) == 2:
-        return True
-    return not _covered(failed.tables, later.tables) and not any(table in said for table in failed.tables)
-
-
-def _follows_up(failed: "_Input", later: "_Input", error: str, paused: bool) -> bool:
-    """Whether a call revises an argument, or replaces just those that the error blames.
-
-    Another value may as well be the next item of a list. It is a correction when the old one was refused as
-    invalid, when the model `paused` for a turn to find it, or when a long text goes with it as before.
-    """
-    if "command" in failed.roles or "command" in later.roles or _differs_in_kind(failed, later, error):
-        return False
-    a, b = failed.texts, later.texts
-    roles = {name: role for name, role, _ in failed.fields if name in a and name in b}
-    changed = {name: role for name, role in roles.items() if a[name] != b[name]}
-    long_texts = [name for name, role in roles.items() if role in ("", "nested") and a[name].count(" ") > 8]
-    has_payload = any(_same_text(a[name], b[name]) for name in long_texts)
-    if "place" in changed.values() and later.places and "://" not in failed.roles["place"]:
-        names = (_stem(call.places[0].rpartition("/")[2]) for call in (failed, later))
-        return has_payload and (_blames_place(error) or _respelt(*names))
-    is_revised = "id" not in changed.values() and any(_revised(a[name], b[name]) for name in changed)
-    if "old" in failed.roles:  # two edits of a file share many words
-        return is_revised and paused
-    unblamed = {role for name, role in changed.items() if not _blames(error, name, a[name])}
-    are_blamed = not unblamed or (unblamed == {"id"} and _blames_place(error))
-    return is_revised or (are_blamed and (paused or has_payload or _refuses(error)))
-
-
-def _match_places(failed: "_Input", later: "_Input", a: str, b: str, error: str) -> int:
-    """The same file or address; or, if the error blames the place, one that could be its correction."""
-    if f"/{a}".endswith(f"/{b}") or f"/{b}".endswith(f"/{a}"):
-        return SURE
-    (folder_a, _, name_a), (folder_b, _, name_b) = a.rpartition("/"), b.rpartition("/")
-    if _blames_place(error):
-        if name_a == name_b:
-            same_folder = folder_a.rpartition("/")[2] == folder_b.rpartition("/")[2]
-            return NO if _renumbered(_words(a), _words(b)) else SURE if same_folder else LIKELY
-        if folder_b in (a, _stem(a)) or _respelt(_stem(name_a), _stem(name_b)):
-            return MAYBE
-    elsewhere = folder_a != folder_b and _overlap(failed.purpose, later.purpose) >= 0.6
-    return LIKELY if elsewhere and not _other_item(failed, later, _words(a), _words(b)) else NO
-
-
-def _match_changes(failed: "_Input", later: "_Input") -> int:
-    """Two edits of a file match if they take out the same words, put in the same, or rewrite one passage."""
-    old, new = failed.roles.get("old", ""), failed.roles.get("new", "")
-    wider = later.roles.get("old", "")
-    if old in wider and wider.replace(old, new, 1) == later.roles.get("new", ""):
-        return SURE
-    (old_a, new_a), (old_b, new_b) = failed.change, later.change
-    change = max(_overlap(old_a - new_a, old_b - new_b), _overlap(new_a - old_a, new_b - old_b))
-    passage = _overlap(old_a, old_b)
-    if change >= 0.5 or passage >= 0.8:
-        return SURE
-    inside = len(old_a & old_b) > 0.7 * min(len(old_a), len(old_b))
-    added_a, added_b = new_a - old_a, new_b - old_b
-    is_part = len(added_a & added_b) > max(2, 0.7 * min(len(added_a), len(added_b)))  # it was split up
-    return LIKELY if change >= 0.3 or passage >= 0.5 or is_part else MAYBE if inside else NO
-
-
-def _match_fields(failed: "_Input", later: "_Input", error: str) -> int:
-    """All else: nearly every argument is as it was, or reworded, but for those that the error names."""
-    a, b = (_words(" ".join(call.texts.values())) for call in (failed, later))
-    shared = failed.texts.keys() & later.texts.keys()
-    expected_to_stay = [name for name in shared if not _blames(error, name, failed.texts[name])] or shared
-    changed = sum(not _same_text(failed.texts[name], later.texts[name]) for name in expected_to_stay)
-    if a <= b and not changed:
-        return SURE
-    return LIKELY if (4 * changed < len(expected_to_stay) if shared else _reworded(a, b)) else NO
-
-
-def _match_commands(failed: "_Input", later: "_Input", error: str) -> int:
-    """A command is retried by running one of its main steps again, or something else to the same end."""
-    if failed.roles["command"] == later.roles["command"]:
-        return SAME
-    goals, names, never_ran = _aim(failed, error)
-    command = later.roles["command"].lower()
-    is_named = never_ran or any(name in command for name in names)
-    if not is_named and _overlap(failed.purpose, later.purpose) < 0.6:
-        return NO  # which spares parsing most commands
-    pairs = [(goal, step) for goal in goals for step in later.steps if goal.program == step.program]
-    moved = not _covered(failed.folders, later.folders) and not _blames_place(error)
-    if not moved and any(_same_step(*pair) for pair in pairs):
-        return SURE
-    same_action = any(goal.action == step.action for goal in goals for step in later.steps)
-    if not same_action and _only_helps(failed, goals, later):
-        return NO
-    described = _overlap(failed.purpose, later.purpose)
-    # What never ran may be rewritten freely. What ran and failed is retried only by the same action.
-    rivals = [
-        (goal, step) for goal in goals for step in later.steps if never_ran or goal.action == step.action
-    ]
-    written = 0 if moved else max((_likeness(*pair) for pair in rivals), default=0)
-    if described >= 0.6:
-        match = SURE if same_action and pairs and not moved else LIKELY
-    elif failed.purpose and later.purpose:
-        enough = 0.3 if same_action and goals[0].program not in _RANKS else 0.5
-        match = MAYBE if (same_action and described >= enough) or written + described >= 1 else NO
-    else:
-        match = MAYBE if written >= 0.55 else NO
-    return NO if match and _other_item(failed, later, failed.command_words, later.command_words) else match
+def _score_commands(a: "_Input", b: "_Input", call: _Call) -> float:
+    """A command is retried by doing one of its main jobs again, or by another way to the same end."""
+    goals = _goals(a, call.error)
+    same_jobs = [(goal, step) for goal in goals for step in b.steps if _job(goal)[0] == _job(step)[0]]
+    best = max((_score_steps(goal, step) for goal, step in same_jobs), default=0)
+    if best >= CLEAR or _swapped(a.targets, b.targets):
+        return best
+    if not same_jobs and (a.only_looks != b.only_looks or not (a.steps and b.steps)):
+        return 0  # a look into the failure, or the work that a look was for
+    described, written = _overlap(a.description, b.description), _overlap(a.targets, b.targets)
+    if described >= CLEAR:
+        return described if same_jobs else LIKELY
+    # Another job on the same few things is most often another look, or a repair after a command that ran.
+    has_run = call.error_class in ("check_failed", "command_failed")
+    if not same_jobs and (a.only_looks or (has_run and len(a.targets & b.targets) < 5)):
+        return 0
+    alike = (described + written) / 2 if a.description and b.description else written
+    return LIKELY if max(best, alike) >= LIKELY else 0
 
 
 @lru_cache(1)
-def _aim(failed: "_Input", error: str) -> tuple[list["_Job"], set[str], bool]:
-    """A failed command's main steps, the names by which another could run them, and whether it never ran."""
-    goals = _main_steps(failed.steps, error)
-    names = {name.lower() for goal in goals for name in (goal.program, goal.action[0])}
-    names |= {name for name, meaning in _SYNONYMS.items() if not names.isdisjoint(meaning)}
-    signs = r"unknown|unrecogni|usage:|not (support|found)|no (such|match)|denied|block|reject|approv"
-    return goals, names, _refuses(error) or bool(re.search(signs, error[:ERROR_HEAD].lower()))
+def _goals(failed: "_Input", error: str) -> list[Step]:
+    """A failed command's weightiest steps, from the one that complained of its operand ("cat: a.py: ...")."""
+    steps = failed.steps
+    named = (f"{step.program}: " in error and any(map(error.__contains__, operands(step))) for step in steps)
+    steps = steps[next((n for n, is_named in enumerate(named) if is_named), 0) :]
+    most = max((step.rank for step in steps), default=WORK)
+    return [step for step in steps if step.rank == most][-WINDOW:]
 
 
-def _refuses(error: str) -> bool:
-    """Whether the error faults the form of the input."""
-    signs = r"invalid|unsupported|expected|must be|\bformat\b|\bparse\b|syntax"
-    return bool(re.search(signs, error[:ERROR_HEAD].lower()))
+def _score_steps(goal: Step, step: Step) -> float:
+    """Two steps of one job, by their targets. Work may be narrowed or widened; a look must stay."""
+    (job, a), (_, b) = _job(goal), _job(step)
+    if job == "show" and goal.rank == LOOK:
+        return _score_files(operands(goal), operands(step), may_be_misplaced=True)
+    if a == b or (goal.rank == WORK and (a <= b or b <= a)):
+        return 1 if a == b else CLEAR
+    # Tests chosen by file one time and by name the other share no words.
+    return 0 if _swapped(a, b) else max(_overlap(a, b), LIKELY if is_check(goal) else 0)
 
 
-def _blames(error: str, name: str, value: str) -> bool:
-    """Whether the error names this argument, or quotes its value as an invalid one."""
-    said = _words(error[:ERROR_HEAD])
-    return bool(_words(name) & said) or (_refuses(error) and frozenset() < _words(value) <= said)
+@lru_cache(4096)
+def _job(step: Step) -> tuple[str, Words]:
+    """A step's job, and the words of its targets without their folders. A commit's message is no target."""
+    job, verbs = job_of(step), action_of(step).split()
+    # A short number after a flag says how long or how many.
+    pairs = [(before, word) for before, word in pairwise(("", *step.words)) if word[:1] != "-"]
+    targets = [word for before, word in pairs if not (before[:1] == "-" and word.isdigit() and len(word) < 4)]
+    targets = operands(step) if job == "show" else targets
+    targets += step.writes if step.rank < WORK else ()
+    names = [word if " " in word else _name(word) for word in targets if word not in verbs]
+    return job, _words("" if job == "git commit" else " ".join(names))
 
 
-def _blames_place(error: str) -> bool:
-    signs = r"not (be )?found|n[o']t exist|no such|cannot find|enoent|eisdir|directory|\b404\b|\b(path|url)"
-    return not error or bool(re.search(signs, error[:ERROR_HEAD].lower()))
+def _score_files(a: list[str], b: list[str], may_be_misplaced: bool) -> float:
+    return max((_score_paths(x, y, may_be_misplaced) for x in a[:WINDOW] for y in b[:WINDOW]), default=0)
 
 
-# The intent rule: what the arguments of a call are for.
+def _score_paths(a: str, b: str, may_be_misplaced: bool) -> float:
+    """The same file; or its name in another folder, its name respelt, or a file within it."""
+    a, b = (f"/{path}".lower().replace("\\", "/").replace("/./", "/").rstrip("/") for path in (a, b))
+    if a.endswith(b) or b.endswith(a):
+        return 1
+    if not may_be_misplaced or _renumbered(_words(a), _words(b)):
+        return 0
+    if _name(a) == _name(b):
+        return (1 + _overlap(_words(a), _words(b))) / 2
+    stem, other_stem = (re.sub(r"(?<!/)\.\w+$", "", path) for path in (a, b))
+    return LIKELY if b.startswith(f"{stem}/") or _respelt(_name(stem), _name(other_stem)) else 0
 
-# By the last word of the argument's name.
-_ROLES = {
-    word: role
-    for role, words in {
-        "command": "command commands cmd",
-        "query": "pattern query regex q sql",
-        "place": "path paths file files filename filepath url urls uri",
-        "id": "id ids number key uuid sha",
-        "action": "action method operation",
-        "purpose": "description prompt explanation reason justification",
-        "setting": "limit offset timeout ms seconds count size length depth mode format amount unit units "
-        "password token secret",
-    }.items()
-    for word in words.split()
-}
-PATCHED_FILE = re.compile(r"(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(.+?)(?=\n|\\n)")
-_SCHEMA = re.compile(r"(?i)information_schema|sqlite_master|pg_catalog|^\s*(pragma|describe|show tables)\b")
-_NAMING = {"id", "number", "key", "name", "or"}
-_MAKING_VERBS = {"create", "add", "new", "send", "post", "insert", "append"}
-_CHECKING = {"check", "verify", "confirm"}
-_LOOKING_VERBS = _CHECKING | {"get", "fetch", "find", "search", "show", "view", "read", "list", "inspect"}
-_RUNNING_VERBS = _CHECKING | {"run", "test", "rerun", "re-run", "execute"}
-_TRYING = {"try", "retry", "use", "using", "instead"}
-_FILLER = {"a", "an", "the", "to", "of", "in", "on", "for", "with", "and", "or", "from", "if", "is", "it"}
-_FILLER |= {"all", "again", "after", "via", "re", "run"} | _LOOKING_VERBS | _TRYING
-_BOILERPLATE = {"http", "https", "www", "com", "org", "html", "select", "where", "test", "py", "ts", "js"}
+
+def _score_edits(old: str, new: str, later_old: str, later_new: str) -> float:
+    """Two edits match if they take out the same words, put in the same, or rewrite the same passage."""
+    if old in later_old and later_old.replace(old, new, 1) == later_new:
+        return 1  # the same change with more context
+    old_a, new_a, old_b, new_b = map(_phrases, (old, new, later_old, later_new))
+    passages, additions = (old_a, old_b), (new_a - old_a, new_b - old_b)
+    is_part = any(len(x & y) > 0.7 * min(len(x), len(y)) > 1 for x, y in (passages, additions))
+    removals = old_a - new_a, old_b - new_b
+    return max(_overlap(*removals), _overlap(*additions), _overlap(*passages), CLEAR if is_part else 0)
+
+
+def _score_arguments(a: "_Input", b: "_Input", call: _Call, after_a_look: bool, is_next: bool) -> float:
+    """Revising values makes a retry. Replacing one makes the next item, unless the error asked for it."""
+    if bool(_SCHEMA.search(a.text)) != bool(_SCHEMA.search(b.text)):
+        return 0  # a look at a database's tables
+    if set(_PAGE.findall(b.text)) - {"1", *_PAGE.findall(a.text)} and call.error_class != "invalid_input":
+        return 0
+    shared, alike = a.fields.keys() & b.fields.keys(), _overlap(a.values, b.values)
+    replaced = {name for name in shared if not _revised(a.fields[name], b.fields[name])}
+    if not replaced:
+        return 1 if a.values <= b.values else max(alike, LIKELY if shared else 0)
+    said = _words(call.error[:300]) - _FILLER
+    is_blamed = all(_words(f"{name} {a.fields[name]}") & said for name in replaced)
+    if call.error_class == "invalid_input":
+        is_corrected = sum([is_next, is_blamed, alike > LIKELY]) >= 2  # any two of these signs
+    else:  # what is missing or already there needs no retry, and a model that moves on does so at once
+        may_move_on = call.error_class == "not_found" or "already" in said
+        is_corrected = is_next and is_blamed and alike >= 0.2 and (after_a_look or not may_move_on)
+    return LIKELY if is_corrected or ((is_next or is_blamed) and _same_payload(a, b)) else 0
+
+
+def _same_payload(a: "_Input", b: "_Input") -> bool:
+    """Whether ten words or more are sent again under the same names, and are most of both calls."""
+    kept = [text for name, text in a.fields.items() if _revised(text, b.fields.get(name, ""))]
+    return len(_words(" ".join(set(kept) - set(a.files)))) >= 10 and _overlap(a.values, b.values) >= 0.65
 
 
 class _Input:
-    """A call's arguments as text, sorted by role. Each further view is made when it is first needed."""
+    """A call's input in the forms that are compared. Each is made when it is first needed."""
 
-    def __init__(self, tool: str, text: str) -> None:
-        self.tool = tool
-        try:
-            arguments = json.loads(text)
-            self.fields, self.command = list(_fields("", arguments, depth=0)), shell_command(text)
-        except (ValueError, RecursionError):
-            self.fields, self.command = list(_fields("", text, depth=0)), None
-        self.roles = _joined((role, text) for _, role, text in self.fields)
-
-    def has_clue(self, text: str) -> bool:
-        text = text.lower()
-        return any(clue in text for clue in self.clues)
-
-    @cached_property
-    def clues(self) -> set[str]:
-        """A sure match holds one of these words, so that most distant calls need not be parsed."""
-        if "place" in self.roles and "query" not in self.roles:
-            places = (text.rstrip("/") for _, role, text in self.fields if role == "place")
-            names = [_stem(re.split(r"[/\\]", place)[-1]) for place in places]
-        elif "command" in self.roles:
-            names = [clue for step in self.steps if step.rank > SCAFFOLD for clue in step.clues]
-        else:
-            names = []
-        return {name.lower() if re.fullmatch(r"[\w.-]+", name, re.ASCII) else "" for name in names} or {""}
-
-    @cached_property
-    def texts(self) -> dict[str, str]:
-        return _joined((name, text) for name, role, text in self.fields if role != "setting")
-
-    @cached_property
-    def places(self) -> list[str]:
-        return [_path(text) for _, role, text in self.fields if role == "place"][:WINDOW]
-
-    @cached_property
-    def tables(self) -> Words:
-        sql = self.roles.get("query", "").lstrip().lower()
-        is_sql = sql.startswith(("select ", "select\n", "with "))
-        return frozenset(re.findall(r"\bfrom\s+(?:\S+\.)?\W?(\w+)", sql) if is_sql else ())
-
-    @cached_property
-    def purpose(self) -> Words:
-        return _roots(_words(self.roles.get("purpose", "")) - _FILLER)
-
-    @property
-    def tool_words(self) -> Words:
-        return _words(self.tool.rpartition("__")[2])
-
-    @cached_property
-    def subjects(self) -> Words:
-        """What the call acts on: the argument that the tool is named after, or else its ids."""
-        names = [field for field in self.fields if field[1] in ("id", "") and field[2].count(" ") < 4]
-        tool = self.tool_words if names else frozenset()
-        named = [text for name, _, text in names if (noun := _words(name) - _NAMING) and noun <= tool]
-        return frozenset(named or [text for _, role, text in names if role == "id"])
-
-    @cached_property
-    def change(self) -> tuple[frozenset[Hashable], frozenset[Hashable]]:
-        return _phrases(self.roles.get("old", "")), _phrases(self.roles.get("new", ""))
-
-    @cached_property
-    def steps(self) -> list["_Job"]:
-        steps = shell_steps(self.command or self.roles["command"])
-        only_show = {step for step in steps if step.after == "|" or step.program == "echo"}
-        kept = [step for step in steps if step.rank > SCAFFOLD or step not in only_show]
-        return list(dict.fromkeys(map(_job, kept)))
+    def __init__(self, text: str) -> None:
+        self.text, self.arguments = text, parse(text)
+        self.patch = patch_of(self.arguments)
+        self.all_steps = shell_steps(shell_command(text) or "")
+        useful = [step for step in dict.fromkeys(self.all_steps) if step.rank > SCAFFOLD]
+        self.steps = useful or self.all_steps
+        self.only_looks = all(step.rank <= LOOK for step in self.steps)
+        self.files = files_of(text)
 
     @cached_property
     def folders(self) -> Words:
-        return frozenset(folder for step in self.steps if step.program == "cd" for folder in step.operands)
+        return frozenset().union(*(_job(step)[1] for step in self.all_steps if step.program == "cd"))
 
     @cached_property
-    def command_words(self) -> Words:
-        steps = [step for step in self.steps if step.rank > SCAFFOLD]
-        scripts = [step.program for step in steps if "." in step.program]
-        parts = [*scripts, *(name for step in steps for name in step.operands)]
-        return _words(" ".join([*parts, *(folder.rpartition("/")[2] for folder in self.folders)]))
+    def fields(self) -> dict[str, str]:
+        """The values under each name, at any depth. Settings, switches and nulls say nothing of intent."""
+        values, waiting = defaultdict(list), [("", self.arguments)]
+        for name, value in waiting:
+            if isinstance(value, dict | list):
+                waiting += value.items() if isinstance(value, dict) else [(name, item) for item in value]
+            elif not isinstance(value, bool | None) and not _SETTING.search(name):
+                values[name].append(str(value))
+        return {name: " ".join(texts) for name, texts in values.items()}
+
+    @cached_property
+    def values(self) -> Words:
+        return _words(" ".join(self.fields.values())) - _FILLER
+
+    @cached_property
+    def targets(self) -> Words:
+        """The words of a command's scripts and targets."""
+        scripts = " ".join(step.program for step in self.steps if "." in step.program)
+        return _words(scripts).union(*(_job(step)[1] for step in self.steps))
+
+    @cached_property
+    def description(self) -> Words:
+        """By the starts of its words, so that "tests" is "testing"."""
+        return frozenset(word[:4] for word in _words(self.fields.get("description", "")) - _FILLER)
+
+    @cached_property
+    def edit(self) -> list[str]:
+        """The text before and after an edit or a patch. Both are empty for any other call."""
+        sides = []
+        for side, signs in (("old", (" ", "-")), ("new", (" ", "+"))):
+            texts = [text for name, text in self.fields.items() if re.match(f"{side}_?(?i:str|text)", name)]
+            texts += [line[1:] for line in self.patch.splitlines() if line.startswith(signs)]
+            sides.append("\n".join(texts))
+        return sides
 
 
 _read = lru_cache(2 * WINDOW)(_Input)
 
-
-def _joined(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
-    texts = defaultdict(list)
-    for key, text in pairs:
-        texts[key].append(text)
-    return {key: " ".join(parts) for key, parts in texts.items()}
-
-
-def _fields(name: str, value: object, depth: int) -> Iterator[tuple[str, str, str]]:
-    """The name, role and text of each value in an input. Switches and nulls say nothing of the intent."""
-    if isinstance(value, dict):
-        depth += len(value) > 1  # a lone key only wraps the arguments
-        for key, item in value.items():
-            yield from _fields(key, item, depth)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _fields(name, item, depth)
-    elif name in ("", "input", "patch", "diff") and (files := PATCHED_FILE.findall(str(value))):
-        # A patch is an edit. Within a script, its line ends are escaped.
-        lines = str(value).replace("\\n", "\n").splitlines()
-        yield from (("path", "place", file) for file in files)
-        for role, signs in {"old": (" ", "-"), "new": (" ", "+")}.items():
-            yield role, role, "\n".join(line[1:] for line in lines if line.startswith(signs))
-    elif value is not None and not isinstance(value, bool):
-        yield name, _role(name, nested=depth > 1), str(value)
-
-
-@lru_cache(1024)
-def _role(name: str, nested: bool) -> str:
-    parts: list[str] = [part.lower() for part in _WORD.findall(name)] or [""]
-    if parts[0] in ("old", "new") and parts[-1] in ("string", "str", "text"):
-        return parts[0]
-    if name.startswith("-") or parts[0] in ("max", "api", "session", "tab"):
-        return "setting"
-    return "nested" if nested else _ROLES.get(parts[-1], "")
-
-
-# The intent rule: what the steps of a shell command are for.
-
-_SYNONYMS = {
-    name: meaning.split()
-    for meaning, names in {
-        "python": "py",
-        "python test": "pytest unittest",
-        "npm": "pnpm yarn bun",
-        "npm test": "vitest jest mocha",
-        "mvn": "mvnw",
-        "gradle": "gradlew",
-        "docker compose": "docker-compose",
-        "cd": "pushd set-location",
-        "ls": "dir get-childitem",
-        "cat": "type get-content",
-        "grep": "rg egrep findstr select-string",
-        "which": "where command get-command",
-        "rm": "del remove-item",
-    }.items()
-    for name in names.split()
-}
-# Words that turn a program to another job: `ruff format` does not retry `ruff format --check`.
-_MODE = re.compile(rf"[ :](?:--)?({_LOOKING_MODES}|check|fix|write|clean|abort)(?=[ ]|$|-formatted)")
-
-
-class _Job(NamedTuple):
-    clues: Words  # a sure match holds one: its subcommand, its name as written, or what it looks at
-    program: str  # the same for synonyms
-    subcommand: str
-    modes: Words
-    operands: Words
-    rank: int
-
-    @property
-    def action(self) -> tuple[str, Words]:
-        """The same for `make test` and `go test`."""
-        return self.subcommand or self.program, self.modes
-
-
-@lru_cache(2048)
-def _job(step: Step) -> _Job:
-    """A step without its flags, and under one name for all programs of its kind."""
-    name = step.program.rstrip("0123456789.")
-    program, *words = *_SYNONYMS.get(name.lower(), [name.lower()]), *step.words
-    operands, first, after_flag = list(map(_path, step.writes if step.rank < WORK else ())), "", False
-    for word in words[2:] if program == "git" and words[:1] == ["-C"] else words:
-        is_flag = word.startswith("-")
-        if not (is_flag or (word == "run" and program == "npm") or (after_flag and word.isdigit())):
-            operands.append(_path(word))
-            first = first or ("" if after_flag else word.partition(":")[0])
-        after_flag = is_flag and "=" not in word
-    if program == "sed" and step.rank == LOOK:  # its first operand only says which lines
-        operands = operands[1:]
-    if program in _RANKS:
-        clue = max(re.findall(r"\w+", _tails(operands[:1])[:80]), key=len, default=name)
-        return _Job(frozenset([clue]), program, "", frozenset(), frozenset(filter(None, operands)), step.rank)
-    subcommand = first if first.replace("-", "").isalpha() else ""
-    if (program, subcommand) == ("git", "commit"):  # the same commit under any message
-        operands = [subcommand]
-    modes = frozenset(_MODE.findall(" ".join(["", *(word for word in step.words if " " not in word)])))
-    clues = frozenset([subcommand] if subcommand in step.words else [name, subcommand or name])
-    return _Job(clues, program, subcommand, modes, frozenset(filter(None, operands)), step.rank)
-
-
-def _main_steps(steps: list[_Job], error: str) -> list[_Job]:
-    """What a failed command was for: its weightiest steps, from the one that signed the error ("ls: ...")."""
-    lines = f"\n{error}"
-    signed = next((n for n, step in enumerate(steps) if f"\n{step.program}: " in lines), None)
-    rank = max((step.rank for step in steps[signed:]), default=WORK)
-    weightiest = [step for step in steps[signed:] if step.rank == rank][-WINDOW:]
-    return weightiest if signed is None else [*weightiest, steps[signed]]
-
-
-def _same_step(goal: _Job, step: _Job) -> bool:
-    """Whether a step of the same program does the goal's job on the same things, or on more or fewer."""
-    a, b = goal.operands, step.operands
-    if goal.rank < WORK:  # one way only, since `ls` of the folder above looks into a failure
-        return goal.action == step.action and _covered(a, b, either_way=False)
-    subcommands = {goal.subcommand, step.subcommand} - {""}
-    if goal.modes != step.modes or (len(subcommands) == 2 and not subcommands <= a & b):
-        return False
-    # Tests chosen by name one time and by file the other cannot be told apart.
-    by_file = {any("." in name or "/" in name for name in names) for names in (a, b)}
-    return (goal.subcommand == step.subcommand == "test" and len(by_file) == 2) or _covered(a, b)
-
-
-def _likeness(goal: _Job, step: _Job) -> float:
-    """From 0 to 1, by their words. One operand in the place of another makes it a different job."""
-    a, b = goal.operands, step.operands
-    if goal.modes != step.modes or goal.program == "ls":  # `ls` of another folder looks into a failure
-        return 0
-    if goal.program != step.program and goal.rank != step.rank:
-        return 0
-    if len(a - b) == len(b - a) == 1 and not _revised(_tails(a - b), _tails(b - a)):
-        return 0
-    return _overlap(_words(f"{goal.program} {_tails(a)}"), _words(f"{step.program} {_tails(b)}"))
-
-
-def _tails(operands: Iterable[str]) -> str:
-    """The operands without their folders, which say little about a job."""
-    return " ".join(name if " " in name else name.rpartition("/")[2] for name in operands)
-
-
-def _only_helps(failed: _Input, goals: list[_Job], later: _Input) -> bool:
-    """Whether a command looks into a failure or repairs its cause, by what it runs or says that it does."""
-    steps = [step for step in later.steps if step.rank > SCAFFOLD and step.program not in ("ls", "which")]
-    if any(map(_does_work, goals)) and not any(map(_does_work, steps)):
-        return True
-    descriptions = (call.roles.get("purpose", "").lower() for call in (failed, later))
-    verbs = {word for text in descriptions for word in text.split()[:1]} - _TRYING
-    return not steps or not (len(verbs) <= 1 or verbs <= _LOOKING_VERBS or verbs <= _RUNNING_VERBS)
-
-
-def _does_work(step: _Job) -> bool:
-    inline_script = step.program in ("python", "node") and not step.subcommand
-    return step.rank == WORK and not inline_script
-
-
-# The intent rule: likeness of words and names.
 
 # Chinese and Japanese have no spaces, so each of their signs is a word.
 _WORD = re.compile(r"[A-Z]?[a-z]+|\d+(?:[-.:]\d+)*|[A-Z]+(?![a-z])|[\u3040-\u9fff]|[^\W\d_]+")
@@ -675,15 +442,15 @@ def _words(text: str) -> Words:
     return frozenset(" ".join(_WORD.findall(once_each)).lower().split())
 
 
-def _roots(words: Words) -> Words:
-    return frozenset(word if word[0].isdigit() else word.removesuffix("s")[:5] for word in words)
-
-
+@lru_cache(2 * WINDOW)
 def _phrases(text: str) -> frozenset[Hashable]:
     """Each three words or signs in a row, whatever the case, spacing, quotes and escapes."""
-    text = text.lower().replace("\\n", " ").replace("\\t", " ")
-    tokens = re.findall(r"""\w+|[^\w\s'"\\]+""", text)
+    tokens = re.findall(r"""\w+|[^\w\s'"\\]+""", text.lower().replace("\\n", " ").replace("\\t", " "))
     return frozenset(zip(tokens, tokens[1:], tokens[2:], strict=False)) or frozenset(tokens)
+
+
+def _name(path: str) -> str:
+    return path.replace("\\", "/").rstrip("/.").rpartition("/")[2]
 
 
 def _overlap(a: frozenset[Hashable], b: frozenset[Hashable]) -> float:
@@ -692,84 +459,25 @@ def _overlap(a: frozenset[Hashable], b: frozenset[Hashable]) -> float:
 
 
 def _renumbered(a: Words, b: Words) -> bool:
-    """Whether one number took the place of another and nothing else changed."""
+    """Whether numbers took the place of others and nothing else changed."""
     return bool(a - b and b - a) and all(word[0].isdigit() for word in a ^ b)
 
 
-def _reworded(a: Words, b: Words) -> bool:
-    # A long text keeps fewer of its words when it is revised.
-    enough = 0.4 if min(len(a), len(b)) > 30 else 0.55
-    return _overlap(a, b) >= enough and not _renumbered(a, b)
-
-
-def _revised(a: str, b: str) -> bool:
-    """Whether two texts are loosely about the same thing, and not the same but for one word or number."""
-    x, y = (
-        {word for word in _words(text) if len(word.encode()) > 1} - _FILLER - _BOILERPLATE for text in (a, b)
-    )
-    swapped = [sum(not word[0].isdigit() for word in words) for words in (x - y, y - x)]
-    # Any two long texts share some words.
-    return max(swapped) > 1 and len(x & y) > max(0, 0.3 * sqrt(len(x) * len(y)) - 3)
-
-
-def _other_item(failed: _Input, later: _Input, a: Words, b: Words) -> bool:
-    """Whether `b` is the next of a list: another number, or another word that the description names too."""
-    p, q = failed.purpose, later.purpose
-    is_named = (p - q) & _roots(a - b) and (q - p) & _roots(b - a)
-    return _renumbered(a, b) or (len(a ^ b) <= 8 and bool(is_named))
-
-
-def _path(text: str) -> str:
-    return text.lower().replace("\\", "/").rpartition("://")[2].strip("./~")
-
-
-def _stem(name: str) -> str:
-    return name.rpartition(".")[0] or name
+def _swapped(a: Words, b: Words) -> bool:
+    """Whether `b` looks like the next item of a list: other numbers, or one of a few words replaced."""
+    return _renumbered(a, b) or (len(a - b) == len(b - a) == 1 and len(a) < 8 and not _respelt(*(a ^ b)))
 
 
 def _respelt(a: str, b: str) -> bool:
     """Whether two names differ only by added words, or by a slip in a word. A changed number is no slip."""
-    words_a, words_b = _words(a), _words(b)
-    if not words_a or not words_b:
-        return a == b
-    if words_a <= words_b or words_b <= words_a:
-        return True
-    x, y = ("".join(sorted(words)) for words in (words_a - words_b, words_b - words_a))
-    return len(x + y) < 100 and (x + y).isalpha() and Indel.normalized_similarity(x, y) > 0.8
+    x, y = _words(a), _words(b)
+    if x <= y or y <= x:
+        return bool(x) == bool(y)
+    lost, gained = "".join(sorted(x - y)), "".join(sorted(y - x))
+    return (lost + gained).isalpha() and Indel.normalized_similarity(lost[:99], gained[:99]) >= 0.75
 
 
-def _covered(a: Words, b: Words, either_way: bool = True) -> bool:
-    """Whether all that `a` names is in `b` too, perhaps corrected or narrowed; or the other way round."""
-    if a <= b or (either_way and b <= a):
-        return True
-    if len(a - b) * len(b - a) > 100:
-        return False
-
-    def are_kin(x: str, y: str) -> bool:
-        return _same_thing(x, y) or (either_way and _same_thing(y, x))
-
-    is_kept = all(any(are_kin(x, y) for y in b - a) for x in a - b)
-    return is_kept or (either_way and all(any(are_kin(x, y) for x in a - b) for y in b - a))
-
-
-def _same_text(a: str, b: str) -> bool:
-    is_prose = " " in a + b  # two addresses share most of their words, and are no rewording
-    return a == b or (is_prose and _reworded(_words(a), _words(b))) or _respelt(a, b) or _reordered(a, b)
-
-
-def _reordered(a: str, b: str) -> bool:
-    """The same letters and numbers in another order, as with two swapped keys or a date's format."""
-    return (
-        len(a + b) < 100 and len({tuple(sorted(re.findall(r"\d+|[^\W_]", x.lower()))) for x in (a, b)}) == 1
-    )
-
-
-def _same_thing(a: str, b: str) -> bool:
-    """Whether the operand `b` is `a` again, a part of it, or a correction."""
-    if re.search("[ ,|]", a + b):  # a text or a list, which may be cut down
-        return _reworded(_words(a), _words(b)) or (len(_words(b)) > 1 and _words(b) < _words(a))
-    if b.startswith((f"{a}/", f"{a}:")):
-        return True
-    names = [name.rpartition("/")[2] for name in (a, b)]
-    stems = names if ":" in "".join(names) else map(_stem, names)  # file.py::test_a is not file.py::test_b
-    return _respelt(*stems) and not _renumbered(_words(a), _words(b))
+def _revised(a: str, b: str) -> bool:
+    """Whether a value is the same name respelt, or the same text reworded."""
+    x, y = _words(a) - _FILLER, _words(b) - _FILLER
+    return a == b or (len(x | y) < 8 and _respelt(a, b)) or (_overlap(x, y) >= LIKELY and not _swapped(x, y))

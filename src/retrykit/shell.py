@@ -17,8 +17,8 @@ SCAFFOLD, LOOK, PREPARE, WORK = range(4)
 _SCAFFOLDING = _names("""cd, pushd, popd, set-location, pwd, echo, printf, write-host, write-output, out-null,
     export, set, unset, local, read, source, ., sleep, start-sleep, wait, trap, true, false, :, exit, return,
     break, continue, for, foreach, done, fi, case, esac, [, [[, seq, date, basename, dirname""")
-_PREPARING = _names("""mkdir, mktemp, new-item, touch, rm, del, remove-item, rmdir, cp, mv, ln, tee, chmod,
-    kill, pkill, git add, git stash""")
+_CHANGING = _names("touch, truncate, rm, unlink, del, remove-item, rmdir, mv, tee")
+_PREPARING = _CHANGING | _names("mkdir, mktemp, new-item, cp, ln, chmod, kill, pkill, git add, git stash")
 # The programs that only look, by kind.
 _SEARCHING = _names("grep, egrep, fgrep, ugrep, rg, ag, findstr, git grep")
 _TAKING_A_PATTERN = _SEARCHING | _names("select-string, sed, awk, jq, yq")
@@ -36,14 +36,16 @@ _CHANGES = re.compile(r"sed (?:\S+ )*?(?:-\w*i|--in-place)|find .* -(?:delete|ex
 
 _TASK_RUNNERS = _names("npm, pnpm, yarn, bun, deno, make, just, mise, task, rake, turbo, nx, hatch, composer")
 _BUILD_TOOLS = _names("cargo, go, mix, gradle, gradlew, mvn, mvnw, dotnet, swift, flutter, dart, zig, bazel")
-_CHECKERS = _names("""pytest, unittest, tox, nox, jest, vitest, mocha, rspec, phpunit, ctest, bats, tsc, mypy,
-    pyright, ruff, flake8, black, biome, prettier, rubocop, gofmt, rustfmt, shfmt, pre-commit, gcc, g++,
-    clang, rustc, javac, ninja, xcodebuild, playwright test, cypress run, vite build, next build,
-    make ci, just ci, task ci, mise run ci, npm run ci""")
+_TESTERS = _names("pytest, unittest, tox, nox, jest, vitest, mocha, rspec, phpunit, ctest, bats")
+_CHECKERS = _TESTERS | _names("""tsc, mypy, pyright, ruff, flake8, black, biome, prettier, rubocop, gofmt,
+    rustfmt, shfmt, pre-commit, gcc, g++, clang, rustc, javac, ninja, xcodebuild, playwright test,
+    cypress run, vite build, next build, make ci, just ci, task ci, mise run ci, npm run ci""")
 _CHECKING_TASK = re.compile(
     r"^(?:\S*[:_-])?(?:tests?|nextest|spec|e2e|\w*lint|\w*check|fmt|format|clippy|vet|credo|dialyzer|analyze"
     r"|compile|build|verify|validate)(?:[^a-z\s]\S*)?$"
 )
+_JOBS = {"tests": _TESTERS, "search": _SEARCHING, "show": (_SHOWING - _TAKING_A_PATTERN) | {"sed"}}
+_MODES = _LOOKING_FLAGS | _names("--check, --fix, --write, --abort")  # these turn a program to another job
 _HANDLING_PACKAGES = _names("install, i, add, remove, update, upgrade, get, use, ls, view, info, why, search")
 
 # Only these have a subcommand: in `pytest tests` the same word is an operand.
@@ -172,10 +174,28 @@ def action_of(step: Step) -> str:
     return f"{name} {task}" if re.fullmatch(r"[a-z][\w:-]*", task) else name
 
 
+def job_of(step: Step) -> str:
+    """One name for the steps that do the same job: "tests" for `pytest`, `npm run test` and `go test`."""
+    job = re.sub(r"^(python|pip)[\d.]+", r"\1", action_of(step).lower().replace("docker-", "docker "))
+    if step.subcommand and (step.program in _TASK_RUNNERS or step.program in _BUILD_TOOLS):
+        job = re.sub("^test$", "tests", job.rpartition(" ")[2])  # alone, `test` is the shell's probe
+    job = next((name for name, programs in _JOBS.items() if job in programs), job)
+    return " ".join([job, *sorted(_MODES.intersection(step.words))])
+
+
 def operands(step: Step) -> list[str]:
     """What a step works on: its words without the subcommand, flags, numbers, and a search's pattern."""
     words = [word for word in _arguments(step) if not word.startswith("-") and not word.isdigit()]
     return words[1:] if _is_one_of(step, _TAKING_A_PATTERN) else words
+
+
+def changed_files(step: Step) -> list[str]:
+    """The files that a step writes, moves or removes, as far as its words tell."""
+    program, named = step.program.lower(), operands(step)
+    changes = program in _CHANGING or _CHANGES.match(" ".join([program, *step.words]))
+    if program == "cp":
+        return [*step.writes, *named[-1:]]
+    return [*step.writes, *(named if changes and "-exec" not in step.words else ())]
 
 
 def shows_files(step: Step) -> bool:
@@ -187,10 +207,9 @@ def relays(step: Step) -> bool:
     """Whether a step prints what someone else wrote: a page, an issue, a log or another run's report."""
     if step.program in ("gh", "glab"):
         return not action_of(step).endswith(("create", "merge", "checkout", "clone"))
-    is_log = step.rank <= LOOK and not {"log", "logs"}.isdisjoint(step.words)
-    return (
-        is_log or step.program in ("curl", "wget", "dmesg", "journalctl") or step.program.endswith("-Object")
-    )
+    verbs = takewhile(lambda word: word[:1] != "-", () if is_check(step) else step.words)
+    fetches = step.program in ("curl", "wget", "dmesg", "journalctl") or step.program.endswith("-Object")
+    return fetches or not {"log", "logs", "view", "checks"}.isdisjoint(verbs)
 
 
 def answers_by_exit_code(step: Step) -> bool:
