@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 from builder import Session
+from polars.testing import assert_frame_equal
 
 import retrykit as rk
 
@@ -138,3 +139,106 @@ def test_a_stand_in_id_makes_no_copy_of_another_call(tmp_path):
     (tmp_path / "api.json").write_text(json.dumps([ASK, USE]))
     Session().use("toolu_1", "get", {"id": 7}).write(tmp_path / "transcript.jsonl")
     assert rk.load(tmp_path).calls.height == 2
+
+
+def chat(steps, task="Look it up.", prefix="call_Xq7Lm2Rt9Zb4Kd8Wn3Hs5Vy"):
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": task}]
+    for step in range(steps):
+        call = {"id": f"{prefix}{step}", "function": {"name": "get", "arguments": f'{{"page": {step}}}'}}
+        answer = {"role": "tool", "tool_call_id": call["id"], "content": f"Page {step}"}
+        messages += [{"role": "assistant", "tool_calls": [call]}, answer]
+    return messages
+
+
+def save(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(content))
+    return folder
+
+
+def request(step):
+    said = json.loads(json.dumps(chat(step + 1)[-2]).replace('page\\": ', 'page\\":'))  # spaced otherwise
+    usage = {"prompt_tokens": 100, "completion_tokens": step + 1}
+    response = {"model": "m", "created": 1_772_323_200 + step, "usage": usage, "choices": [{"message": said}]}
+    return {"request": {"messages": chat(step)}, "response": response}
+
+
+def test_requests_in_files_of_their_own_count_as_in_one(tmp_path):
+    requests = [request(step) for step in range(12)]
+    apart = rk.load(save(tmp_path, {f"{n}.json": each for n, each in enumerate(requests)}))
+    together = rk.from_messages(requests)
+    assert (apart.calls.height, apart.sessions.height) == (12, 1)
+    places = ["path", "line", "result_line", "session_id", "thread_id"]
+    for table in ("calls", "turns"):
+        assert_frame_equal(*(getattr(c, table).drop(places, strict=False) for c in (apart, together)))
+
+
+def test_responses_in_files_of_their_own_count_once_and_keep_their_tokens(tmp_path):
+    files = {f"{n}-{name}.json": part for n in range(4) for name, part in request(n).items()}
+    del files["0-request.json"], files["3-response.json"]
+    corpus = rk.load(save(tmp_path, files))
+    assert corpus.turns.select("turn", "calls", "output_tokens").rows() == [(0, 1, 1), (1, 1, 2), (2, 1, 3)]
+    assert (corpus.sessions.height, corpus.calls["answered"].all()) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "calls"),
+    [
+        (chat(2), chat(2), 2),
+        ([chat(2), chat(2)], [chat(2), chat(2)], 4),
+        (chat(2), chat(2, "Another task, which drew the same ids."), 4),
+        (chat(2, prefix="call_"), chat(2, prefix="call_"), 4),
+    ],
+)
+def test_chat_logs_are_copies_only_with_random_ids_and_the_same_start(tmp_path, one, other, calls):
+    assert rk.load(save(tmp_path, {"a.json": one, "b.json": other})).calls.height == calls
+
+
+def test_jupyters_copy_is_left_out(tmp_path):
+    run = chat(2, prefix="call_")
+    save(tmp_path, {"run.json": run, ".ipynb_checkpoints/run-checkpoint.json": run})
+    assert rk.load(tmp_path).calls.height == rk.load(tmp_path / "**/*.json").calls.height == 2
+
+
+NOTE = {"role": "system", "content": "Two steps are left."}
+
+
+@pytest.mark.parametrize(
+    ("messages", "calls"),
+    [
+        ([*chat(1), DONE, *chat(2, "Next")], [1, 2]),
+        ([*chat(1)[:-1], NOTE, *chat(2, "Next")], [1, 2]),
+        ([*chat(2)[:4], NOTE, *chat(2)[4:]], [2]),
+        ([*chat(2)[:4], NOTE | {"role": "developer"}, ASK, *chat(2)[4:]], [2]),
+    ],
+    ids=["joined", "the first cut short", "a reminder", "a developer's note"],
+)
+def test_a_system_prompt_opens_the_next_conversation(tmp_path, messages, calls):
+    (tmp_path / "all.jsonl").write_text("\n".join(map(json.dumps, messages)))
+    assert rk.load(tmp_path).sessions["calls"].to_list() == calls
+
+
+def test_a_run_with_no_message_is_a_session():
+    assert rk.from_messages([chat(1), []]).sessions["calls"].to_list() == [1, 0]
+    runs = [{"reward": 0, "messages": []}, {"reward": 1, "messages": chat(1)}]
+    assert rk.from_messages(runs).label("reward").sessions.select("reward", "calls").rows() == [
+        (0, 0),
+        (1, 1),
+    ]
+    assert rk.from_messages([]).sessions.is_empty()
+
+
+@pytest.mark.parametrize(
+    ("files", "sessions"),
+    [
+        ({"a.json": chat(1), "b.json": []}, 2),
+        ({"a.json": chat(1), "b.json": {"messages": []}}, 2),
+        ({"1/log.json": chat(1), "2/log.json": [], "1/errors.json": [], "2/errors.json": ["crash"]}, 2),
+        ({"a.json": chat(1), "todos/b.json": []}, 1),
+    ],
+)
+def test_an_empty_list_is_a_session_only_among_conversations(tmp_path, files, sessions):
+    save(tmp_path, files)
+    for corpus in (rk.load(tmp_path), rk.load(tmp_path / "**/*.json")):
+        assert corpus.sessions["format"].to_list() == ["openai-chat"] * sessions

@@ -259,3 +259,39 @@ def test_a_local_shells_output_names_its_call_as_id():
     ran = {"type": "local_shell_call", "id": "ls_1", "call_id": "call_0", "action": {"command": ["ls"]}}
     items = [ran, {"type": "local_shell_call_output", "id": "call_0", "output": "a.txt"}]
     assert rk.from_messages(items).calls["result_preview"].to_list() == ["a.txt"]
+
+
+def test_a_computer_call_keeps_its_actions_and_its_failure():
+    actions = [{"type": "click", "button": "left", "x": 1, "y": 2}, {"type": "wait"}]
+    shot = {"type": "computer_screenshot", "image_url": "data:,"}
+    items = []
+    for status, asked in {"failed": {"actions": actions}, "completed": {"action": actions[1]}}.items():
+        items.append({"type": "computer_call", "id": "cu", "call_id": status, "status": "completed", **asked})
+        items.append({"type": "computer_call_output", "call_id": status, "status": status, "output": shot})
+    calls = rk.from_messages(items).calls
+    assert list(map(json.loads, calls["input"])) == [{"actions": actions}, actions[1]]
+    assert calls["is_error"].to_list() == [True, None]
+
+
+def test_a_call_that_the_person_did_not_approve_is_rejected():
+    refusal = agents.tool.DEFAULT_APPROVAL_REJECTION_MESSAGE
+    printed = {"stdout": "", "stderr": refusal, "outcome": {"type": "exit", "exit_code": 1}}
+    shell = [
+        {"type": "shell_call", "call_id": "a", "action": {"commands": ["ls"]}},
+        {"type": "shell_call_output", "call_id": "a", "output": [printed]},
+    ]
+    chat = [
+        {"role": "assistant", "tool_calls": [{"id": "a", "function": {"name": "weather"}}]},
+        {"role": "tool", "tool_call_id": "a", "content": refusal},
+    ]
+    outputs = (refusal, json.dumps({"error": refusal}))
+    for run in (shell, chat, *([call("a"), output("a", text)] for text in outputs)):
+        calls = rk.from_messages(run).calls
+        assert calls.select("is_error", "denial", "exit_code").rows() == [(True, "user-rejected", None)]
+    quoted = [call("a"), output("a", f"The ticket says: {refusal}")]
+    assert rk.from_messages(quoted).calls["is_error"].item() is None
+
+
+def test_items_deep_in_a_document_keep_the_fields_around_them():
+    document = {"results": [{"task": {"id": 7}, "run": {"items": HISTORY}}]}
+    assert rk.from_messages(document).label("task.id").calls["task.id"].to_list() == [7]

@@ -185,6 +185,7 @@ def finished(corpus: Corpus, found: Found, infer_errors: bool, files: pl.DataFra
 def _problems(corpus: Corpus, files: pl.DataFrame | None, found: Found) -> pl.DataFrame:
     """The problems, and what was wrong with the sources themselves, with one warning for them all."""
     others = set(() if files is None else files.filter(~pl.col("is_transcript"))["path"])
+    others -= set(() if corpus.logged is None else corpus.logged["path"])
     blank = {file.path for file in found.files if not file.size and ".json" not in file.path[-7:].lower()}
     for where, paths in found.searched.items():
         if all(path in others or path in blank for path in paths):

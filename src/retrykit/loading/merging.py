@@ -6,14 +6,10 @@ import polars as pl
 
 from retrykit.loading.facts import ANSWER, Facts
 from retrykit.loading.outcomes import with_outcomes
-from retrykit.loading.overlaps import aligned
+from retrykit.loading.overlaps import split_traces, with_shared_keys
 from retrykit.loading.projects import with_projects
-from retrykit.readers.conventions import (
-    AGENT_ASKED_FOR,
-    FLAGS,
-    HAS_UNIQUE_ID,
-)
-from retrykit.readers.rows import ORDINARY, OUTCOME
+from retrykit.readers.conventions import AGENT_ASKED_FOR, FLAGS, HAS_UNIQUE_ID, IN_CONVERSATIONS
+from retrykit.readers.rows import EMPTY_LIST, ORDINARY, OUTCOME
 from retrykit.tables import Corpus
 from retrykit.tables.schema import CALLS, LOGGED, PROBLEMS, TURNS
 
@@ -22,8 +18,8 @@ _USAGE = [*_TOKENS, "speed", "service_tier", "iterations", "inference_geo"]
 
 
 def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
-    facts = aligned(facts)
-    parts = _ranked(with_projects(facts.parts))
+    facts = with_shared_keys(facts)
+    parts = _ranked(with_projects(_without_stray_lists(facts)))
     threads = _threads(parts, facts.calls)
     turns = _turns(facts, parts)
     turns = turns.hstack(_looked_up(turns["thread_id"], threads))
@@ -49,7 +45,7 @@ def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
             counts["turn_row"], counts["count"], default=0, return_dtype=pl.Int64
         )
     )
-    problems = facts.problems.unique().sort(list(PROBLEMS))
+    problems = pl.concat([facts.problems, split_traces(facts)]).unique().sort(list(PROBLEMS))
     calls = _with_rewinds(_finished(with_outcomes(calls, error_pattern)), facts.calls)
     return Corpus(calls.select(*CALLS), turns.select(*TURNS), problems, _logged(facts, parts, turns))
 
@@ -57,6 +53,20 @@ def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
 def _looked_up(keys: pl.Series, table: pl.DataFrame) -> pl.DataFrame:
     """For each key, the other columns of its row in `table`."""
     return keys.to_frame().join(table, on=keys.name, how="left", maintain_order="left").drop(keys.name)
+
+
+def _without_stray_lists(facts: Facts) -> pl.DataFrame:
+    """The parts. A file that holds only `[]` is a run if it lies among conversations, and has their format.
+
+    It has the name of one (`7/log.json`), or lies beside one under a name that no other file has.
+    """
+    path, format = pl.col("path"), pl.col("format")
+    name, folder = path.str.extract(r"[^/\\]*$", 0), path.str.replace(r"[^/\\]*$", "")
+    only_once = facts.files.select(name.filter(name.is_unique())).to_series()
+    usual = format.filter(IN_CONVERSATIONS).min()
+    around = pl.coalesce(usual.over(name), pl.when(name.is_in(only_once.implode())).then(usual.over(folder)))
+    parts = facts.parts.with_columns(format=pl.when(format == EMPTY_LIST).then(around).otherwise(format))
+    return parts.filter(format.is_not_null() | facts.parts["format"].is_null())
 
 
 def _ranked(parts: pl.DataFrame) -> pl.DataFrame:
@@ -76,12 +86,7 @@ def _ranked(parts: pl.DataFrame) -> pl.DataFrame:
         -pl.col("modified"),
         "part",
     ]
-    # An archive and its sources, loaded together, hold the same parts.
-    return (
-        parts.sort(order, nulls_last=True)
-        .unique("part", keep="first", maintain_order=True)
-        .with_row_index("rank")
-    )
+    return parts.sort(order, nulls_last=True).with_row_index("rank")
 
 
 def _threads(parts: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:

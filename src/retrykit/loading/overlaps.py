@@ -1,4 +1,4 @@
-"""Counts once what both a transcript and a log of API requests hold, though each has keys of its own."""
+"""Finds the copies that one file cannot show, and gives them the keys of their originals."""
 
 import polars as pl
 
@@ -6,10 +6,77 @@ from retrykit.loading.facts import Facts
 from retrykit.readers import conventions
 
 
-def aligned(facts: Facts) -> Facts:
-    """The API log's copies take the transcript's keys, and the talk around them is left to the transcript."""
-    if (spans := facts.parts.filter(conventions.IN_SPANS)).height:
-        facts = facts._replace(problems=pl.concat([facts.problems, _split_traces(facts, spans)]))
+def with_shared_keys(facts: Facts) -> Facts:
+    for copied_turns in (_repeated_requests, _responses_saved_apart):
+        facts = _renamed(facts, copied_turns(facts))
+    return _with_transcripts_keys(facts)
+
+
+def _first_chat_calls(facts: Facts) -> pl.LazyFrame:
+    """Each turn's first call in the chat logs, with the columns of its part."""
+    calls = facts.calls.lazy().filter(conventions.IN_CHAT_LOG)
+    first = calls.unique(["part", "turn_key"], keep="first", maintain_order=True)
+    return first.join(facts.parts.lazy(), on="part", maintain_order="left")
+
+
+def _repeated_requests(facts: Facts) -> pl.LazyFrame:
+    """Chat logs in several files are one conversation if they agree up to a first call with a random id.
+
+    The id alone is not enough: in real evaluations, separate conversations share such ids.
+    """
+    turns = facts.turns.lazy().select("part", "history", turn_key="key").drop_nulls()
+    same_start = "history", "occurrence"  # equal conversations in one file stay separate
+    return (
+        _first_chat_calls(facts)
+        .filter(pl.col("part").is_first_distinct(), conventions.HAS_RANDOM_ID)
+        .join(turns, on=["part", "turn_key"])
+        .sort("path", "part")
+        .with_columns(occurrence=pl.int_range(pl.len()).over("path", "modified", "history"))
+        .filter(pl.col("path").n_unique().over(same_start) > 1)
+        .select("part", pl.col("session_id").first().over(same_start))
+        .join(turns, on="part")
+        .select("part", "turn_key", "session_id", new_key=pl.col("session_id") + " " + pl.col("history"))
+    )
+
+
+def _responses_saved_apart(facts: Facts) -> pl.LazyFrame:
+    """A response that is alone in its file is the turn that a later request repeats."""
+    calls, is_alone = _first_chat_calls(facts).filter(conventions.HAS_RANDOM_ID), pl.col("records") == 1
+    repeated = calls.filter(~is_alone).select("call_id", "tool", "input", "session_id", new_key="turn_key")
+    alone = calls.filter(is_alone).select("call_id", "tool", "input", "part", "turn_key")
+    return alone.join(repeated, on=["call_id", "tool", "input"]).drop("call_id", "tool", "input")
+
+
+def _renamed(facts: Facts, copies: pl.LazyFrame) -> Facts:
+    """`copies` has a `new_key` and a `session_id` for a `turn_key` in a `part`."""
+    names = copies.sort("new_key").unique(["part", "turn_key"], keep="first").collect()
+    if names.is_empty():
+        return facts
+    sessions = dict(names.select("part", "session_id").iter_rows())
+    session = pl.col("part").replace_strict(sessions, default=None)
+    key, new_key, keys = pl.col("key"), pl.col("new_key"), names.drop("session_id")
+    turns = facts.turns.join(keys.rename({"turn_key": "key"}), ["part", "key"], "left", maintain_order="left")
+    calls = facts.calls.join(keys, ["part", "turn_key"], "left", maintain_order="left")
+    turns = turns.with_columns(key=pl.coalesce(new_key, key))
+    calls = calls.with_columns(
+        key=pl.coalesce(new_key + key.str.strip_prefix(pl.col("turn_key")), key),
+        turn_key=pl.coalesce(new_key, "turn_key"),
+    )
+    ids = (pl.coalesce(session, name).alias(name) for name in ("session_id", "thread_id"))
+    return facts._replace(
+        parts=facts.parts.with_columns(ids),
+        turns=turns.with_columns(_from_any_copy("at"), _from_any_copy("model")).drop("new_key"),
+        calls=calls.with_columns(_from_any_copy("called_at")).drop("new_key"),
+    )
+
+
+def _from_any_copy(name: str) -> pl.Expr:
+    """Only the file that has the whole response knows its time and its model."""
+    return pl.col(name).fill_null(pl.col(name).first(ignore_nulls=True).over("key"))
+
+
+def _with_transcripts_keys(facts: Facts) -> Facts:
+    """A call in both a transcript and an API log is the transcript's, and so is the talk around it."""
     logged = facts.calls.lazy().filter(conventions.IN_API_LOG, conventions.HAS_UNIQUE_ID)
     written = facts.calls.lazy().filter(conventions.IN_TRANSCRIPT)
     same = (
@@ -35,10 +102,11 @@ def aligned(facts: Facts) -> Facts:
     )
 
 
-def _split_traces(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
+def split_traces(facts: Facts) -> pl.DataFrame:
     """A problem for each file that has only some of a trace: turns are worked out file by file."""
-    steps = pl.concat(table.select("part", "key") for table in (facts.turns, facts.calls))
+    parts = facts.parts.lazy().filter(conventions.IN_SPANS)
+    steps = pl.concat(table.lazy().select("part", "key") for table in (facts.turns, facts.calls))
     count, trace = pl.col("key").n_unique(), conventions.TRACE
     partial = steps.join(parts, on="part").filter(count.over(trace, "path") < count.over(trace))
     reason = "part of a trace is in another file, so its turns and session may be wrong: join the files"
-    return partial.select("path", line=pl.lit(None, pl.Int64), reason=pl.lit(reason)).unique()
+    return partial.select("path", line=pl.lit(None, pl.Int64), reason=pl.lit(reason)).unique().collect()

@@ -23,7 +23,8 @@ _NO_LOG = re.compile(
 )
 _SIDE_FILE = re.compile(r"^\._|\.meta\.json$")
 _JSON_FILE = re.compile(r"(?i)[^.].*\.(?:jsonl?|ndjson)\b")
-_SIDE_FOLDERS = {"tool-results", ".git", "node_modules"}  # what tools returned can look like a log
+# What tools returned can look like a log, and Jupyter keeps a copy of each file that it has opened.
+_SIDE_FOLDERS = {"tool-results", ".git", "node_modules", ".ipynb_checkpoints"}
 
 
 @dataclass

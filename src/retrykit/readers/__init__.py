@@ -7,9 +7,10 @@ from typing import NamedTuple
 import msgspec
 
 from retrykit.readers import recognition
+from retrykit.readers.api import messages
 from retrykit.readers.files import DAMAGED, bundles_json, opened
 from retrykit.readers.records import Line, Records
-from retrykit.readers.rows import Thread, digest, encode
+from retrykit.readers.rows import EMPTY_LIST, Thread, digest, encode
 
 UNKNOWN_FORMAT = (
     "it looks like an agent's log, but its format is not one that is read: "
@@ -73,7 +74,9 @@ def _read(file: File | None, records: Records) -> Contents:
         if values and recognition.tells_of_tool_calls(head):
             return Contents(file, None, [], {None: UNKNOWN_FORMAT})
         if values or (head and not recognition.may_be_cut_short(records.name, head[0][1])):
-            return Contents(file, False, [], {})
+            is_empty_list = values and messages.DIALECT.conversations(values[0])
+            runs = messages.read(Records(records.name, head), EMPTY_LIST) if is_empty_list else []
+            return Contents(file, False, runs, {})
         return Contents(file, True, [], trial.problems | records.problems)
     values.clear()
     threads: list[Thread] = []

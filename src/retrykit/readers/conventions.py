@@ -3,14 +3,16 @@
 import polars as pl
 
 from retrykit.readers.api.blocks import API_IDS
+from retrykit.readers.api.items import RANDOM_ID
 from retrykit.readers.rows import EXIT_CODE
 
 # The API's ids are unique everywhere; a gateway's mean something only in their thread.
 HAS_UNIQUE_ID = pl.col("call_id").str.contains(f"^(?:{'|'.join(API_IDS)})")
-HAS_RANDOM_ID = pl.col("call_id").str.len_bytes() >= 24  # not a stand-in such as `toolu_1`
+HAS_RANDOM_ID = pl.col("call_id").str.contains(RANDOM_ID.pattern)
 IN_TRANSCRIPT = pl.col("format").is_in(["claude-code", "stream-json"])
+IN_CHAT_LOG = pl.col("format") == "openai-chat"
 IN_API_LOG = pl.col("format").is_in(["anthropic-messages", "openai-chat"])
-
+IN_CONVERSATIONS = IN_API_LOG | (pl.col("format") == "openai-responses")
 IN_SPANS = pl.col("format") == "otel"
 TRACE = pl.col("key").str.split(" ").list.first()  # of a turn in spans
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from retrykit.readers.api import conversations, openai_responses
+from retrykit.readers.api import messages, openai_responses
 from retrykit.readers.claude import stream_json
 from retrykit.readers.claude import transcripts as claude_code
 from retrykit.readers.codex import rollouts as codex
@@ -16,7 +16,7 @@ from retrykit.readers.records import Line
 from retrykit.readers.rows import encode
 from retrykit.readers.spans import traces as otel
 
-READERS = (openai_responses, conversations, claude_code, stream_json, codex, otel)
+READERS = (openai_responses, messages, claude_code, stream_json, codex, otel)
 
 # Bytes that show a line to be of the format in hand, which spares decoding it twice.
 _SIGNS = {
@@ -118,10 +118,10 @@ def _next_reader(current: ModuleType, text: bytes) -> ModuleType:
 
 def _reader_of(record: Any) -> ModuleType | None:
     reader = next((reader for reader in READERS if reader.recognises(record)), None)
-    if reader is openai_responses and conversations.recognises(record) and _CHAT_TOOLS.search(encode(record)):
-        return conversations
+    if reader is openai_responses and messages.recognises(record) and _CHAT_TOOLS.search(encode(record)):
+        return messages
     return reader
 
 
 def _is_plain_talk(reader: ModuleType, record: Any) -> bool:
-    return reader is conversations and not _CHAT_TOOLS.search(encode(record))
+    return reader is messages and not _CHAT_TOOLS.search(encode(record))

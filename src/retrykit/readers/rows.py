@@ -13,6 +13,7 @@ PREVIEW_CHARACTERS = 200
 ERROR_CHARACTERS = 2000
 FIELD_CHARACTERS = 1000
 EXIT_CODE = re.compile(r"^(?:Error: )?Exit code:? (-?[0-9]{1,10})\b")
+EMPTY_LIST = "empty-list"  # the format of a file that holds only `[]`, until other files tell more
 
 # A result's standing. Of a call's results, in any of its copies, that of highest standing counts.
 PLACEHOLDER = -1  # written for a call that has not run
@@ -28,6 +29,7 @@ class Turn(msgspec.Struct, gc=False):
     requested_at: str | None
     after_compaction: bool
     former_key: str | None = None  # its key in a copy that ends before the call that settled it
+    history: str | None = None  # in a log of messages, a digest of all that was said up to here
     at: str | None = None
     model: str | None = None
     stop_reason: str | None = None
@@ -242,7 +244,10 @@ class Conversation(Thread):
                 turn.former_key, turn.key = turn.key, f"{self.session_id} {turn.key.rpartition(' ')[2]}"
         # Before any call, only the API's id for the response can tell a copy.
         scope = message_id if message_id and first_call is None and not self.calls else self.session_id
-        return self.start_turn(first_call if first_call and is_unique else f"{scope} {self.history}", line)
+        turn = self.start_turn(first_call if first_call and is_unique else f"{scope} {self.history}", line)
+        if isinstance(asked_for := self.fields.get("model"), str):
+            turn.model = asked_for
+        return turn
 
 
 encode = msgspec.json.Encoder().encode

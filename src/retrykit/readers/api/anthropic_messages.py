@@ -19,11 +19,10 @@ def holds_results(message: dict[str, Any]) -> bool:
     )
 
 
-def add_message(thread: Conversation, line: int, record: dict[str, Any], model: str | None) -> None:
+def add_message(thread: Conversation, line: int, record: dict[str, Any]) -> None:
     message = _DECODER.decode(encode(record))
     blocks = message.content if isinstance(message.content, list) else []
     if record["role"] == "assistant":
-        message.model = message.model or model
         _add_response(thread, line, message, blocks)
     elif results := [block for block in blocks if block.type == "tool_result"]:
         for result in results:
@@ -39,7 +38,7 @@ def _add_response(thread: Conversation, line: int, message: Message, blocks: lis
     thread.compacted = any(block.type == "compaction" for block in blocks)
     api_id = message.id if (message.id or "").startswith("msg_") else None
     turn = thread.respond(line, first_key, is_unique=bool(first_key), message_id=api_id)
-    turn.model = message.model
+    turn.model = message.model or turn.model
     note_response(turn, message)
     for index, block in enumerate(blocks):
         if block.type.endswith("tool_result"):

@@ -1,106 +1,81 @@
-"""Finds the conversations in a log of API messages, in whichever shape it was saved."""
+"""Finds the conversations in a log of API messages or items, in whichever shape it was saved."""
 
-import re
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import accumulate, dropwhile
+from collections.abc import Callable, Iterator
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from retrykit.readers.api import anthropic_messages, openai_chat
-from retrykit.readers.api.anthropic_messages import holds_results
-from retrykit.readers.api.blocks import API_IDS
-from retrykit.readers.api.histories import extended, is_standard, loosely_extended
 from retrykit.readers.records import Records
 from retrykit.readers.repair import TOO_DEEP
-from retrykit.readers.rows import Conversation, Thread, Unreadable, digest
+from retrykit.readers.rows import Conversation, Unreadable, digest
 
+_REQUESTS = ("request", "responses_create_params")
+_INSTRUCTIONS = ("system", "developer")
 _MOST_LEVELS = 4  # of objects and lists around the object that holds a conversation
-_ADVICE = "make a table with a row per call, and give it to rk.from_calls"
-# How Bedrock's Converse, Vercel's AI SDK and others mark a call or a result: as a key, or as a type.
-_OTHER_DIALECT = re.compile(r"tool(?:Use|Result|Calls?|Invocations|_call|-.+)|function(?:Call|Response)")
 _DECODER = msgspec.json.Decoder()
 
 
-def recognises(record: Any) -> bool:
-    return _is_message(record) or bool(_conversations(record))
+class Found(NamedTuple):
+    messages: list[Any]
+    fields: dict[str, Any]  # what the log keeps beside them
 
 
-def read(records: Records) -> list[Thread]:
-    threads = Log(records).read()
-    # Plain talk looks the same in every dialect, so it goes by the rest of the file.
-    usual = next((thread.format for thread in threads if thread.format), "anthropic-messages")
-    for thread in threads:
-        thread.format = thread.format or usual
-        if line := _unpaired_at(thread):
-            records.problems.setdefault(line, f"calls and results that could not be paired: {_ADVICE}")
-    return list(threads)
+class Dialect(NamedTuple):
+    """How one API's conversations look."""
 
+    lists: tuple[str, ...]  # the names that a list of messages is kept under
+    is_message: Callable[[Any], bool]
+    is_response: Callable[[Any], bool]  # a whole response, which may have a line of its own
+    is_reply: Callable[[Any], bool]  # what may be kept under `response`
+    uses_tools: Callable[[Any], bool]
+    extended: Callable[[str, Any], str]  # a digest of a history and its next message
 
-def _unpaired_at(thread: Thread) -> int | None:
-    """The line of the first call or result, if something came back to the model but no call has a result."""
-    first = next(iter(thread.calls.values()), None)
-    if first is None:  # only the API's own ids can lead to a call in another file
-        return next(
-            (r.result_line for r in thread.results.values() if not r.call_id.startswith(API_IDS)), None
-        )
-    later = list(dropwhile(lambda turn: turn.key != first.turn_key, thread.turns))[1:]
-    if not (thread.results or (later and later[0].new_prompts)):
-        return None
-    answered = {result.call_id for result in thread.results.values()}
-    return None if any(call.call_id in answered for call in thread.calls.values()) else first.line
+    def conversations(self, value: Any) -> list[Found]:
+        if found := self._conversation(value):
+            return [found]
+        listed = list(filter(None, map(self._conversation, value))) if isinstance(value, list) else []
+        if any(found.messages for found in listed):
+            return listed
+        # Deeper down, as in an evaluation's results, talk with no tool at all may be no log but a prompt.
+        nested = list(self._nested(value, {}, _MOST_LEVELS))
+        return nested if any(self.uses_tools(each) for found in nested for each in found.messages) else []
 
+    def _conversation(self, value: Any) -> Found | None:
+        """A list of messages, or a record that holds one and perhaps the response to it."""
+        if isinstance(value, list):
+            return Found(value, {}) if not value or any(map(self.is_message, value)) else None
+        if not isinstance(value, dict):
+            return None
+        request = next((value[name] for name in _REQUESTS if isinstance(value.get(name), dict)), value)
+        name = next((name for name in self.lists if name in request), None)
+        asked = request.get(name)
+        if name == "input" and not isinstance(asked, list):
+            asked = [{"role": "user", "content": asked}]
+        messages = list(asked) if isinstance(asked, list) else []
+        response: Any = value.get("response")
+        if response is None and "output" in value:
+            response = {name: field for name, field in value.items() if name != "input"}
+        if self.is_reply(response):
+            messages.append(response)
+            if previous := response.get("previous_response_id"):
+                request = {"previous_response_id": previous} | request
+        is_conversation = asked == [] or any(map(self.is_message, messages))
+        return Found(messages, _fields(value | request)) if is_conversation else None
 
-def _is_message(value: Any) -> bool:
-    has_role = isinstance(value, dict) and "role" in value
-    return is_standard(value) or (has_role and holds_results(value))
-
-
-def _other_dialect(message: dict[str, Any]) -> str | None:
-    if message.get("tool_call_id") and message.get("role") not in ("tool", "function"):
-        return "tool_call_id"
-    lists = (found for name in ("content", "parts") if isinstance(found := message.get(name), list))
-    parts = [message, *(part for parts in lists for part in parts if isinstance(part, dict))]
-    marks = (str(value) if key == "type" else key for part in parts for key, value in part.items() if value)
-    return next(filter(_OTHER_DIALECT.fullmatch, marks), None)
-
-
-def _conversations(value: Any) -> list[tuple[list[Any], dict[str, Any]]]:
-    """Each list of messages in a value, with the fields beside it."""
-    if found := _own_conversation(value):
-        return [found]
-    if isinstance(value, list) and (listed := list(filter(None, map(_own_conversation, value)))):
-        return listed
-    # Deeper down, as in an evaluation's results, talk with no tool at all may be no log but a prompt.
-    nested = list(_nested(value, {}, _MOST_LEVELS))
-    return nested if any(_uses_tools(message) for messages, _ in nested for message in messages) else []
-
-
-def _own_conversation(value: Any) -> tuple[list[Any], dict[str, Any]] | None:
-    if isinstance(value, list):
-        return (value, {}) if any(map(_is_message, value)) else None
-    if not isinstance(value, dict):
-        return None
-    request = value["request"] if isinstance(value.get("request"), dict) else value
-    messages = request.get("messages", request.get("traj"))
-    if not isinstance(messages, list) or not any(map(_is_message, messages)):
-        return None
-    response = value.get("response")
-    return [*messages, response] if _is_message(response) else messages, _fields(value | request)
-
-
-def _nested(value: Any, outer: dict[str, Any], levels: int) -> Iterator[tuple[list[Any], dict[str, Any]]]:
-    if isinstance(value, dict) and (found := _own_conversation(value)):
-        yield found[0], outer | found[1]
-    elif levels and isinstance(value, list):
-        for item in value:
-            yield from _nested(item, outer, levels - 1)
-    elif levels and isinstance(value, dict) and "type" not in value:  # a typed record is another format's
-        fields = outer | _fields(value)
-        for item in value.values():
-            yield from _nested(item, fields, levels - 1)
+    def _nested(self, value: Any, outer: dict[str, Any], levels: int) -> Iterator[Found]:
+        if isinstance(value, dict) and (found := self._conversation(value)):
+            yield Found(found.messages, outer | found.fields)
+        elif levels and isinstance(value, list):
+            for item in value:
+                yield from self._nested(item, outer, levels - 1)
+        elif levels and isinstance(value, dict) and "type" not in value:  # a typed record is another format's
+            fields = outer | _fields(value)
+            for item in value.values():
+                yield from self._nested(item, fields, levels - 1)
 
 
 def _fields(record: dict[str, Any]) -> dict[str, Any]:
@@ -110,103 +85,118 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
     return {name: field for name, field in (inner | record).items() if not isinstance(field, list | dict)}
 
 
-def _uses_tools(message: Any) -> bool:
-    return _is_message(message) and bool(message.get("tool_calls") or holds_results(message))
+class ConversationReader(ABC):
+    """Sorts a file's messages into conversations. Each API has a subclass that reads a message."""
 
-
-class Log:
-    """Sorts a file's messages into conversations. The Responses API's reader has the same to do for items."""
-
+    dialect: Dialect
     thread_type: type[Conversation] = Conversation
-    is_message = staticmethod(_is_message)
-    is_response = staticmethod(openai_chat.is_response)
-    conversations_in = staticmethod(_conversations)
-    extended = staticmethod(loosely_extended)
 
     def __init__(self, records: Records) -> None:
         self.records = records
         self.threads: list[Conversation] = []
+        # For logs with a request a line, by digests of history:
         self.by_history: defaultdict[str, list[Conversation]] = defaultdict(list)
-        self.requested: set[Conversation] = set()  # those that are logged request by request
-        self.settled: dict[Conversation, str] = {}  # each one's history up to its latest result
-        self.by_settled: dict[str, Conversation] = {}
-        self.exact: dict[tuple[Conversation, str], str] = {}  # for each of these loose digests
+        self.by_answered: dict[str, Conversation] = {}  # by the history up to a result
+        self.last_answered: dict[Conversation, str] = {}
+        self.exact: dict[tuple[Conversation, str], str] = {}  # the thread's own digest at each point
+        self.continued_threads: set[Conversation] = set()
+        # For logs with a message a line:
+        self.current: Conversation | None = None
+        self.current_history = ""
+        self.opening: dict[str, Any] = {}
+        self.held: list[tuple[int, Any]] = []  # instructions wait until the next line shows whose they are
 
-    def read(self) -> list[Conversation]:
-        loose = None
-        asked: tuple[list[Any], dict[str, Any]] | None = None
-        for number, record in self.records.decode(_DECODER):
-            request, asked = asked, None
-            try:
-                if request and self.is_response(record):  # each was logged on a line of its own
-                    self.add_conversation(number, [*request[0], record], request[1])
-                elif self.is_message(record):
-                    loose = self.named_by(record) or loose or self.new_thread()
-                    self.add_message(loose, number, record, None)
-                elif conversations := self.conversations_in(record):
-                    for messages, fields in conversations:
-                        self.add_conversation(number, messages, fields)
-                    asked = None if self.is_response(messages[-1]) else conversations[-1]
-                elif record != []:
-                    self.records.problems[number] = "neither a message nor a conversation"
-            except RecursionError:
-                self.records.problems[number] = TOO_DEEP
-        return self.threads
+    @abstractmethod
+    def add_message(self, thread: Any, line: int, message: Any, history: str) -> None:
+        """`history` is the dialect's digest of the conversation up to and with this message."""
 
     def named_by(self, fields: dict[str, Any]) -> Conversation | None:
         """The thread that a request goes on with, in an API that keeps the history itself."""
         return None
 
-    def new_thread(self) -> Conversation:
+    def read(self) -> list[Conversation]:
+        dialect, unanswered = self.dialect, None
+        for number, record in self.records.decode(_DECODER):
+            request, unanswered = unanswered, None
+            try:
+                if request and dialect.is_response(record):  # each was logged on a line of its own
+                    self._add_conversation(number, [*request.messages, record], request.fields)
+                elif dialect.is_message(record):
+                    self.held.append((number, record))
+                    if record.get("role") not in _INSTRUCTIONS:
+                        self._add_held_lines()
+                elif conversations := dialect.conversations(record):
+                    for found in conversations:
+                        self._add_conversation(number, *found)
+                    if found.messages and not dialect.is_response(found.messages[-1]):
+                        unanswered = found
+                else:
+                    self.records.problems[number] = "neither a message nor a conversation"
+            except RecursionError:
+                self.records.problems[number] = TOO_DEEP
+        if self.held:
+            self._add_held_lines()
+        return self.threads
+
+    def _new_thread(self) -> Conversation:
         path = self.records.name
         name = f"{Path(path).name.split('.')[0]}-{digest(path.encode())[:8]}"
         self.threads.append(self.thread_type(f"{name}#{len(self.threads) + 1}"))
         return self.threads[-1]
 
-    def add_conversation(self, line: int, messages: list[Any], fields: dict[str, Any]) -> None:
+    def _add(self, thread: Conversation, line: int, message: Any, history: str) -> None:
+        try:
+            self.add_message(thread, line, message, history)
+        except Unreadable as error:
+            self.records.problems[line] = str(error)
+        except msgspec.ValidationError as error:
+            self.records.problems[line] = f"a message of an unexpected shape: {error}"
+
+    def _add_held_lines(self) -> None:
+        """Add a message that has a line of its own, with the instructions that came before it."""
+        lines, self.held = self.held, []
+        first, last = lines[0][1], lines[-1][1]
+        thread = self.named_by(_fields(last)) or (None if self._opens(first, last) else self.current)
+        if thread is None:
+            thread, self.current_history, self.opening = self._new_thread(), "", first
+        self.current = thread
+        for line, message in lines:
+            self.current_history = self.dialect.extended(self.current_history, message)
+            self._add(thread, line, message, self.current_history)
+
+    def _opens(self, first: dict[str, Any], then: dict[str, Any]) -> bool:
+        """A system prompt opens a conversation, but a reminder in the middle of the agent's work does not."""
+        is_prompt = first is not then and first["role"] in ("system", self.opening.get("role"))
+        return is_prompt and (then.get("role") == "user" or first == self.opening)
+
+    def _add_conversation(self, line: int, messages: list[Any], fields: dict[str, Any]) -> None:
         """One that extends an earlier one is its next request, and adds only what is new."""
-        histories = list(accumulate(messages, self.extended, initial=""))
-        thread, known = self.continued(histories)
-        thread = thread or self.named_by(fields) or self.new_thread()
+        histories = list(accumulate(messages, self.dialect.extended, initial=""))
+        thread, known = self._continued(histories)
+        thread = thread or self.named_by(fields) or self._new_thread()
         if known:
-            self.requested.add(thread)
+            self.continued_threads.add(thread)
             thread.history = self.exact.get((thread, histories[known]), "")
         thread.fields |= fields
-        model = fields["model"] if isinstance(fields.get("model"), str) else None
         self.by_history[histories[-1]].append(thread)
         for number, message in enumerate(messages[known:], known + 1):
-            results = len(thread.results)
-            self.add_message(thread, number if self.records.is_document else line, message, model)
-            self.exact[thread, histories[number]] = thread.history
+            results, history = len(thread.results), histories[number]
+            self._add(thread, number if self.records.is_document else line, message, history)
+            self.exact[thread, history] = thread.history
             if len(thread.results) > results:
-                self.settled[thread], self.by_settled[histories[number]] = histories[number], thread
+                self.last_answered[thread], self.by_answered[history] = history, thread
 
-    def continued(self, histories: list[str]) -> tuple[Conversation | None, int]:
+    def _continued(self, histories: list[str]) -> tuple[Conversation | None, int]:
         """The thread that these messages go on with, and how many of them it has."""
         whole = len(histories) - 1
         for known in range(whole - 1, 0, -1):
             if self.by_history.get(histories[known]):
                 return self.by_history[histories[known]].pop(), known
         # Two equal conversations are two, but a request may be sent again, as it was or with another end.
-        if (equal := self.by_history.get(histories[whole])) and equal[-1] in self.requested:
+        if (equal := self.by_history.get(histories[whole])) and equal[-1] in self.continued_threads:
             return equal.pop(), whole
         for known in range(whole, 0, -1):
-            thread = self.by_settled.get(histories[known])
-            if thread and thread in self.requested and self.settled[thread] == histories[known]:
+            thread = self.by_answered.get(histories[known])
+            if thread in self.continued_threads and self.last_answered[thread] == histories[known]:
                 return thread, known
         return None, 0
-
-    def add_message(self, thread: Conversation, line: int, message: Any, model: str | None) -> None:
-        thread.records += 1
-        thread.history = extended(thread.history, message)
-        try:
-            if not _is_message(message):
-                raise Unreadable("not a message: it has no known role")
-            is_openai = openai_chat.recognises(message) and not holds_results(message)
-            (openai_chat if is_openai else anthropic_messages).add_message(thread, line, message, model)
-            if not message.get("tool_calls") and (mark := _other_dialect(message)):
-                raise Unreadable(f"a tool's call or result in an unknown dialect (`{mark}`): {_ADVICE}")
-        except Unreadable as error:
-            self.records.problems[line] = str(error)
-        except msgspec.ValidationError as error:
-            self.records.problems[line] = f"a message of an unexpected shape: {error}"

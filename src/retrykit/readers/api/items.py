@@ -9,7 +9,8 @@ import msgspec
 from retrykit.readers.api.blocks import API_IDS, Tokens, result_text
 from retrykit.readers.rows import Call, Thread, Turn, Unreadable, digest, encode
 
-_RANDOM_ID = re.compile(r"[A-Za-z0-9-]{20}")
+RANDOM_ID = re.compile(r"[A-Za-z0-9-]{20}")  # as against a made-up one, such as `call_1`
+_NOT_APPROVED = re.compile(r'(?:\{"error": ?")?Tool execution was not approved\.(?:"\})?')
 _IMAGES = ("input_image", "input_file", "image", "computer_screenshot")
 
 
@@ -30,6 +31,7 @@ class Item(msgspec.Struct, gc=False):
     arguments: Any = None
     input: Any = None
     action: Any = None
+    actions: Any = None
     operation: Any = None
     code: Any = None
     queries: Any = None
@@ -94,12 +96,19 @@ def time_of(created: Any) -> str | None:
     return datetime.fromtimestamp(created if created < 2**32 else created / 1000, UTC).isoformat()
 
 
+def is_unique(api_id: str) -> bool:
+    return api_id.startswith(API_IDS) or bool(RANDOM_ID.search(api_id))
+
+
 def unique_key(call: Item) -> str | None:
-    """A key for a call whose id no other call can have, as `call_1` can."""
+    """A key for a call whose id no other call can have."""
     call_id = call.call_id or call.id or ""
-    if not (call_id.startswith(API_IDS) or _RANDOM_ID.search(call_id)):
-        return None
-    return f"{call_id} {digest(encode(call.name))}"
+    return f"{call_id} {digest(encode(call.name))}" if is_unique(call_id) else None
+
+
+def was_not_approved(result: str) -> bool:
+    """The Agents SDK writes a person's refusal as the tool's result."""
+    return bool(_NOT_APPROVED.fullmatch(result))
 
 
 def add_call(thread: Thread, key: str, turn: Turn, line: int, item: Item, at: str | None = None) -> Call:
@@ -162,8 +171,8 @@ def _tool(call: Item) -> str:
 
 
 def _input(call: Item) -> Any:
-    named = {name: value for name in ("code", "queries") if (value := getattr(call, name))}
-    return parsed(call.arguments) or call.input or call.action or call.operation or named
+    named = {name: value for name in ("code", "queries", "actions") if (value := getattr(call, name))}
+    return parsed(call.arguments) or call.input or named or call.action or call.operation or {}
 
 
 def parsed(value: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from retrykit.readers.api.blocks import result_text
-from retrykit.readers.api.items import Usage, note_usage, parsed, time_of
+from retrykit.readers.api.items import Usage, note_usage, parsed, time_of, was_not_approved
 from retrykit.readers.rows import Conversation, Unreadable
 
 _FORMAT = "openai-chat"
@@ -56,25 +56,26 @@ def unwrapped(message: dict[str, Any]) -> dict[str, Any]:
     return {**message, **message["choices"][0], **message["choices"][0]["message"]}
 
 
-def add_message(thread: Conversation, line: int, record: dict[str, Any], model: str | None) -> None:
+def add_message(thread: Conversation, line: int, record: dict[str, Any]) -> None:
     message = msgspec.convert(unwrapped(record), _Message, strict=False)
     thread.format = thread.format or _FORMAT
     if message.role == "assistant":
-        _add_response(thread, line, message, model)
+        _add_response(thread, line, message)
     elif message.role == "user":
         thread.hear(None, from_person=True)
     elif message.role in ("tool", "function"):
         call_id = (message.name if message.role == "function" else message.tool_call_id) or ""
         text, other = result_text(message.content)
-        thread.answer(len(thread.results), line, call_id, text, None, other=other)
+        is_error, denial = (True, "user-rejected") if was_not_approved(text) else (None, None)
+        thread.answer(len(thread.results), line, call_id, text, is_error, None, denial, other)
 
 
-def _add_response(thread: Conversation, line: int, message: _Message, model: str | None) -> None:
+def _add_response(thread: Conversation, line: int, message: _Message) -> None:
     calls = message.tool_calls or []
     if message.function_call:
         calls = [_ToolCall(message.function_call.name, message.function_call)]
     turn = thread.respond(line, calls[0].id or "" if calls else None)
-    turn.model, turn.stop_reason = message.model or model, message.finish_reason
+    turn.model, turn.stop_reason = message.model or turn.model, message.finish_reason
     turn.service_tier = message.service_tier
     turn.at = time_of(message.created)
     note_usage(turn, message.usage or Usage())

@@ -5,12 +5,11 @@ from typing import Any
 import msgspec
 
 from retrykit.readers.api import items
-from retrykit.readers.api.conversations import Log
+from retrykit.readers.api.conversations import ConversationReader, Dialect
 from retrykit.readers.api.items import Item, Usage, output_text, parsed
 from retrykit.readers.records import Records
 from retrykit.readers.rows import Conversation, Thread, Turn, Unreadable, digest, encode
 
-_REQUESTS = ("request", "responses_create_params")
 _LISTS = ("input", "items", "messages")
 _BY_THE_CLIENT = ("function_call_output", "custom_tool_call_output")
 
@@ -29,35 +28,16 @@ class _Response(msgspec.Struct):
 
 def recognises(record: Any) -> bool:
     """Only by what no other API writes: a plain message looks the same in all of them."""
-    entries = [record] if _is_entry(record) else (e for found, _ in _conversations(record) for e in found)
-    return any(_is_response(entry) or _is_item(entry) for entry in entries)
+    lists = [[record]] if _is_entry(record) else [found.messages for found in _DIALECT.conversations(record)]
+    return any(_is_response(entry) or _is_item(entry) for entries in lists for entry in entries)
 
 
 def read(records: Records) -> list[Thread]:
-    threads: list[Any] = _Log(records).read()
+    threads: list[Any] = _Reader(records).read()
     for thread in threads:
         thread.end_response()
         records.problems |= thread.problems
     return threads
-
-
-def of_agents_sdk(value: Any) -> Any:
-    """An item, response or whole run of OpenAI's Agents SDK as what the API would have written."""
-    if hasattr(value, "to_input_item"):
-        return value.to_input_item()
-    if hasattr(value, "to_input_items"):
-        return {"object": "response", "id": value.response_id, "output": value.output, "usage": value.usage}
-    if not hasattr(value, "to_input_list"):
-        return vars(value)
-    entries, start = value.to_input_list(), 0
-    for response in value.raw_responses:  # only these have the tokens
-        output = response.to_input_items()
-        for place in range(start, len(entries)):
-            if output and entries[place : place + len(output)] == output:
-                entries[place : place + len(output)], start = [response], place + 1
-                break
-    models = {getattr(item.agent.model, "model", item.agent.model) for item in value.new_items}
-    return {"items": entries, "model": models.pop() if len(models) == 1 else None}
 
 
 def _is_item(value: Any) -> bool:
@@ -86,22 +66,12 @@ def _is_entry(value: Any) -> bool:
     return is_typed or "role" in value or _is_item(value) or _is_response(value)
 
 
-def _conversations(value: Any, *, inner: bool = False) -> list[tuple[list[Any], dict[str, Any]]]:
-    """Each list of entries in a value, with the fields beside it."""
-    if isinstance(value, list) and any(map(_is_entry, value)):
-        return [(value, {})]
-    if isinstance(value, list) and not inner:
-        return [found for item in value for found in _conversations(item, inner=True)]
-    if not isinstance(value, dict):
-        return []
-    request = next((value[name] for name in _REQUESTS if isinstance(value.get(name), dict)), value)
-    asked: Any = next((request[name] for name in _LISTS if name in request), [])
-    entries = list(asked) if isinstance(asked, list) else [{"role": "user", "content": asked}]
-    response = value.get("response", {name: value[name] for name in value if name != "input"})
-    if _is_response(response) and response.get("status") != "in_progress":
-        entries.append(response)
-        request = {"previous_response_id": response.get("previous_response_id")} | request
-    return [(entries, value | request)] if any(map(_is_entry, entries)) else []
+def _has_ended(value: Any) -> bool:
+    return _is_response(value) and value.get("status") not in ("queued", "in_progress")
+
+
+def _uses_tools(entry: Any) -> bool:
+    return _is_response(entry) or (_is_item(entry) and "role" not in entry)
 
 
 def _extended(history: str, message: Any) -> str:
@@ -113,6 +83,16 @@ def _extended(history: str, message: Any) -> str:
             case {"call_id": str(call_id)}:
                 history = digest(encode([history, call_id, item.get("name"), parsed(item.get("arguments"))]))
     return history
+
+
+_DIALECT = Dialect(
+    lists=_LISTS,
+    is_message=_is_entry,
+    is_response=_is_response,
+    is_reply=_has_ended,
+    uses_tools=_uses_tools,
+    extended=_extended,
+)
 
 
 class _Thread(Conversation):
@@ -159,23 +139,22 @@ class _Thread(Conversation):
         self.history = digest(encode([self.history, [(item.call_id, item.arguments) for _, item in said]]))
         first = next((items.unique_key(item) or "" for _, item in said if item.is_call), None)
         is_unique = bool(first) and first not in self.calls
-        api_id = response.id if response and items.unique_key(Item(id=response.id)) else None
+        api_id = response.id if response and items.is_unique(response.id or "") else None
         turn = self.respond(said[0][0], first, is_unique=is_unique, message_id=api_id)
-        model = self.fields.get("model")
-        turn.model = (response and response.model) or (model if isinstance(model, str) else None)
-        turn.service_tier = response.service_tier if response else None
-        turn.at = items.time_of(response.completed_at or response.created_at) if response else None
+        if response:
+            turn.model, turn.service_tier = response.model or turn.model, response.service_tier
+            turn.at = items.time_of(response.completed_at or response.created_at)
         for index, (line, item) in enumerate(said):
             try:
                 self.add_response_item(line, item, turn, f"{turn.key} {index}")
             except Unreadable as error:
                 self.problems[line] = str(error)
 
-    def add_response_item(self, line: int, item: Item, turn: Turn, place: str) -> None:
+    def add_response_item(self, line: int, item: Item, turn: Turn, fallback_key: str) -> None:
         call_id = item.approval_request_id
         if item.is_call and call_id not in self.approvals:
             key = items.unique_key(item)
-            key = key if key and key not in self.calls else place
+            key = key if key and key not in self.calls else fallback_key
             call_id = items.add_call(self, key, turn, line, item, turn.at).call_id
             if item.type == "mcp_approval_request":
                 self.approvals.add(call_id)
@@ -195,15 +174,15 @@ class _Thread(Conversation):
             self.problems[line] = "a result whose call is in another file: join the run's files, in order"
         failed, code = _outcome(item)
         text, other = output_text(item.output or item.result or item.tools)
-        self.answer(key, line, call_id, text, failed, other=other, exit_code=code)
+        if items.was_not_approved(text):
+            self.answer(key, line, call_id, text, True, denial="user-rejected")
+        else:
+            self.answer(key, line, call_id, text, failed, other=other, exit_code=code)
 
 
-class _Log(Log):
+class _Reader(ConversationReader):
+    dialect = _DIALECT
     thread_type = _Thread
-    is_message = staticmethod(_is_entry)
-    is_response = staticmethod(_is_response)
-    conversations_in = staticmethod(_conversations)
-    extended = staticmethod(_extended)
 
     def __init__(self, records: Records) -> None:
         super().__init__(records)
@@ -212,35 +191,28 @@ class _Log(Log):
     def named_by(self, fields: dict[str, Any]) -> Conversation | None:
         return self.by_id.get(str(fields.get("previous_response_id"))) or self.by_id.get(_kept_as(fields))
 
-    def add_message(self, thread: Any, line: int, message: Any, model: str | None) -> None:
-        has_ended = _is_response(message) and message.get("status") not in ("queued", "in_progress")
-        name = str(message.get("id") or "") if has_ended else ""
-        if self.by_id.get(name) is thread and items.unique_key(Item(id=name)):
+    def add_message(self, thread: _Thread, line: int, message: Any, history: str) -> None:
+        response_id = str(message.get("id") or "") if _has_ended(message) else ""
+        if self.by_id.get(response_id) is thread and items.is_unique(response_id):
             return  # it was logged twice
-        self.by_id |= dict.fromkeys(filter(None, [name, _kept_as(thread.fields)]), thread)
-        try:
-            thread.add(line, message)
-        except msgspec.ValidationError as error:
-            self.records.problems[line] = f"an item of an unexpected shape: {error}"
+        self.by_id |= dict.fromkeys(filter(None, [response_id, _kept_as(thread.fields)]), thread)
+        thread.add(line, message)
 
 
-def _kept_as(request: dict[str, Any]) -> str:
-    match request.get("conversation"):
-        case {"id": str(name)} | str(name):
-            return name
-    return ""
+def _kept_as(fields: dict[str, Any]) -> str:
+    return str(fields.get("conversation.id") or fields.get("conversation") or "")
 
 
 def _outcome(item: Item) -> tuple[bool | None, int | None]:
-    """Whether a call failed, and its exit code. The status of a function's output tells neither."""
-    if item.type == "apply_patch_call_output":
-        return item.status == "failed", None
-    if item.type != "shell_call_output" or not isinstance(item.output, list):
-        return None, None
-    for command in item.output:
-        match command:
-            case {"outcome": {"type": "timeout"}}:
-                return True, None
-            case {"outcome": {"exit_code": int(code)}} if code:
-                return True, code
-    return False, None
+    """Whether a call failed, and its exit code. For most tools, `completed` does not mean success."""
+    if item.type == "shell_call_output" and isinstance(item.output, list):
+        for command in item.output:
+            match command:
+                case {"outcome": {"type": "timeout"}}:
+                    return True, None
+                case {"outcome": {"exit_code": int(code)}} if code:
+                    return True, code
+        return False, None
+    if item.status == "failed":
+        return True, None
+    return False if item.type == "apply_patch_call_output" else None, None
