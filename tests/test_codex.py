@@ -432,7 +432,11 @@ def test_tokens_count_once_with_records_or_without_and_a_compactions_too(load):
 def test_a_revert_goes_on_in_a_new_file_of_the_same_thread(load):
     first = Rollout().prompt().call().prompt().call(output=exited(1))
     second = Rollout(hour=10, history_base={"thread_id": PARENT, "end_ordinal_exclusive": 7})
-    corpus = load(second.tokens(1000).prompt("Try another way").call(), first)
+    second.tokens(1000).prompt("Try another way").call()
+    for rollout, start in [(first, 0), (second, 7)]:
+        rollout.lines = [line | {"ordinal": n} for n, line in enumerate(rollout.lines, start)]
+    corpus = load(second, first)
+    assert corpus.calls["rewound_at"].to_list() == [None, 2, None]
     assert corpus.calls.select("thread_id", "is_error").rows() == [
         (PARENT, each) for each in (False, True, False)
     ]

@@ -330,3 +330,8 @@ def test_an_exception_that_only_pauses_a_run_is_no_failure(load, exception, fail
         span("c", 4, 5, "execute_tool") | {"status": {"code": 2, "message": f"{exception}: Go on?"}},
     ).calls
     assert calls["is_error"].to_list() == [failed] * 3
+
+
+def test_a_call_that_the_person_did_not_approve_is_rejected(load):
+    calls = load(span("a", 0, 1, "execute_tool", output__value="Tool execution was not approved.")).calls
+    assert calls.select("is_error", "denial").rows() == [(True, "user-rejected")]

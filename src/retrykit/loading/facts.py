@@ -23,6 +23,7 @@ _DTYPES = {
         ["key", "former_key", "turn_key", "part", "reason", "content", "fields", "rewound_by"], TEXT
     ),
     **dict.fromkeys(["place", "new_prompts", "records", "size", "modified", "standing"], COUNT),
+    **dict.fromkeys(["ordinal", "reverts_to"], COUNT),
     **dict.fromkeys(["first_cwd", "remote", "history"], TEXT),
     "is_transcript": FLAG,
 }

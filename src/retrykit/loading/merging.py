@@ -219,7 +219,13 @@ def _claimed(calls: pl.DataFrame, strays: pl.DataFrame) -> pl.DataFrame:
 
 def _with_rewinds(calls: pl.DataFrame, copies: pl.DataFrame) -> pl.DataFrame:
     """A rewind counts only in its own thread: a fork's rewind hides nothing from the original."""
-    rewinds = copies.select("key", "rewound_by").drop_nulls()
+    reverts = calls.select("thread_id", "reverts_to", rewound_by="key", at="seq").drop_nulls()
+    reverted = (
+        calls.select("thread_id", "key", "seq", "ordinal")
+        .join(reverts, on="thread_id")
+        .filter(pl.col("seq") < pl.col("at"), pl.col("ordinal") >= pl.col("reverts_to"))
+    )
+    rewinds = pl.concat(table.select("key", "rewound_by").drop_nulls() for table in (copies, reverted))
     places = calls.select("key", "thread_id", "seq")
     first = (
         rewinds.join(places.drop("seq"), on="key")

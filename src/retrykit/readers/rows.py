@@ -63,6 +63,9 @@ class Call(msgspec.Struct, gc=False):
     caller: str | None = None
     is_poll: bool | None = None  # None leaves it to the tool's name
     rewound_by: str | None = None  # the key of the first call after a rewind that hid this one
+    # Codex rewinds by starting a new file, whose first call hides the thread's calls from `reverts_to` on.
+    ordinal: int | None = None
+    reverts_to: int | None = None
 
 
 class Result(msgspec.Struct, gc=False):

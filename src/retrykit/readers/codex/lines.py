@@ -1,10 +1,12 @@
 """The fields that are read from a rollout's lines."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from retrykit.readers.api.items import Item, Usage
+
+Ordinal = Annotated[int, msgspec.Meta(ge=0, le=2**62)] | None  # a line's number in its thread
 
 
 class TokenCount(msgspec.Struct, gc=False):
@@ -13,16 +15,21 @@ class TokenCount(msgspec.Struct, gc=False):
     model_context_window: int | None = None
 
 
+class HistoryBase(msgspec.Struct, gc=False):
+    end_ordinal_exclusive: Ordinal = None
+
+
 class Line(Item, gc=False):
     """A line, its payload or an event's item. The oldest layout has payloads with no line around them."""
 
     timestamp: str | None = None
+    ordinal: Ordinal = None
     payload: "Line | None" = None
     encrypted_content: msgspec.Raw = msgspec.Raw(b"null")
     # The session
     session_id: Any = None
     forked_from_id: str | None = None
-    history_base: Any = None
+    history_base: HistoryBase | None = None
     source: Any = None
     originator: Any = None
     cli_version: str | None = None

@@ -95,7 +95,8 @@ class _Rollout:
         thread.first_cwd = thread.cwd = meta.cwd
         thread.version = meta.cli_version
         thread.is_unattended = meta.source == "exec" or meta.originator == "codex_exec"
-        thread.is_counted = bool(meta.history_base)  # it may repeat the last count of the file before
+        if meta.history_base:  # it goes on from another file, whose last count of tokens it may repeat
+            thread.reverts_to, thread.is_counted = meta.history_base.end_ordinal_exclusive, True
         match meta.git:
             case {"repository_url": str(url)}:
                 thread.remote = url

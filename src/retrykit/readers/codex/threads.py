@@ -55,6 +55,7 @@ class CodexThread(Thread):
         self.script_of: dict[str, _Work] = {}  # by command, until that ends
         self.tasks: list[list[Call]] = []  # the calls since each prompt
         self.rolled_back: list[Call] = []
+        self.reverts_to: int | None = None
 
     def go_on_from(self, other: "CodexThread") -> None:
         self.history, self.model, self.total = other.history, other.model, other.total
@@ -79,6 +80,7 @@ class CodexThread(Thread):
             self.add_usage(number, payload.usage, None, at)
             self.is_counted = True
         elif line.type == "response_item" or line is payload:
+            payload.ordinal = line.ordinal
             self.add_item(number, payload, at)
 
     def add_item(self, line: int, item: Line, at: str | None) -> None:
@@ -116,6 +118,7 @@ class CodexThread(Thread):
         call.cwd = starting_folder(arguments, self.cwd)
         call.sandbox = self.sandbox if runs_in_sandbox(call.tool, arguments) else None
         handle, call.is_poll = addressed_work(call.tool, arguments)
+        call.ordinal, call.reverts_to, self.reverts_to = item.ordinal, self.reverts_to, None
         while self.rolled_back:
             self.rolled_back.pop().rewound_by = call.key
         if self.tasks:
@@ -241,7 +244,7 @@ class CodexThread(Thread):
         name = f"mcp__{event.server}__{event.tool}".replace(".", "_")
         item = Item("function_call", call_id=call_id, name=name, arguments=event.arguments)
         call = items.add_call(self, f"{script.call.key} {call_id}", script.turn, line, item)
-        call.caller, call.sandbox = script.call.call_id, None
+        call.caller, call.sandbox, call.ordinal = script.call.call_id, None, script.call.ordinal
 
     def add_token_count(self, line: int, count: TokenCount, at: str | None) -> None:
         if window := count.model_context_window:

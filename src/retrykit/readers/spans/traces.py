@@ -7,7 +7,14 @@ from typing import Any
 
 import msgspec
 
-from retrykit.readers.api.items import Item, forget_result, note_usage, output_text, parsed, unique_key
+from retrykit.readers.api.items import (
+    forget_result,
+    is_unique,
+    note_usage,
+    output_text,
+    parsed,
+    was_not_approved,
+)
 from retrykit.readers.records import Records
 from retrykit.readers.rows import Thread, Turn, Unreadable
 from retrykit.readers.spans.attributes import MISSHAPEN, Span, SpanUsage, span_of, spans_in
@@ -147,7 +154,7 @@ def _is_duplicate(outer: Span, inner: Span, *, is_parent: bool) -> bool:
         inputs = [parsed(span.facts["input"]) for span in (outer, inner) if "input" in span.facts]
         agree = inputs[:1] == inputs[-1:]
         if outer.call_id == inner.call_id:
-            agree = agree or bool(unique_key(Item(id=inner.call_id)))
+            agree = agree or is_unique(inner.call_id)
         else:  # an MCP client does not know the model's id for the call
             agree = agree and "mcp" in inner.facts and "mcp" not in outer.facts
         is_same_call = is_parent or (agree and outer.encloses(inner))
@@ -197,6 +204,7 @@ class _Thread(Thread):
         if error and error not in text:
             text = f"{text}\n{error}" if text else error
         failed = None if error is None and "unfinished" in facts else error is not None
-        self.answer(key, span.line, span.call_id, text, failed, end, facts.get("denial"))
+        denial = "user-rejected" if was_not_approved(text) else facts.get("denial")
+        self.answer(key, span.line, span.call_id, text, bool(denial) or failed, end, denial)
         if "result" not in facts and not error:
             forget_result(self)
