@@ -11,9 +11,11 @@ from pathlib import Path
 import polars as pl
 import pytest
 from builder import Session, assert_same
+from msgspec.structs import replace
 
 import retrykit as rk
 from retrykit.loading import parallel
+from retrykit.loading.facts import Facts
 from retrykit.storage import store
 
 
@@ -63,13 +65,15 @@ def test_a_file_that_grows_and_is_then_cut_short_and_deleted(kept, logs, prefix)
     for count in range(len(lines) + 1):
         (logs / "c.jsonl").write_bytes(b"".join(lines[:count]))
         assert_same(rk.archive(kept, logs), rk.load(logs))
-    assert store.read_facts(kept).parts.height == 3  # earlier states leave nothing behind
+    assert store.read_tables(kept, ["parts"])[1]["parts"].height == 3  # earlier states leave nothing behind
     whole = rk.load(logs)
     for remainder in (lines[:3], lines[4:], []):
         (logs / "c.jsonl").write_bytes(b"".join(remainder))
         assert_same(rk.archive(kept, logs), whole)
     shutil.rmtree(logs)
-    assert_same(rk.archive(kept, logs), whole)
+    with pytest.warns(UserWarning, match="logs: this source is gone"):
+        assert rk.archive(kept, logs).calls.equals(whole.calls)
+    assert_same(rk.load(kept), whole)
 
 
 def test_a_result_that_comes_after_its_calls_file_is_gone(kept, tmp_path):
@@ -243,12 +247,164 @@ def test_a_damaged_table_is_made_again_from_the_facts(kept, logs):
     assert pl.read_parquet(kept / "turns.parquet", glob=False).equals(whole.turns)
 
 
-def test_damaged_facts_are_named_and_never_carried_into_an_update(kept, logs):
+def spoil(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("table", Facts._fields)
+def test_damaged_facts_are_read_again_from_the_transcripts(kept, logs, table):
+    Session("a").wait(99).answer("toolu_a_1", "late").write(logs / "late.jsonl")
+    rk.archive(kept, logs)
+    spoil(kept / f"facts-1/{table}.parquet")
+    Session("c").call().write(logs / "c.jsonl")
+    assert_same(rk.load(kept, logs), rk.load(logs))
+    assert_same(rk.archive(kept), rk.load(logs))
+    assert len(store.read_tables(kept, Facts._fields)[1]) == len(Facts._fields)
+
+
+@pytest.mark.parametrize("table", ["files", "strays", "problems"])
+def test_a_damaged_side_table_needs_no_transcript(kept, logs, table):
     whole = rk.archive(kept, logs)
-    (kept / "facts-1/turns.parquet").write_bytes(b"spoilt")
-    with pytest.raises(ValueError, match=r"is damaged: facts-1.turns\.parquet"):
+    (logs / "a.jsonl").unlink()
+    spoil(kept / f"facts-1/{table}.parquet")
+    assert_same(rk.archive(kept), whole)
+    assert len(store.read_tables(kept, Facts._fields)[1]) == len(Facts._fields)
+
+
+@pytest.mark.parametrize("table", ["parts", "turns", "calls", "strays"])
+def test_damage_that_would_lose_rows_stops_an_update_and_says_how_to_go_on(kept, logs, table):
+    Session("c").use("toolu_open").write(logs / "c.jsonl")
+    late = Session("c").wait(9).answer("toolu_open").say().write(logs / "late.jsonl")
+    whole = rk.archive(kept, logs)
+    late.unlink()
+    (logs / "a.jsonl").unlink()
+    spoil(kept / f"facts-1/{table}.parquet")
+    with pytest.raises(ValueError, match=rf"damaged: facts-1.{table}\.parquet.*archive to a new one"):
         rk.archive(kept, logs)
     assert_same(rk.load(kept), whole)
+
+
+def test_a_damaged_manifest_has_a_spare(kept, logs):
+    whole = rk.archive(kept, logs)
+    spoil(kept / "retrykit-archive.json")
+    with pytest.raises(ValueError, match="copy the newest facts-N/spare-manifest"):
+        rk.archive(kept)
+    shutil.copy(kept / "facts-1/spare-manifest", kept / "retrykit-archive.json")
+    assert_same(rk.archive(kept), whole)
+
+
+def test_a_table_that_windows_holds_open_is_told_of_and_moved_later(kept, logs, monkeypatch):
+    rk.archive(kept, logs)
+    Session("c").call().write(logs / "c.jsonl")
+
+    def refuse(source, target, replace=os.replace):
+        if Path(target) == kept / "calls.parquet":
+            raise PermissionError(errno.EACCES, "Access is denied")
+        replace(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", refuse)
+        with pytest.warns(UserWarning, match=r"holds .*calls\.parquet open") as caught:
+            assert rk.archive(kept).calls.height == rk.load(kept).calls.height == 5
+    assert [warning.filename for warning in caught] == [__file__]
+    rk.archive(kept)
+    assert pl.read_parquet(kept / "calls.parquet", glob=False).height == 5
+
+
+@pytest.fixture
+def history(scratch_home):
+    return Session("private").call().write(scratch_home / ".claude/projects/shop/private.jsonl").parent
+
+
+def sessions(corpus):
+    return corpus.sessions["session_id"].to_list()
+
+
+def test_an_archive_updates_from_its_own_sources_only(kept, logs, history, tmp_path, monkeypatch):
+    Session("m").call().write(tmp_path / "more [1]/m.jsonl")
+    monkeypatch.chdir(tmp_path / "more [1]")
+    rk.archive(kept, logs)
+    rk.archive(kept, "*.jsonl")
+    monkeypatch.chdir(history)
+    Session("c").call().write(logs / "c.jsonl")
+    Session("n").call().write(tmp_path / "more [1]/n.jsonl")
+    assert sessions(rk.archive(kept)) == ["a", "b", "c", "m", "n"]
+    shutil.rmtree(logs)
+    with pytest.warns(UserWarning, match="logs: this source is gone"):
+        assert sessions(rk.archive(kept)) == ["a", "b", "c", "m", "n"]
+
+
+def test_an_archive_of_ones_history_stays_that_persons(kept, history, tmp_path, monkeypatch):
+    assert sessions(rk.archive(kept)) == ["private"]
+    Session("second").call().write(history / "second.jsonl")
+    Session("theirs").call().write(tmp_path / "colleague/projects/theirs.jsonl")
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "colleague"))
+    assert sessions(rk.archive(kept)) == ["private", "second"]
+
+
+def test_a_folder_with_no_log_is_not_remembered(kept, logs, tmp_path):
+    rk.archive(kept, logs)
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes/todo.txt").write_text("Buy milk.")
+    with pytest.raises(FileNotFoundError, match="No transcripts"):
+        rk.archive(kept, tmp_path / "notes")
+    assert store.read_manifest(kept).sources == [str(logs)]
+
+
+def as_version_2(folder):
+    manifest = store.Manifest(2, *store.read_manifest(folder)[1:3])
+    (folder / "retrykit-archive.json").write_bytes(manifest.as_json())
+
+
+def test_an_older_archive_of_the_whole_history_goes_on_with_it(kept, logs, history):
+    rk.archive(kept)
+    as_version_2(kept)
+    rk.archive(kept, logs)
+    Session("second").call().write(history / "second.jsonl")
+    assert sessions(rk.archive(kept)) == ["a", "b", "private", "second"]
+
+
+@pytest.mark.parametrize("is_in_history", [False, True])
+def test_any_other_older_archive_asks_for_its_sources(kept, logs, history, is_in_history):
+    source = logs.rename(history.with_name("shared-project")) if is_in_history else logs
+    os.utime(history / "private.jsonl", (1, 1))
+    rk.archive(kept, source)
+    as_version_2(kept)
+    with pytest.raises(ValueError, match="Name them once"):
+        rk.archive(kept)
+    rk.archive(kept, source)
+    assert sessions(rk.archive(kept)) == ["a", "b"]
+
+
+@pytest.mark.parametrize("named", [".", "b.jsonl"])
+def test_a_mended_reader_reaches_the_files_that_still_exist(kept, logs, monkeypatch, named):
+    sessions = {name: Session(name).call(error="no") for name in ("same", "grown", "cut", "gone")}
+
+    def misread(file, read_file=parallel.read_file):
+        contents = read_file(file)
+        for thread in contents.threads:
+            thread.calls = {key: replace(call, key=f"old {key}") for key, call in thread.calls.items()}
+            thread.results = {
+                k: replace(r, is_error=False, result_hash="0") for k, r in thread.results.items()
+            }
+        return contents
+
+    with monkeypatch.context() as patch:
+        patch.setattr(parallel, "read_file", misread)
+        patch.setattr(store, "_readers", lambda: "earlier")
+        rk.archive(kept, [each.write(logs / f"{name}.jsonl") for name, each in sessions.items()])
+    sessions["grown"].call().write(logs / "grown.jsonl")
+    (logs / "cut.jsonl").write_bytes(b"")
+    (logs / "gone.jsonl").unlink()
+    counts = rk.archive(kept, logs / named).sessions.filter(pl.col("session_id").is_in(list(sessions)))
+    assert counts.select("session_id", "calls", "errors").rows() == [
+        ("cut", 1, 0),
+        ("gone", 1, 0),
+        ("grown", 2, 1) if named == "." else ("grown", 1, 0),  # what is new waits for its own source
+        ("same", 1, 1),
+    ]
 
 
 def test_no_flipped_bit_changes_the_data(kept, logs):

@@ -15,12 +15,11 @@ from retrykit.loading.facts import tabulate
 from retrykit.loading.merging import merge
 from retrykit.loading.outcomes import with_outcomes
 from retrykit.loading.parallel import read_files
-from retrykit.loading.sources import Found, Place, Source, find
+from retrykit.loading.sources import FilePath, Found, Source, find
 from retrykit.loading.tabular import corpus_of
 from retrykit.readers import read_text
 from retrykit.readers.api.objects import as_json
-from retrykit.storage import store
-from retrykit.storage.updating import combined, unread, updated
+from retrykit.storage import archives
 from retrykit.tables import Corpus
 from retrykit.tables.paths import common_folder, root_of
 
@@ -44,15 +43,12 @@ def load(
     [('Read', 45, 46)]
     """
     pattern, found = compiled(error_pattern), find(sources)
-    is_one_archive = len(found.archives) == 1 and not found.files and not pattern
-    if is_one_archive and (corpus := store.read_corpus(found.archives[0])):
-        return finished(corpus, found, infer_errors)
     if found.archives:
-        kept = combined([store.read_facts(archive) for archive in found.archives])
-        facts = updated(kept, read_files(unread(found.files, kept), executor))
+        corpus, facts = archives.opened(found, pattern, executor)
     else:
         facts = read_files(found.files, executor)
-    return finished(merge(facts, pattern), found, infer_errors, facts.files)
+        corpus = merge(facts, pattern)
+    return finished(corpus, found, infer_errors, facts.files)
 
 
 def from_messages(
@@ -68,7 +64,7 @@ def from_messages(
     >>> rk.from_messages(messages).calls.select("tool", "input", "error_text").rows()
     [('weather', '{"city":"Olso"}', 'No city')]
     """
-    if isinstance(messages, Corpus) or hasattr(messages, "columns"):
+    if isinstance(messages, Corpus) or is_table(messages):
         raise TypeError("Expected a list of messages: for a table, use rk.from_calls.")
     pattern = compiled(error_pattern)
     log = read_text(as_json(messages))
@@ -98,7 +94,7 @@ def from_calls(
 
 
 def archive(
-    folder: Place,
+    folder: FilePath,
     *sources: Source,
     error_pattern: str | re.Pattern[str] | None = None,
     executor: Executor | None = None,
@@ -106,8 +102,9 @@ def archive(
 ) -> Corpus:
     """Bring the archive in `folder` up to date from `sources`, and return all that it holds.
 
-    The arguments after `folder` are those of `load`, which also opens an archive. Only files that
-    changed are read, and what a deleted or shortened file once held stays. `error_pattern` and
+    The arguments after `folder` are those of `load`, which also opens an archive. With no source, an
+    archive is updated from all that it was ever given, and a new one from Claude Code's own folder. Only
+    files that changed are read, and what a deleted or shortened file once held stays. `error_pattern` and
     `infer_errors` shape the corpus that is returned, never the archive.
 
     >>> folder = getfixture("tmp_path") / "archive"
@@ -116,21 +113,8 @@ def archive(
     >>> rk.archive(folder, rk.datasets.path("parameter-shape")).calls.height
     74
     """
-    folder, pattern = Path(folder).expanduser(), compiled(error_pattern)
-    if not store.exists(folder):
-        find(sources)  # a mistyped source leaves no empty archive behind
-    with store.locked(folder):
-        facts, corpus = store.read_facts(folder), store.read_corpus(folder)
-        found = find(sources, archived=facts.files.filter("is_transcript")["path"].to_list())
-        for other in [other for other in found.archives if not other.samefile(folder)]:
-            advice = "an archive, not a source: open several with rk.load(one, other)"
-            if str(other) in found.named:
-                raise ValueError(f"{other} is {advice}.")
-            found.unreachable[str(other)] = advice
-        if (changed := unread(found.files, facts)) or corpus is None:
-            facts = updated(facts, read_files(changed, executor))
-            corpus = merge(facts)
-            store.write(folder, facts, corpus)
+    pattern = compiled(error_pattern)
+    corpus, facts, found = archives.update(Path(folder).expanduser(), sources, executor)
     return finished(merge(facts, pattern) if pattern else corpus, found, infer_errors, facts.files)
 
 
@@ -184,14 +168,10 @@ def finished(corpus: Corpus, found: Found, infer_errors: bool, files: pl.DataFra
 
 def _problems(corpus: Corpus, files: pl.DataFrame | None, found: Found) -> pl.DataFrame:
     """The problems, and what was wrong with the sources themselves, with one warning for them all."""
-    others = set(() if files is None else files.filter(~pl.col("is_transcript"))["path"])
-    others -= set(() if corpus.logged is None else corpus.logged["path"])
-    blank = {file.path for file in found.files if not file.size and ".json" not in file.path[-7:].lower()}
-    for where, paths in found.searched.items():
-        if all(path in others or path in blank for path in paths):
-            hints = (f"{path} is left out ({why})" for path, why in found.unreachable.items())
-            hint = next(hints, "for another format, see rk.from_calls")
-            raise FileNotFoundError(f"No transcripts in {where}: {hint}.")
+    others: set[str] = set()
+    if files is not None and corpus.logged is not None:
+        found.require_transcripts(files)
+        others = set(files.filter(~pl.col("is_transcript"))["path"]) - set(corpus.logged["path"])
     reasons = found.unreachable | dict.fromkeys(
         others.intersection(found.named), "not a transcript in a known format"
     )
@@ -201,10 +181,10 @@ def _problems(corpus: Corpus, files: pl.DataFrame | None, found: Found) -> pl.Da
     problems = pl.concat([corpus.problems, rows]).sort(corpus.problems.columns)
     if problems.height:
         path, line, reason = problems.row(0)
-        place = f"{path or 'the messages'}{'' if line is None else f', line {line}'}"
+        where = f"{path or 'the messages'}{'' if line is None else f', line {line}'}"
         warnings.warn(
             f"{problems.height:,} of the lines or files could not be read: see corpus.problems. "
-            f"The first is {place}: {reason}.",
+            f"The first is {where}: {reason}.",
             stacklevel=4,
         )
     return problems

@@ -20,8 +20,10 @@ else:
 
 DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, zstd.ZstdError, zipfile.BadZipFile, tarfile.TarError)
 
+# The names that logs go by, also with a further ending, as in `run.jsonl.1.gz`.
+_LOG_NAME = re.compile(r"(?i)\.(?:(jsonl?|ndjson)|log)\b[^/\\]*$")
+
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\x28\xb5\x2f\xfd": zstd.open}
-_JSON_NAME = re.compile(r"(?i)\.(?:jsonl?|ndjson|log)\b[^/]*$")
 _BUNDLE_NAME = re.compile(r"(?i)\.(?:tar|tbz2?|txz|7z|rar|txt)\b[^/]*$")
 _OTHER_PACKINGS = (b"BZh", b"\xfd7zXZ", b"7z\xbc\xaf", b"Rar!")
 _MEMBERS_TO_LOOK_AT = 1000
@@ -50,16 +52,22 @@ def opened(path: str) -> Iterator[Source]:
         yield Source(stream, start, stream is file)
 
 
+def json_ending(path: str) -> str:
+    """`json`, `jsonl` or `ndjson`, or nothing."""
+    found = _LOG_NAME.search(path)
+    return (found[1] or "").lower() if found else ""
+
+
 def bundles_json(path: str, source: Source) -> bool | None:
     """Whether a file packed in a way that is not read may have JSON in it; None for any other file."""
     if source.start.startswith(_OTHER_PACKINGS):
-        return bool(_JSON_NAME.search(path) or _BUNDLE_NAME.search(path))
+        return bool(_LOG_NAME.search(path) or _BUNDLE_NAME.search(path))
     if source.start.startswith(b"PK\3\4"):
         with zipfile.ZipFile(source.stream) as bundle:
-            return any(map(_JSON_NAME.search, bundle.namelist()))
+            return any(map(_LOG_NAME.search, bundle.namelist()))
     if source.start[257:263] in (b"ustar\0", b"ustar "):
         with tarfile.open(fileobj=source.stream, mode="r|") as members:
-            return any(_JSON_NAME.search(member.name) for member in islice(members, _MEMBERS_TO_LOOK_AT))
+            return any(_LOG_NAME.search(member.name) for member in islice(members, _MEMBERS_TO_LOOK_AT))
     return None
 
 

@@ -12,6 +12,7 @@ from retrykit.readers.api import messages, openai_responses
 from retrykit.readers.claude import stream_json
 from retrykit.readers.claude import transcripts as claude_code
 from retrykit.readers.codex import rollouts as codex
+from retrykit.readers.files import json_ending
 from retrykit.readers.records import Line
 from retrykit.readers.rows import encode
 from retrykit.readers.spans import traces as otel
@@ -32,13 +33,13 @@ _CHAT_TOOLS = re.compile(
 _ANY_TOOLS = re.compile(
     rb"""(?ix) "(?: tool_?(?:calls|uses|invocations)" \s*:\s* \[\s*\{
                   | (?:tool_?(?:call|use|result)|function_?(?:call|response))" \s*:\s* \{\s*"(?!type|\$|descr)
-                  | tool_?call_?id" \s*:\s* "
+                  | tool_?call_?id" \s*:\s* " | claude_code\.tool_result"
                   | type" \s*:\s* "(?:tool[-_]?(?:call|use|result|invocation))"
                   | type" \s*:\s* "(?:function_call|custom_tool_call|mcp_call|command_execution)"
                   | from" \s*:\s* "(?:function_call|observation)" | method" \s*:\s* "tools/call"
                   | tool(?:_?name)?" \s*:\s* "[^"]*" \s*,\s* "(?:tool_?)?(?:input|args|arguments)" )"""
 )
-_LOG_NAME = re.compile(r"(?i)\.(?:jsonl|ndjson)\b[^/\\]*$")
+_LINES = ("jsonl", "ndjson")
 _OPENS_A_LOG = re.compile(rb'"(?:role|call_id|resourceSpans|spans|span_id|trace_id|responses_create_params)"')
 # JSON, or a logger's time or level before it.
 _LOGGED_LINE = re.compile(rb'\{"|\W{0,2}(?:\d\d[-:/\d]|INFO|DEBUG)')
@@ -50,7 +51,7 @@ _OPENS_JSON = re.compile(rb"[\s\0]*(?:\[\s*)*(?:\{|\]|$)")
 def may_hold_json(name: str, start: bytes) -> bool:
     """Whether a file that starts so is JSON, or mostly lines of it. Prose that quotes some is not."""
     start = start.removeprefix(codecs.BOM_UTF8)
-    if _OPENS_JSON.match(start) or _LOG_NAME.search(name):
+    if _OPENS_JSON.match(start) or json_ending(name) in _LINES:
         return True
     lines = (line.rstrip() for line in start.splitlines() if b'{"' in line)
     return 2 * sum(len(line) for line in lines if line.startswith(b"{") or line.endswith(b"}")) > len(start)
@@ -58,14 +59,14 @@ def may_hold_json(name: str, start: bytes) -> bool:
 
 def has_text_before_a_log(name: str, start: bytes) -> bool:
     """For a file that `may_hold_json` refused: whether what is meant as JSON tells of tool calls."""
-    if name.lower().endswith(".json"):
+    if json_ending(name) == "json":
         return bool(_ANY_TOOLS.search(start) or _SPAN_ID.search(start))
     return any(_ANY_TOOLS.search(line) for line in start.splitlines() if _LOGGED_LINE.match(line))
 
 
 def may_be_cut_short(name: str, start: bytes) -> bool:
     """A file with no whole record may yet be a transcript, cut inside its first one."""
-    return bool(_LOG_NAME.search(name) or _OPENS_A_LOG.search(start))
+    return json_ending(name) in _LINES or bool(_OPENS_A_LOG.search(start))
 
 
 def tells_of_tool_calls(lines: Iterable[Line]) -> bool:

@@ -4,55 +4,91 @@ A writer fills a new `facts-N` folder, tables included. Replacing the manifest i
 makes it count. Only then do the tables move to the top, where other programs look for them.
 """
 
+import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from io import BytesIO
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple
 
 import polars as pl
 
-from retrykit.loading.facts import Facts, concatenate
-from retrykit.loading.sources import MANIFEST
+from retrykit.loading.sources import MANIFEST, RESTORE_MANIFEST, SPARE_MANIFEST
 from retrykit.readers.rows import digest
-from retrykit.storage.manifest import FORMAT_VERSION, Manifest, read_manifest
-from retrykit.storage.migration import migrated
-from retrykit.tables import Corpus
 
-_TABLES = ("calls", "turns", "problems", "logged")
+FORMAT_VERSION = 3
+FINISHED = "finished-"  # before the name of a table that moves to the top
 _LOCK, _NEXT_MANIFEST = ".lock", ".next-manifest"
 
-Content = TypeVar("Content")
+
+class Manifest(NamedTuple):
+    format_version: int
+    generation: int
+    checksums: dict[str, str]  # by table; from version 2
+    sources: list[str] | None = None  # from version 3
+    readers: str | None = None  # from version 3
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether other code than today's read its logs."""
+        return self.readers != _readers()
+
+    def checksum(self) -> str | None:
+        covered = self[:3] if self.format_version == 2 else self
+        return None if self.format_version == 1 else digest(json.dumps(covered).encode())
+
+    def as_json(self) -> bytes:
+        return json.dumps({**self._asdict(), "checksum": self.checksum()}, indent=1).encode()
 
 
-class _Damaged(ValueError):
-    """A file of the archive is missing, or is not what was written."""
+@cache
+def _readers() -> str:
+    """A digest of the code that turns logs into tables, so that every mend of it reaches old archives."""
+    package = Path(__file__).parent.parent
+    modules = sorted([*package.glob("readers/**/*.py"), *package.glob("loading/*.py")])
+    return digest("".join(module.read_text("utf-8") for module in modules).encode())
 
 
-def read_corpus(folder: Path) -> Corpus | None:
-    """The finished tables, or None where they must be made from the facts: if old, damaged or absent."""
-
-    def tables(manifest: Manifest) -> Corpus | None:
-        if manifest.format_version < FORMAT_VERSION or not manifest.generation:
-            return None
-        return Corpus(*(_read(folder, manifest, f"finished-{name}") for name in _TABLES))
-
+def read_manifest(folder: Path) -> Manifest:
     try:
-        return _consistently(folder, tables)
-    except _Damaged:
-        return None
+        stated = json.loads((folder / MANIFEST).read_bytes())
+        checksum, version = stated.pop("checksum", None), int(stated["format_version"])
+        if version <= FORMAT_VERSION:
+            manifest = Manifest(**{"checksums": {}} | stated)
+            if checksum != manifest.checksum():
+                raise ValueError("it does not match its checksum")
+            return manifest
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"{folder / MANIFEST} is damaged: {RESTORE_MANIFEST}.") from error
+    raise ValueError(
+        f"{folder} is an archive of format version {version}, newer than the version {FORMAT_VERSION} "
+        "that this release reads: upgrade retrykit."
+    )
 
 
-def read_facts(folder: Path) -> Facts:
-    def facts(manifest: Manifest) -> Facts:
-        if not manifest.generation:
-            return concatenate([])
-        stored = Facts(*(_read(folder, manifest, name) for name in Facts._fields))
-        return migrated(stored) if manifest.format_version < FORMAT_VERSION else stored
+def read_tables(folder: Path, names: Sequence[str]) -> tuple[Manifest, dict[str, pl.DataFrame]]:
+    """The tables that are sound. Readers take no lock, so they start again if a writer came between."""
+    while True:
+        manifest = read_manifest(folder)
+        tables = {name: table for name in names if (table := _read(folder, manifest, name)) is not None}
+        if read_manifest(folder) == manifest:
+            return manifest, tables
 
-    return _consistently(folder, facts)
+
+def _read(folder: Path, manifest: Manifest, name: str) -> pl.DataFrame | None:
+    paths = [_generation(folder, manifest) / f"{name}.parquet"]
+    if name.startswith(FINISHED):  # it moves to the top, and may do so at any moment
+        paths.append(folder / f"{name.removeprefix(FINISHED)}.parquet")
+    for path in paths:
+        with suppress(FileNotFoundError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            content = path.read_bytes()
+            if manifest.format_version == 1 or digest(content) == manifest.checksums.get(name):
+                return pl.read_parquet(content)
+    return None
 
 
 def exists(folder: Path) -> bool:
@@ -74,25 +110,31 @@ def locked(folder: Path) -> Iterator[None]:
     folder.chmod(0o700)
     with FileLock(folder / _LOCK, mode=0o600):
         if not (folder / MANIFEST).exists():
-            _commit(folder, Manifest(FORMAT_VERSION, 0, {}))
+            _commit(folder, Manifest(FORMAT_VERSION, 0, {}, []))
         _tidy(folder)
         try:
             yield
         finally:
-            _tidy(folder)
+            held_open = _tidy(folder)
+    if held_open:
+        warnings.warn(
+            f"Another program holds {held_open[0]} open, so that file still shows an earlier update. "
+            "Nothing is lost: close the program and run rk.archive again.",
+            stacklevel=5,
+        )
 
 
-def write(folder: Path, facts: Facts, corpus: Corpus) -> None:
+def write(folder: Path, tables: dict[str, pl.DataFrame], sources: list[str]) -> None:
     """Replace the content of a locked archive."""
-    manifest = Manifest(FORMAT_VERSION, read_manifest(folder).generation + 1, {})
+    manifest = Manifest(FORMAT_VERSION, read_manifest(folder).generation + 1, {}, sources, _readers())
     generation = _generation(folder, manifest)
-    tables = facts._asdict() | {f"finished-{name}": getattr(corpus, name) for name in _TABLES}
     try:
         generation.mkdir(mode=0o700)
         for name, table in tables.items():
             table.write_parquet(content := BytesIO(), row_group_size=2**14)
             manifest.checksums[name] = digest(content.getvalue())
             _write_durably(generation / f"{name}.parquet", content.getvalue())
+        _write_durably(generation / SPARE_MANIFEST, manifest.as_json())
         _sync(generation)
         _commit(folder, manifest)
     except OSError as error:
@@ -103,47 +145,26 @@ def _generation(folder: Path, manifest: Manifest) -> Path:
     return folder / f"facts-{manifest.generation}"
 
 
-def _consistently(folder: Path, read: Callable[[Manifest], Content]) -> Content:
-    """Readers take no lock, so they read again if a writer moved anything meanwhile."""
-    while True:
-        manifest = read_manifest(folder)
-        try:
-            return read(manifest)
-        except _Damaged:
-            if read_manifest(folder) == manifest:
-                raise
-
-
-def _read(folder: Path, manifest: Manifest, name: str) -> pl.DataFrame:
-    path = _generation(folder, manifest) / f"{name}.parquet"
-    # A finished table moves to the top, and may do so at any moment.
-    places = [path, folder / path.name.removeprefix("finished-")] if name.startswith("finished-") else [path]
-    for place in places:
-        with suppress(FileNotFoundError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
-            content = place.read_bytes()
-            if manifest.format_version == 1 or digest(content) == manifest.checksums[name]:
-                return pl.read_parquet(content)
-    raise _Damaged(
-        f"The archive {folder} is damaged: {path.relative_to(folder)} is missing or was changed. "
-        "Restore it from a backup. Until then, try rk.load on this archive alone, with no error_pattern."
-    )
-
-
 def _commit(folder: Path, manifest: Manifest) -> None:
     _write_durably(folder / _NEXT_MANIFEST, manifest.as_json())
     (folder / _NEXT_MANIFEST).replace(folder / MANIFEST)
     _sync(folder)
 
 
-def _tidy(folder: Path) -> None:
-    current = _generation(folder, read_manifest(folder))
+def _tidy(folder: Path) -> list[Path]:
+    """Move the finished tables to the top, and delete other generations. Returns what would not give way."""
+    current, held_open = _generation(folder, read_manifest(folder)), []
     if current.name != "facts-0" and not current.is_dir():  # the others may be all that is left
         raise ValueError(f"The archive {folder} is damaged (no {current.name}): restore it from a backup.")
-    for staged in list(current.glob("finished-*")):
-        staged.replace(folder / staged.name.removeprefix("finished-"))
+    for staged in sorted(current.glob(f"{FINISHED}*")):
+        try:
+            staged.replace(table := folder / staged.name.removeprefix(FINISHED))
+        except PermissionError:  # Windows replaces no file that is open
+            held_open.append(table)
     for generation in list(folder.glob("facts-*")):
         if generation != current and generation.name.removeprefix("facts-").isdigit():
-            shutil.rmtree(generation)
+            shutil.rmtree(generation, ignore_errors=True)  # what is open goes at a later update
+    return held_open
 
 
 def _write_durably(path: Path, content: bytes) -> None:

@@ -8,10 +8,33 @@ import polars as pl
 
 from retrykit.loading.facts import Facts, concatenate
 from retrykit.readers import File
-from retrykit.storage.migration import MIGRATED
+from retrykit.readers.conventions import STATED_EXIT_CODE
 
+# On the label of a part that earlier readers made, of any version. A fresh part sorts before it.
+_OUTDATED = "v1."
 _AMOUNTS = ("output_tokens", "new_prompts")
 _NAMES = ("session_id", "thread_id", "key", "former_key", "turn_key", "rewound_by")
+
+
+def outdated(old: Facts) -> Facts:
+    """Facts in today's shape, null where nothing was recorded. With no size, each file is read again."""
+    label = _OUTDATED + pl.col("part").str.strip_prefix(_OUTDATED)
+    tables = (pl.concat(pair, how="diagonal") for pair in zip(concatenate([]), old, strict=True))
+    facts = Facts(*(table.with_columns(part=label) if "part" in table else table for table in tables))
+    if "exit_code" not in old.calls:  # version 1
+        calls, strays = (
+            each.with_columns(exit_code=STATED_EXIT_CODE) for each in (facts.calls, facts.strays)
+        )
+        facts = facts._replace(calls=calls, strays=strays)
+    return facts._replace(files=facts.files.with_columns(size=pl.lit(None, pl.Int64)))
+
+
+def lacking(rows: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    """The rows that `others` does not have, or has fewer times."""
+    counted, given = (
+        each.with_columns(nth=pl.int_range(pl.len()).over(each.columns)) for each in (rows, others)
+    )
+    return counted.join(given, on=counted.columns, how="anti", nulls_equal=True)
 
 
 def unread(files: Sequence[File], facts: Facts) -> list[File]:
@@ -31,9 +54,10 @@ def updated(old: Facts, new: Facts) -> Facts:
 
     The rows of a changed file are dropped only if the file still holds everything that they held.
     """
-    state = pl.col("part").str.strip_prefix(MIGRATED).str.split("-").list.first()
+    state = pl.col("part").str.strip_prefix(_OUTDATED).str.split("-").list.first()
     is_read_again = state.is_in(new.parts.select(state).to_series().implode())
-    old = Facts(*(table.filter(~is_read_again) if "part" in table else table for table in old))
+    old = _without(old, is_read_again)
+    old = _without(old, pl.col("part").is_in(_outgrown(old, new).implode()))
     is_reread = pl.col("path").is_in(new.files["path"].implode())
     earlier = old.parts.filter(is_reread)
     said, says = _statements(old, earlier), _statements(new, new.parts)
@@ -46,6 +70,36 @@ def updated(old: Facts, new: Facts) -> Facts:
     is_kept = ~pl.col("part").is_in(dropped.implode())
     kept = Facts(*(table.filter(is_kept if "part" in table.columns else ~is_reread) for table in old))
     return concatenate([_set_apart(kept, _overwritten(kept.parts, said, says)), new])
+
+
+def _without(facts: Facts, is_dropped: pl.Expr) -> Facts:
+    return Facts(*(table.filter(~is_dropped) if "part" in table else table for table in facts))
+
+
+def _outgrown(old: Facts, new: Facts) -> pl.Series:
+    """The outdated parts of each file that still has all their calls, results and turns.
+
+    Keys cannot tell this, nor can the text of a result: a mended reader may give others.
+    """
+
+    def contents(facts: Facts, parts: pl.DataFrame) -> list[pl.DataFrame]:
+        calls, strays, turns = (
+            table.join(parts.select("part", "path", "content"), on="part")
+            for table in (facts.calls, facts.strays, facts.turns)
+        )
+        has_no_id = pl.col("content").is_not_null()  # so a rerun can differ only in what was said
+        result = "path", "call_id", pl.when(has_no_id).then("result_hash")
+        return [
+            calls.select("path", "call_id", pl.when(has_no_id).then("input")),
+            pl.concat(table.drop_nulls("result_line").select(result) for table in (calls, strays)),
+            turns.select("path", "line", "output_tokens"),
+        ]
+
+    is_reread = pl.col("path").is_in(new.parts["path"].implode())
+    parts = old.parts.filter(pl.col("part").str.starts_with(_OUTDATED), is_reread)
+    pairs = zip(contents(old, parts), contents(new, new.parts), strict=True)
+    shortened = pl.concat(lacking(*pair).select("path") for pair in pairs)
+    return parts.join(shortened, on="path", how="anti")["part"]
 
 
 def _statements(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
