@@ -133,6 +133,8 @@ def test_an_expected_probe_is_no_failure():
         shell("git -C /tmp status 2>&1 | head", "fatal: not a git repository", False),
         shell("cargo info shop | head || true", "error: could not find `shop`", False),
         shell("cargo tree | grep shop || true", "error: could not find `Cargo.toml`", True),
+        shell("gh api a/b; echo $?", "gh: Not Found (HTTP 404)\n1", False),
+        shell("./cli; echo $?", "bash: line 1: ./cli: No such file or directory\n127", True),
         shell("if ./cli check; then echo odd; fi", "Error: no config", False),
         shell("./cli --bogus 2>&1 | head", "Error: unknown flag: --bogus\nexit status 1", False),
         shell("curl -sS localhost:80 2>&1; ps", "curl: (7) Failed to connect to localhost", False),

@@ -84,6 +84,7 @@ _SUMMARY = re.compile(
     | ^\W*tasks:[ ]+(\d+)[ ]successful,[ ]\1[ ]total
     | \b(?:build[ ](?:succe|complete)|compiled[ ]successfully|built[ ]in[ ]\d) | ^[ ]*Finished[ ].*target"""
 )
+_CRASH = re.compile(rf"{_SHELL}|Traceback|[a-z]Error\b|Exception|panic|Cannot find module")
 _MISSING = re.compile(r"(?i)no such file|no matches found|not a git repository|unknown revision")
 # What an agent calls a value that it wants to see refused.
 _MADE_UP = re.compile(r"(?i)bogus|non[-_]?existent|does[-_]?not[-_]?exist|no[-_]such")
@@ -165,6 +166,8 @@ def _is_expected(line: str, kind: str, command: str, steps: list[Step]) -> bool:
     probes = _probes(steps)
     if kind in ("report", "verdict"):
         return kind == "report" and bool(_BREAKS_ON_PURPOSE.search(command))
+    if "$?" in command and not _CRASH.search(line):  # the exit code is what was asked for
+        return True
     if kind == "body" or (line.startswith("curl: (7)") and any(step.stderr for step in steps)):
         # A request to a server of one's own is often meant to see whether it is up, or what it refuses.
         return bool(re.search(r"localhost|127\.0\.0\.1", command)) or any(map(relays, probes))
@@ -175,11 +178,10 @@ def _is_expected(line: str, kind: str, command: str, steps: list[Step]) -> bool:
         if _MISSING.search(line) and any(_asked_for(step, speakers) for step in quiet):
             return True
         return any(step.program in speakers for step in probes)
-    is_tried = "$?" in command and (kind == "code" or line.lower().startswith(("error", "usage")))
     is_help = line.startswith("usage") and any({"-h", "--help", "help"} & {*step.words} for step in steps)
     is_echo = kind == "refusal" and line.rpartition(" ")[2] in command
     is_probed = any(step.rank == WORK or not _working(steps) for step in probes)
-    return is_tried or is_help or is_echo or is_probed
+    return is_help or is_echo or is_probed
 
 
 def _asked_for(step: Step, speakers: list[str]) -> bool:
