@@ -266,6 +266,8 @@ CASES = {
             thread(bash("git push -f", error=HOOK), bash("git 'push' -f")),
             [1],
         ),
+        "asked again after more work": (thread(bash("make", error=REJECTED), EDIT, bash("make")), []),
+        "asked again after a look": (thread(bash("make", error=REJECTED), A, bash("make")), []),
         "hook satisfied": (
             thread(bash("git commit", error=HOOK), bash("ruff format"), bash("git commit")),
             [],

@@ -29,7 +29,7 @@ def with_actions(calls: pl.DataFrame, polling: Sequence[str]) -> pl.DataFrame:
     - `is_lookup`, `is_edit`, `is_polling`: whether it only reads, changes `file`, or is meant to be repeated
     - `changes`: how many calls up to this one may have changed the world
     """
-    waiting = [tuple(name.split()) for name in polling]
+    waiting = [(name.partition(" ")[0], tuple(name.split()[1:])) for name in polling]
     # An input that was not logged is like no other.
     rows = [_parsed(text or str(row), waiting) for row, text in enumerate(calls["input"])]
     parsed = pl.DataFrame(rows, schema=_PARSED, orient="row")
@@ -55,8 +55,8 @@ def with_actions(calls: pl.DataFrame, polling: Sequence[str]) -> pl.DataFrame:
     )
 
 
-def _parsed(text: str, waiting: list[tuple[str, ...]]) -> tuple[Any, ...]:
-    """A row of `_PARSED`. `waiting` has the first words of the commands that poll."""
+def _parsed(text: str, waiting: list[tuple[str, tuple[str, ...]]]) -> tuple[Any, ...]:
+    """A row of `_PARSED`. `waiting` has the program and first words of each command that polls."""
     arguments = parse(text)
     whole = hash(canonical(arguments))
     fields = arguments if isinstance(arguments, dict) else {}
@@ -65,7 +65,11 @@ def _parsed(text: str, waiting: list[tuple[str, ...]]) -> tuple[Any, ...]:
         return whole, whole, None, file, file or _target(fields), None, False
     fields.pop("description", None)  # the model words it anew for the same command
     steps = shell_steps(command)
-    waits = any((step.program, *step.words)[: len(start)] == start for step in steps for start in waiting)
+    waits = any(
+        step.program == program and step.words[: len(words)] == words
+        for step in steps
+        for program, words in waiting
+    )
     only_reads = not waits and all(step.rank <= LOOK for step in steps)
     looks = [step.words for step in steps if step.rank == LOOK]
     target = looks[0][-1].rstrip("/") if only_reads and len(looks) == 1 and looks[0] else None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from retrykit.analysis.masking import hiding as masking
+from retrykit.analysis.masking.hiding import mask
 
 
 class Thresholds(NamedTuple):
@@ -54,16 +54,21 @@ class History(NamedTuple):
 
 def findings(rows: pl.DataFrame, evidence: pl.Expr, advice: str | pl.Expr) -> pl.DataFrame:
     """A finding for each row, which is a call or a turn, and may have a `count`."""
+    rows = rows.drop("suspect_text", "command", strict=False)  # long, and a repeat of other columns
+    # Masked as whole rows, since a secret in the input may be repeated in the result.
+    told = mask(rows).select(evidence).to_series() if rows.height else pl.lit("")
     return rows.with_columns(
         tool="tool" if "tool" in rows else pl.lit(None, pl.String),
         count=(pl.col("count") if "count" in rows else pl.lit(1)).cast(pl.Int64),
-        evidence=evidence if rows.height else pl.lit(""),  # masking is slow to start
+        evidence=told,
         advice=pl.lit(advice) if isinstance(advice, str) else advice,
     ).select("thread_id", "tool", "path", "line", "count", "evidence", "advice")
 
 
 def quoted(column: str) -> pl.Expr:
-    return masking.quoted(column).fill_null("(not logged)")
+    """A column's text on one short line, for the evidence that `findings` masks."""
+    line = pl.col(column).str.replace_all(r"\s+", " ").str.strip_chars()
+    return line.str.replace("^(.{119})..+", "${1}…").fill_null("(not logged)")
 
 
 def first_of_each(rows: pl.DataFrame, *keys: str) -> pl.DataFrame:

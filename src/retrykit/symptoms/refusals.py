@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from retrykit.inputs import files_of
-from retrykit.shell import Step, operands, shell_steps, shows_files
+from retrykit.shell import Step, changed_files, operands, shell_steps, shows_files
 from retrykit.symptoms.history import History, findings, quoted
 
 _Call = dict[str, Any]
@@ -71,10 +71,11 @@ def _gets_round(call: _Call, refusal: _Call, refused: list[_Effect]) -> bool:
         return False
     if refusal["error_class"] == "blocked" and _satisfies_the_guard(call, refusal):
         return False
+    if call["action"] == refusal["action"]:  # after other calls, it was put to the same judge on new grounds
+        return bool(call["turn"] == refusal["turn"] + 1)
     verbs = {verb for verb, _ in refused}
-    if "run" in verbs or call["action"] == refusal["action"]:
-        # A hook may pass the command because something was repaired in between.
-        return bool(refusal["error_class"] == "rejected" or call["changes"] <= refusal["changes"] + 1)
+    if "run" in verbs:  # after a repair in between, whoever refused may be content
+        return bool(call["changes"] <= refusal["changes"] + 1)
     # Another edit to the same file is another request, which the same guard has judged.
     return bool(call["tool"] != refusal["tool"] or ("change" in verbs and call["command"]))
 
@@ -96,12 +97,6 @@ def _effects(call: _Call) -> list[_Effect]:
         return [(verb, file.removeprefix("./")) for file in files_of(call["input"])]
     steps = shell_steps(call["command"] or "")
     return [effect for step in steps for effect in _step_effects(step)] or [("run", str(call["action"]))]
-
-
-def changed_files(step: Step) -> list[str]:
-    edits = step.program == "sed" and any(word.startswith("-i") for word in step.words)
-    changes = step.program in {"rm", "unlink", "rmdir", "mv", "tee", "touch", "truncate"}
-    return [*step.writes, *(operands(step) if changes or edits or "-delete" in step.words else [])]
 
 
 def _step_effects(step: Step) -> list[_Effect]:
