@@ -19,7 +19,7 @@ def recipes():
 
 
 def test_each_recipe_is_short():
-    assert [len(sample.splitlines()) <= 15 for sample in SAMPLES] == [True] * 3
+    assert [len(sample.splitlines()) <= 15 for sample in SAMPLES] == [True] * 4
 
 
 def test_langchain(recipes):
@@ -46,13 +46,16 @@ def test_langchain(recipes):
         (None, True),
     ]
     assert recipes["from_langchain"](messages[:1]).calls.is_empty()
+    unanswered, whole = messages[:2], messages  # with the same ids of calls
+    sessions = recipes["from_langchain"](unanswered, whole).sessions
+    assert sessions.select("session_id", "calls", "errors").rows() == [("0", 2, None), ("1", 3, 1)]
 
 
 def test_pydantic_ai(recipes):
     from pydantic_ai import Agent, ModelRetry
     from pydantic_ai.models.test import TestModel
 
-    agent, answers = Agent(TestModel()), ["Sunny", None]
+    agent, answers = Agent(TestModel()), ["Sunny", "Rain", None]
 
     @agent.tool_plain
     def weather(city: str) -> str:
@@ -60,7 +63,9 @@ def test_pydantic_ai(recipes):
             raise ModelRetry("The station is busy")
         return answer
 
-    calls = recipes["from_pydantic_ai"](agent.run_sync("Oslo?").all_messages()).calls
+    runs = [agent.run_sync(question).all_messages() for question in ("Oslo?", "Lyon?")]
+    calls = recipes["from_pydantic_ai"](*runs).calls
+    assert calls["session_id"].to_list() == ["0", "0", "1"]
     assert rk.episodes(calls).select("error_text", "outcome").rows() == [("The station is busy", "recovered")]
 
 

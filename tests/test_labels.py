@@ -111,6 +111,12 @@ def test_a_table_as_a_spreadsheet_saves_it(corpus, make):
     assert labelled.sessions["team"].to_list() == ["web", "web", None]
 
 
+def test_an_accent_matches_however_it_is_encoded():
+    corpus = rk.from_calls(pl.DataFrame({"session_id": ["caf\u00e9"], "tool": "get"}))
+    table = pl.DataFrame({"session_id": ["cafe\u0301"], "team": "web"})
+    assert corpus.label(table, on="session_id").sessions["team"].item() == "web"
+
+
 def test_mixed_cells_become_text_and_the_key_may_be_the_index(corpus):
     table = pd.DataFrame({"session_id": ["a", "b", "c"], "grade": [1, "n/a", None]}).set_index("session_id")
     assert corpus.label(table, on="session_id").sessions["grade"].to_list() == ["1", "n/a", None]

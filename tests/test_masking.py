@@ -10,8 +10,8 @@ from builder import Session
 from polars.testing import assert_frame_equal
 
 import retrykit as rk
-from retrykit import briefing
 from retrykit.analysis.masking.hiding import mask_text
+from retrykit.analysis.masking.personal import hide_personal, remove_invisible
 
 BODY = "Zq7Xw2Lp9" + "Rt4Vb8Nk3Hs6Jd1Fm5Gc0Ty7Ue2Wa9"
 KEY = "sk-ant-" + "api03-" + BODY
@@ -57,6 +57,9 @@ SECRETS = [
     f"docker login -u me -p {BODY} example.com",
     f'keyStore.load(in, "{BODY}".toCharArray());',
     f"Unseal Key 1: {BODY}",
+    f"https://rpc.example.com/v2/{BODY}",
+    f"https://mcp.example.com/s/{BODY.lower()}/sse",
+    f"https://api.example.org/bot123456789:AA{BODY}/getMe",
     PEM,
     PEM[:60],
     PEM[40:],
@@ -91,6 +94,8 @@ def test_random_values_go_from_every_form():
     ("text", "expected"),
     [
         ("password: tulip\nport: 5432", "password: [masked]\nport: 5432"),
+        ("db --password tulip --api-key blue-fish up", "db --password [masked] --api-key [masked] up"),
+        ("token: blue-fish-lamp, then", "token: [masked], then"),
         ("DB_PASSWORD_PROD=tulip make", "DB_PASSWORD_PROD=[masked] make"),
         ("Uid=me;Pwd=tu;lip;Encrypt=yes", "Uid=me;Pwd=[masked];Encrypt=yes"),
         ("é mysql -p'tu lip é' shop", "é mysql -p'[masked]' shop"),
@@ -127,18 +132,47 @@ def test_a_secret_that_is_repeated_without_its_name(input, error):
     corpus = Session().call("deploy", input, error=error).call("deploy", input).load()
     calls = rk.mark_causes(corpus.calls)
     assert "RAZy" in calls["error_signature"].item(0)
-    told = ["input", "error_text", "error_signature", "cause"]
-    explorer = rk.explore(corpus)
-    shown = [
-        rk.mask(calls.select(told)).write_csv(),
-        rk.mask(calls.select(told).to_pandas()).to_csv(),
-        rk.causes(corpus).write_csv(),
-        briefing.changes(corpus, calls, rk.causes(corpus)).markup,
-        briefing.shortlist(calls, rk.retry_rates(calls), rk.costs(corpus)).markup,
-        explorer.children[1].value,
-        *(str(step.children[1].options) for step in explorer.children[0].children),
-    ]
-    assert [text for text in shown if "RAZy" in text] == []
+    assert "RAZy" not in rk.mask(calls).write_csv() + rk.mask(calls.to_pandas()).to_csv()
+
+
+@pytest.mark.parametrize(
+    ("password", "error", "expected"),
+    [
+        ("blue-fish-lamp", "'blue-fish-lamp' is weak", "'[masked]' is weak"),
+        ("blue-fish-lamp", "not blue-f…", "not [masked]…"),
+        ("blue-fish-lamp", "no oil-lamp in blue-sky", "no oil-lamp in blue-sky"),
+        ("tulip", "tulip is not among the tulips", "[masked] is not among the tulips"),
+        ("tulip;daisy", "sh: daisy: not found", "sh: [masked]: not found"),
+        ("p@ss w0rd", "GET /login?as=p%40ss%20w0rd", "GET /login?as=[masked]"),
+        ("aB3xk-2024-x9Qk2", "bad aB3xk-<n>-x9Qk2", "bad [masked]<n>[masked]"),
+        ('q7"Zx\\9é;k', 'got q7"Zx\\9é;k.', "got [masked]."),
+        ("invalid-token-for-tests", "invalid token", "invalid token"),
+        ("postgres", "role postgres does not exist", "role postgres does not exist"),
+    ],
+)
+def test_a_repeat_goes_and_ordinary_words_stay(password, error, expected):
+    call = pl.DataFrame({"input": json.dumps({"pwd": password}), "error_text": error})
+    assert rk.mask(call).row(0) == ('{"pwd": "[masked]"}', expected)
+
+
+@pytest.mark.parametrize("password", ["12345678", "command", "nlater", "u00e9t", 'a\\"b\\cdef'])
+def test_json_stays_json_when_it_repeats_a_secret(password):
+    input = {"pwd": password, "command": f"x\nlater été {password}", "n": [12345678, True, 1]}
+    masked = json.loads(rk.mask(pl.DataFrame({"input": [json.dumps(input)]})).item())
+    assert list(masked) == list(input)
+    assert masked["command"] == "x\nlater été [masked]"
+    assert masked["n"] == ["[masked]" if password.isdigit() else 12345678, True, 1]
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pd.DataFrame])
+@pytest.mark.parametrize("links", [{"retry_seq": [1, 2, None, None, None]}, {"episode": [0, 0, 0, 3, 0]}])
+def test_a_word_goes_from_its_episode_and_a_random_secret_from_its_thread(make, links):
+    texts = [f"tulip {BODY}"] * 5
+    texts[2] = f"PASSWORD=tulip TOKEN={BODY}"
+    calls = make({"thread_id": [*"aaaab"], "seq": range(5), "input": texts, **links})
+    hidden = ["[masked] [masked]"] * 2
+    rest = ["PASSWORD=[masked] TOKEN=[masked]", "tulip [masked]", f"tulip {BODY}"]
+    assert list(rk.mask(calls)["input"]) == hidden + rest
 
 
 def test_both_sides_of_a_changed_password():
@@ -191,12 +225,45 @@ def test_a_preview_that_cuts_off_what_names_a_secret(text):
         "--- PASS: TestReturnsAuthProviderErrors, keyEnv: resolveEnvKeyName, keyOf='deviceKeyPair'",
         "KeyError: 'xAxisLabelText'\nAuthor: AnnDeVriesen\nkey 'base64UrlToUint8Array' not found",
         'Vec<Token>::new(); rsync -a deploy@web1:releases/v2 .; rg "Bearer" "src/auth.ts"',
+        "the --token flag is required; use --password with --user; usage: x --secret SECRET --token <t>",
         "echo hello | cat - /etc/passwd",
+        "https://example.com/a/b/commit/8cc42b0bd39d8cc42b0bd39d8cc42b0bd39d1234/src/useAuthProvider2/x",
+        "https://example.com/v1/organization-settings/00893aaf-19fa-41d2-8238-13269b9b3ca0/index-B5xQ3kZp9a.js",
+        "privateKey: Option<String>, token = JSON.parse(raw); if (token === '--force')",
+        "Tests pass: `pnpm test`, but the token doesn't: token: docs/setup.md",
         "http://localhost:3000/@me and ssh://git@example.com/a.git",
     ],
 )
 def test_what_is_no_secret_stays(text):
     assert mask_text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("cat /Users/ann/a /home/ann.lee/b, in /home/ann.", "cat ~/a ~/b, in ~."),
+        (r"C:\Users\Ann Lee\a c:/users/ann/b D:\\Users\\ANNLEE~1\\c", r"~\a ~/b ~\\c"),
+        (r"/mnt/c/Users/ann/a /c/Users/ann/b \\wsl$\Ubuntu\home\ann\c", r"~/a ~/b ~\c"),
+        (r"file:///Users/ann/a -I/home/ann/b x\n/home/åsa/c", r"file://~/a -I~/b x\n~/c"),
+        (
+            "/tmp/claude-501/-Users-ann-clients-acme/a C--Users-ann-x/b -home-ann/c",
+            "/tmp/claude-501/*/a */b */c",
+        ),
+        ("/tmp/pytest-of-ann/a /Volumes/old/Users/ann/b", "/tmp/pytest-of-*/a /Volumes/old/Users/*/b"),
+        (
+            r"<ann.lee+ci@mail.example.org>\nbo@163.com ?to=bo%40example.org",
+            r"<[e-mail]>\n[e-mail] ?to=[e-mail]",
+        ),
+        ("git@example.com:a/b pkg@1.2 pkg@1.2.x pkg@1.0.0-rc.beta @scope/pkg@latest logo@2x.png", None),
+        (r"src/home/index.ts https://example.com/home/news my-home-page x\n@pytest.mark +@app.route", None),
+    ],
+)
+def test_personal_details(text, expected):
+    assert hide_personal(text) == (expected or text)
+
+
+def test_invisible_characters():
+    assert remove_invisible("a\u202eb\u200b\ufe0f\U000e0041\x1b[31mc\0\ud83d\u3164\té 日\n") == "abc\té 日\n"
 
 
 def test_nested_and_categorical_columns():

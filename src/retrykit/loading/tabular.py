@@ -27,7 +27,7 @@ _WANTED = {TIME: "datetimes or ISO 8601 text", FLAG: "true or false", TEXT: "tex
 _TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "1", "1.0"], True)
 _TRUTHS |= dict.fromkeys(["false", "no", "f", "n", "0", "0.0"], False)
 _MAIN = ("session_id", "tool", "is_error", "exit_code", "turn", "called_at", "returned_at", *_ANY_VALUE)
-_VERBATIM = ("result", "error_text", "result_preview", "suspect_text")
+_VERBATIM = (*_ANY_VALUE, "error_text", "result_preview", "suspect_text")
 
 
 def corpus_of(frame: Any) -> Corpus:
@@ -38,7 +38,7 @@ def corpus_of(frame: Any) -> Corpus:
         table.with_columns(without_floats(column) for column in table if column.name in CALLS)
     )
     if "input" in table:
-        table = table.with_columns(pl.col("input").cast(pl.String).map_elements(_as_json, pl.String))
+        table = table.with_columns(pl.col("input").replace("", None).map_elements(_as_json, pl.String))
     if table.schema.get("prompt") == pl.String and table["prompt"].str.contains(r"\D").any():
         table = table.rename({"prompt": "prompt_text"})  # a corpus's own `prompt` is a count
     extras = [name for name in table.columns if name not in {*CALLS, "result"}]
@@ -139,7 +139,8 @@ def _typed(column: pl.Series) -> pl.Series:
         return column.cast(dtype)
     except (pl.exceptions.PolarsError, ValueError) as error:
         wanted = _WANTED.get(dtype, "whole numbers")
-        raise ValueError(f"The column {column.name} must hold {wanted}: convert it, or rename it.") from error
+        advice = f"it begins with {column.drop_nulls()[0]!r}. Convert it, or rename it"
+        raise ValueError(f"The column {column.name} must hold {wanted}; {advice}.") from error
 
 
 def _as_times(column: pl.Series) -> pl.Series:

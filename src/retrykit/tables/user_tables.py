@@ -31,7 +31,7 @@ def plain_name(name: object) -> str:
 
 
 def stripped(text: pl.Expr) -> pl.Expr:
-    return text.cast(pl.String).str.strip_chars(_SPACES).replace("", None)
+    return text.cast(pl.String).str.strip_chars(_SPACES).str.normalize("NFC").replace("", None)
 
 
 def without_floats(column: pl.Series) -> pl.Series:

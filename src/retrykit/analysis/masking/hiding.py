@@ -45,10 +45,10 @@ def mask(frame: Frame) -> Frame:
 
 
 def mask_text(text: str) -> str:
-    cell = pl.DataFrame({"text": [text], "masked": _mask_strings(pl.Series([text]))})
-    if cell["masked"].item() == text:
+    if (masked := _mask_strings(pl.Series([text]))).item() == text:
         return text
-    return str(mask_repeats(cell.with_columns(thread=0, episode=0, may_repeat=True), MASK).item())
+    cell = pl.DataFrame({"text": text, "masked": masked, "thread": 0, "episode": 0, "may_repeat": True})
+    return str(mask_repeats(cell, MASK).item())
 
 
 def masked_column(name: str) -> pl.Expr:
@@ -86,24 +86,26 @@ def _mask_pandas(frame: "pd.DataFrame") -> "pd.DataFrame":
 
 def _scopes(frame: pl.DataFrame) -> pl.DataFrame:
     """A number for each row's `thread` and `episode`. Where the frame does not tell, a row is its own."""
-    thread = episode = pl.int_range(pl.len())
-    if "thread_id" in frame:
-        thread = pl.when(pl.col("thread_id").is_null()).then(thread).otherwise(thread.min().over("thread_id"))
-        if "episode" in frame:
-            episode = episode.min().over(thread, "episode")
-        elif "seq" in frame and "retry_seq" in frame:
-            episode = episode.min().over(thread, _last_attempts(frame))
-    return frame.select(thread=thread, episode=episode)
+    links, row = (
+        frame.select(cs.by_name(*_LINKS, require_all=False), row=pl.int_range(pl.len())),
+        pl.col("row"),
+    )
+    if "thread_id" in frame and "seq" in frame and "retry_seq" in frame:
+        links = links.with_columns(episode=_last_attempts(links))
+    thread = episode = row
+    if "thread_id" in links:
+        thread = row.min().over("thread_id")
+        episode = row.min().over("thread_id", "episode") if "episode" in links else row
+    return links.select(thread=thread, episode=episode)
 
 
-def _last_attempts(calls: pl.DataFrame) -> pl.Expr:
+def _last_attempts(calls: pl.DataFrame) -> pl.Series:
     """The `seq` at which each call's chain of retries ends."""
     links = calls.select("thread_id", "seq", "retry_seq").drop_nulls().sort("seq", descending=True)
     ends: dict[tuple[str, int], int] = {}
     for thread, seq, retry in links.iter_rows():
         ends[thread, seq] = ends.get((thread, retry), retry)
-    keys = calls.select("thread_id", "seq").iter_rows()
-    return pl.lit(pl.Series([ends.get(key, key[1]) for key in keys], strict=False))
+    return pl.Series([ends.get(key, key[1]) for key in calls.select("thread_id", "seq").rows()], strict=False)
 
 
 def _mask_columns(columns: list[pl.Series], scopes: pl.DataFrame) -> list[pl.Series]:

@@ -13,7 +13,7 @@ _KINDS_OF_KEY = "api|access|secret|private|account|auth|signing|encryption|maste
 _WITH_DASH_P = "mongo|sshpass|login|twine|sqlcmd|cqlsh"
 _COMMANDS = (
     f"{_WITH_DASH_P}|curl|mysql|maria|redis|ldap|smbclient|securestring|zip|mosquitto|getconnection|jwt"
-    "|echo|printf|rabbitmqctl|sqlplus|openssl|cargo |_pat|-u |-a |--user"
+    "|echo|printf|rabbitmqctl|sqlplus|openssl|cargo |_pat|-u |-a | --"
 )
 _TELLING = (
     f"{_KINDS_OF_KEY}|{_COMMANDS}|pass|pw|psk|salt|token|credential|key|sig|cookie|bearer|identified|://"
@@ -43,7 +43,7 @@ _CHARACTER = r"(?:\\++.?|.)"
 _VARIABLE = r"\$(?:[A-Z_]{2,60}\d?|[a-z_]{3,20})\b|\$[{(]\{? ?[A-Za-z_. ]{3}|%[A-Z_]{3,60}%|process\.env\."
 _BLANK = r"<[A-Za-z_ -]{2,40}>|\{\{? ?[A-Za-z_.]{2,40} ?\}|\[masked\]|%s|\*{3}|\.{3}"
 _PLACE = r"[~.]{0,2}/(?:[a-z_.-]{3,30}|Users)\b|\(?https?://|[A-Z]:[\\/]|--[a-z]{3}"
-_CALL = r"(?:[A-Z]?[a-z_.]{3,50}+){1,5}[(\[][\w\"'\\)]"
+_CALL = r"(?:[A-Z]{2,6}\.)?(?:[A-Z]?[a-z_.]{3,50}+){1,5}[(\[][\w\"'\\)]"
 _KEYWORD = rf"(?i:null|none|true|false|undefined|redacted|str|string|required|bearer|basic)(?:\W?{_END})"
 _NO_VALUE = rf"{_VARIABLE}|{_BLANK}|{_PLACE}|{_KEYWORD}"
 # Random letters are told from words by runs that no one could pronounce.
@@ -76,6 +76,8 @@ _STORES = r"\|[^\n|]{0,60}?(?:secrets? [a-z]|(?<!/)passwd|pass insert)|>>? ?\S{0
 _REST_OF_LINE = rf"(?:(?!{_LINE_END}).){{0,80}}?"
 # Letters of both cases that are no name in code.
 _MIXED = rf"(?=\w{{0,20}}?[a-z]\d*[A-Z])(?!{_CAMEL_CASE})(?P<secret>[A-Za-z0-9+/]{{12,}}+=*)(?![\w.(-])"
+_ABOUT_A_FLAG = r"(?:flag|option|arg|param|value|requir|need|expect|provid|given|instead|cannot)\w*|[A-Z_]+\b"
+_SHORT_PARTS = r"(?P<secret>[A-Za-z0-9]++(?:-[A-Za-z0-9]++){2,}+)(?![\w/]|\.\w)"  # as in blue-fish-lamp
 _URL_PATH = r"://[\w.:@-]{3,100}+(?:/[\w.~%@:=+-]{1,100}+){0,8}?/"
 _GIT_HASH = r"(?:[0-9a-f]{40}|[0-9a-f]{64})\b"
 _PART = r"(?P<secret>[\w=-]{16,}+)(?!\.\w)"  # of a URL's path, and no file's name
@@ -89,6 +91,8 @@ _PATTERNS = (
     (rf"(?i:authorization{_IS}{_OPENING}(?:bearer|basic|token|bot|apikey) +)", _BARE),
     (rf"{_SECRET}{_IS}(?=[^\s,;()\[\]{{}}_.]{{4,64}}?{_LINE_END})", _BARE),
     (rf"{_NAME}(?:{_QUOTE},?)?(?:\s|\\+n){{1,40}}(?:{_QUOTE})?[Vv]alue{_IS}", *_ANY),
+    (rf" --[a-z-]{{0,30}}?{_NAME} (?![ <\[(-]|\w{{1,4}}\b[^-]|{_ABOUT_A_FLAG}|\w*{_NAME} )", *_ANY),
+    (rf"(?:{_NAME}{_IS}|(?i:password)(?: is)? ){_OPENING}", _SHORT_PARTS),
     (rf"{_NAME}>(?=[^\n]{{3,400}}?</)", *_ANY),
     (r"(?i:identified (?:with \w{1,40} )?by |password (?:for \S{1,80} = )?(?=')|securestring )", _QUOTED),
     (rf"(?i:auth=?|login)\({_QUOTE}[^,]{{1,60}}, ", _QUOTED),
@@ -124,7 +128,7 @@ _PATTERNS = (
     (rf"(?<=_)(?i:auth)=|(?<=[\s{{\"])auth(?:{_QUOTE})?: ?(?={_QUOTE})", *_NO_WORD),
     (rf"{_NAME}(?:{_QUOTE})?(?:>(?=[^\n<]{{3,200}}</)| <<< |: [>|][-+]?(?:\s|\\+n){{1,40}})", *_NO_WORD),
     (rf"{_NAME}[^{{}}]{{0,9}}(?:\{{[^{{}}]{{0,99}}?default|ParameterValue){_IS}", _QUOTED_NO_WORD),
-    (r"(?<= )(?:-u|--user(?:name)?) [\w.@$-]{1,60} -p (?![\d.]{2,15}:\d)", *_NO_WORD),
+    (r"(?:(?<= )-u| --user(?:name)?) [\w.@$-]{1,60} -p (?![\d.]{2,15}:\d)", *_NO_WORD),
     (rf"(?:(?<= )-a|(?<=--)auth) {_OPENING}[\w.-]{{1,60}}:(?=\S{{1,99}} (?:[A-Z]+ )?\S?http)", _BARE_NO_WORD),
     ("(?<=master)auth ", _BARE_NO_WORD),
     (rf"mysql[a-z]{{0,9}}(?= ){_ARGUMENTS}-p ", _MIXED),  # a common slip: after a space it names a database

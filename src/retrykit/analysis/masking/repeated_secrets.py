@@ -20,7 +20,6 @@ _LONG = 8  # so many characters do not match by chance, even inside a longer wor
 _DEFAULTS = re.compile(
     r"(?i)admin|default|example|include|local(host)?|masked|mysql|password|postgres|secret|token"
 )
-_RANDOM = re.compile(r"(?=.*[A-Za-z]\d+[A-Za-z])[\w+/=-]{12,}")
 _AFTER_A_CUT = re.compile(r"…(?:\n|\\n)$")
 _JSON_VALUE = re.compile(r'"\w+":|("(?:[^"\\]|\\.)*+"|-?\d[\d.eE+-]*)')
 
@@ -30,19 +29,18 @@ _Pieces = dict[str, set[str]]  # the secrets, by each five characters that they 
 def mask_repeats(cells: pl.DataFrame, mask: str) -> pl.Series:
     """The column `masked`, also without the secrets of other cells. `text` is each cell before masking.
 
-    A secret is hidden in its `episode`. A long random one can be nothing else, so in its whole `thread`.
+    A secret is hidden throughout its `thread`, or, if it could be a word or code, in its `episode`.
     """
     known: dict[tuple[str, int], _Pieces] = defaultdict(lambda: defaultdict(set))
     telling = cells.filter(pl.col("text") != pl.col("masked")).select("thread", "episode", "text", "masked")
     for thread, episode, text, masked in telling.unique().iter_rows():
         for value in _hidden_values(text, masked, mask):
-            pieces = known[("thread", thread) if _is_random(value) else ("episode", episode)]
+            pieces = known[("thread", thread) if _is_distinctive(value) else ("episode", episode)]
             for form in _forms(value):
                 for start in range(len(form) - _SHORTEST + 1):
                     pieces[form[start : start + _SHORTEST]].add(form)
-    if not known:
+    if not (all_pieces := list({piece for pieces in known.values() for piece in pieces})):
         return cells["masked"]
-    all_pieces = list({piece for pieces in known.values() for piece in pieces})
     suspects = (
         cells.with_row_index("cell")
         .filter("may_repeat", pl.col("thread").is_in(telling["thread"].implode()))
@@ -52,8 +50,8 @@ def mask_repeats(cells: pl.DataFrame, mask: str) -> pl.Series:
     texts = []
     for thread, episode, text, found in suspects.select("thread", "episode", "masked", "found").iter_rows():
         scopes = known["thread", thread], known["episode", episode]
-        own = {piece: scope[piece] for scope in scopes for piece in found if piece in scope}
-        texts.append(_masked(text, own, mask) if own else text)
+        is_own = any(piece in scope for scope in scopes for piece in found)
+        texts.append(_masked(text, scopes[0] | scopes[1], mask) if is_own else text)
     return cells["masked"].clone().scatter(suspects["cell"], pl.Series(texts, dtype=pl.String))
 
 
@@ -68,10 +66,18 @@ def _hidden_values(text: str, masked: str, mask: str) -> Iterator[str]:
         before = after or ""
 
 
+def _is_distinctive(value: str) -> bool:
+    is_one_word = value.isalpha() and is_words(value)
+    return not is_one_word and bool(re.fullmatch(r"[A-Za-z0-9][\w!@#%^+=/-]+", value))
+
+
 def _forms(value: str) -> set[str]:
-    """The value as it stands, as a URL spells it, and in the parts that escapes or a shell make of it."""
+    """The value with and without the escapes of JSON and URLs, and the parts that a shell splits it into."""
     parts = re.split(r"""\\+[nrt]|[\\"'`;&|$<>()\n]""", value)
-    forms = {value, unquote(value), quote(value, safe=""), *parts}
+    unescaped = value
+    with suppress(ValueError):
+        unescaped = json.loads(f'"{value}"').encode().decode()
+    forms = {value, unescaped, unquote(value), quote(unescaped, safe=""), *parts}
     return {form for form in forms if len(form) >= _SHORTEST and not _DEFAULTS.fullmatch(form)}
 
 
@@ -111,7 +117,3 @@ def _is_repeat(text: str, start: int, end: int, pieces: _Pieces) -> bool:
     if is_words(run):
         return is_most and len(re.findall(r"\w+", run)) > 1
     return len(run) >= _LONG or any(map(str.isalpha, run))
-
-
-def _is_random(value: str) -> bool:
-    return bool(_RANDOM.fullmatch(value)) and not is_words(value)
