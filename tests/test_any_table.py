@@ -1,9 +1,13 @@
 """The recipes of docs/any-table.md, on the frameworks' own objects and on a real file."""
 
+import inspect
 import re
+import shutil
 from pathlib import Path
 
+import polars as pl
 import pytest
+from test_docs import PAGES, name, samples
 
 import retrykit as rk
 
@@ -22,6 +26,7 @@ def test_each_recipe_is_short():
     assert [len(sample.splitlines()) <= 15 for sample in SAMPLES] == [True] * 4
 
 
+@pytest.mark.slow
 def test_langchain(recipes):
     from langchain_core.messages import AIMessage, HumanMessage
     from langchain_core.tools import ToolException, tool
@@ -51,6 +56,7 @@ def test_langchain(recipes):
     assert sessions.select("session_id", "calls", "errors").rows() == [("0", 2, None), ("1", 3, 1)]
 
 
+@pytest.mark.slow
 def test_pydantic_ai(recipes):
     from pydantic_ai import Agent, ModelRetry
     from pydantic_ai.models.test import TestModel
@@ -69,8 +75,34 @@ def test_pydantic_ai(recipes):
     assert rk.episodes(calls).select("error_text", "outcome").rows() == [("The station is busy", "recovered")]
 
 
+@pytest.mark.slow
 def test_a_router(recipes, corpus_folder):
     corpus = rk.load(corpus_folder.parent / "corpus-extra/openai-chat")
     calls = recipes["behind_the_router"](corpus).calls
     assert (corpus.calls["tool"].n_unique(), calls["tool"].n_unique(), calls.height) == (2, 126, 814)
     assert calls["is_error"].sum() >= 118  # those that say isError
+
+
+def given_pandas(function):
+    def convert(value):
+        return value.to_pandas() if isinstance(value, pl.DataFrame) else value
+
+    def call(*arguments, **keywords):
+        result = function(
+            *map(convert, arguments), **{key: convert(value) for key, value in keywords.items()}
+        )
+        return pl.from_pandas(result) if hasattr(result, "iloc") else result
+
+    return call
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", list(filter(samples, PAGES)), ids=name)
+def test_every_sample_runs_when_its_frames_are_pandas(page, tmp_path, monkeypatch, scratch_home):
+    shutil.copytree(rk.datasets.path("simulated"), scratch_home / ".claude/projects")
+    monkeypatch.chdir(tmp_path)
+    for owner, names in ((rk, rk.__all__), (rk.plots, rk.plots.__all__), (rk.Corpus, ["label"])):
+        for each in names:
+            if inspect.isfunction(function := getattr(owner, each)):
+                monkeypatch.setattr(owner, each, given_pandas(function))
+    exec("\n".join(samples(page)), {})

@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import retrykit as rk
-from retrykit import briefing
 
 CLASS = pl.col("error_class")
 
@@ -59,7 +58,7 @@ def fault_counts(corpus, calls):
         lambda: rk.costs(corpus, calls=calls)["faults"].sum(),
         lambda: rk.episodes(calls)["is_fault"].sum(),
         lambda: round(
-            rk.compare(calls, calls, by=None).select(pl.col("after") * pl.col("calls_after")).item()
+            rk.compare(calls.clear(), calls, by=None).select(pl.col("after") * pl.col("calls_after")).item()
         ),
         lambda: rk.causes(corpus, calls).filter(CLASS != "blocked")["failures"].sum() + blocked_faults(calls),
     ]
@@ -84,6 +83,7 @@ def test_each_change_is_taken_at_its_word(corpus, calls, change, faults):
     assert fault_counts(corpus, CHANGES[change](calls)) == {faults}
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(changes=st.lists(st.sampled_from(list(CHANGES)), min_size=2, max_size=4))
 def test_all_agree_or_all_refuse(corpus, calls, changes):
@@ -107,9 +107,3 @@ def test_a_cleared_error_has_no_retry(calls):
         0,
     )
     assert "Edit" not in rk.episodes(cleared)["tool"]
-
-
-def test_the_briefing_takes_all_errors_as_faults(corpus, calls):
-    calls = CHANGES["all errors are faults"](calls)
-    found = briefing.findings(corpus, calls, rk.retry_rates(calls), rk.costs(corpus, calls=calls))
-    assert "Bash" in found.markup

@@ -217,6 +217,10 @@ def test_a_table_as_a_spreadsheet_saves_it(read):
     assert calls.select("session_id", "tool", "is_error").rows() == [("7", "get", True), ("7", "get", False)]
 
 
+def test_an_empty_table_with_every_main_column():
+    assert rk.from_calls(pd.DataFrame(ROWS).head(0)).calls.is_empty()
+
+
 def test_a_row_that_lacks_its_tool_is_named():
     with pytest.raises(ValueError, match=r"needs a tool, and row 2 \(counted from 0\)"):
         rk.from_calls(pd.DataFrame({"session_id": [1, None, 1], "tool": ["get", None, " "]}))

@@ -80,6 +80,7 @@ def test_secret_goes_at_any_depth_of_json(text):
     assert mask_text(mask_text(text)) == mask_text(text)
 
 
+@pytest.mark.slow
 def test_random_values_go_from_every_form():
     forms, values, texts = zip(*secret_forms.examples(secret_forms.FORMS), strict=True)
     masked = rk.mask(pl.DataFrame({"text": texts}))["text"]
@@ -96,6 +97,8 @@ def test_random_values_go_from_every_form():
         ("password: tulip\nport: 5432", "password: [masked]\nport: 5432"),
         ("db --password tulip --api-key blue-fish up", "db --password [masked] --api-key [masked] up"),
         ("token: blue-fish-lamp, then", "token: [masked], then"),
+        ('{"pwd": 482913, "password": ["tulip"]}', '{"pwd": "[masked]", "password": ["[masked]"]}'),
+        ("Command '['mysqldump', '-uroot', '-ptulip']'", "Command '['mysqldump', '-uroot', '-p[masked]']'"),
         ("DB_PASSWORD_PROD=tulip make", "DB_PASSWORD_PROD=[masked] make"),
         ("Uid=me;Pwd=tu;lip;Encrypt=yes", "Uid=me;Pwd=[masked];Encrypt=yes"),
         ("é mysql -p'tu lip é' shop", "é mysql -p'[masked]' shop"),
@@ -296,6 +299,7 @@ def test_a_corpus_is_no_frame():
         rk.mask(Session().call().load())
 
 
+@pytest.mark.slow
 def test_real_transcripts_keep_their_ids_and_nearly_all_their_text(real):
     texts = ["input", "error_text", "result_preview", "suspect_text"]
     masked = rk.mask(real.calls)
@@ -304,6 +308,7 @@ def test_real_transcripts_keep_their_ids_and_nearly_all_their_text(real):
     assert all(json.loads(text) is not None for text in masked["input"])
 
 
+@pytest.mark.slow
 def test_real_error_lines_stay(real):
     lines = real.calls.select(pl.col("error_text").drop_nulls().str.split("\n").explode().unique())
     assert lines.height > 1000

@@ -38,7 +38,7 @@ def corpus_of(frame: Any) -> Corpus:
         table.with_columns(without_floats(column) for column in table if column.name in CALLS)
     )
     if "input" in table:
-        table = table.with_columns(pl.col("input").replace("", None).map_elements(_as_json, pl.String))
+        table = table.with_columns(pl.Series("input", map(_as_json, table["input"]), pl.String))
     if table.schema.get("prompt") == pl.String and table["prompt"].str.contains(r"\D").any():
         table = table.rename({"prompt": "prompt_text"})  # a corpus's own `prompt` is a count
     extras = [name for name in table.columns if name not in {*CALLS, "result"}]
@@ -104,8 +104,10 @@ def _as_text(cell: Any) -> str | None:
     return text.encode(errors="replace").decode()  # a table cannot hold half a surrogate pair
 
 
-def _as_json(input: str) -> str:
+def _as_json(input: str | None) -> str | None:
     """Compact JSON, also of a dict as Python prints it, which is how pandas writes one to a CSV file."""
+    if not input or input.isspace():
+        return None
     value = parsed((cleaned(input.encode()) or input.encode()).decode())
     if isinstance(value, str) and value.startswith(("{'", '{"')):
         with suppress(SyntaxError, ValueError, RecursionError, MemoryError):

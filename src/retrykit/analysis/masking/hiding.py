@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 import polars as pl
 import polars.selectors as cs
 
-from retrykit.analysis.masking.named_secrets import is_secret_name, mask_named_values
+from retrykit.analysis.masking.named_secrets import is_secret_name, mask_named_values, quote_numbers
 from retrykit.analysis.masking.repeated_secrets import mask_repeats
 from retrykit.analysis.masking.shaped_secrets import mask_shaped_values
 from retrykit.frames import Frame, as_table, check_table
@@ -45,9 +45,10 @@ def mask(frame: Frame) -> Frame:
 
 
 def mask_text(text: str) -> str:
-    if (masked := _mask_strings(pl.Series([text]))).item() == text:
+    texts = quote_numbers(pl.Series([text]))
+    if (masked := _mask_strings(texts)).item() == text:
         return text
-    cell = pl.DataFrame({"text": text, "masked": masked, "thread": 0, "episode": 0, "may_repeat": True})
+    cell = pl.DataFrame({"text": texts, "masked": masked, "thread": 0, "episode": 0, "may_repeat": True})
     return str(mask_repeats(cell, MASK).item())
 
 
@@ -113,6 +114,7 @@ def _mask_columns(columns: list[pl.Series], scopes: pl.DataFrame) -> list[pl.Ser
         return []
     parts = [_cells(column) for column in columns]
     cells = pl.concat(parts)
+    cells = cells.with_columns(quote_numbers(cells["text"]))
     secret_fields = list(filter(is_secret_name, cells["field"].unique()))  # as when inputs became columns
     is_secret = pl.col("field").is_in(secret_fields) & (pl.col("text") != "")
     cells = cells.hstack(scopes[cells["row"]]).with_columns(

@@ -13,7 +13,7 @@ _KINDS_OF_KEY = "api|access|secret|private|account|auth|signing|encryption|maste
 _WITH_DASH_P = "mongo|sshpass|login|twine|sqlcmd|cqlsh"
 _COMMANDS = (
     f"{_WITH_DASH_P}|curl|mysql|maria|redis|ldap|smbclient|securestring|zip|mosquitto|getconnection|jwt"
-    "|echo|printf|rabbitmqctl|sqlplus|openssl|cargo |_pat|-u |-a | --"
+    "|echo|printf|rabbitmqctl|7z|unrar|sqlplus|openssl|cargo |_pat|-u |-a | --"
 )
 _TELLING = (
     f"{_KINDS_OF_KEY}|{_COMMANDS}|pass|pw|psk|salt|token|credential|key|sig|cookie|bearer|identified|://"
@@ -86,7 +86,7 @@ _RANDOM_RUN = rf"(?:[\w-]{{0,30}}?[_-])??(?!{_CAMEL_CASE})(?=[A-Za-z0-9]{{9}})\w
 # (what comes before the value, the values that count there)
 _PATTERNS = (
     # Where nothing but a credential can be meant, a plain word is masked too.
-    (f"{_NAME}{_IS}", _QUOTED),
+    (rf"{_NAME}{_IS}|{_SECRET}{_IS}\[(?!\w)", _QUOTED),
     (rf"(?:{_SECRET}|TOKEN|(?<=[A-Z]_)KEY)(?:_?\d|_(?:PROD|STAG|DEV|TEST)[A-Z]{{0,6}})?=(?!=)", *_ANY),
     (rf"(?i:authorization{_IS}{_OPENING}(?:bearer|basic|token|bot|apikey) +)", _BARE),
     (rf"{_SECRET}{_IS}(?=[^\s,;()\[\]{{}}_.]{{4,64}}?{_LINE_END})", _BARE),
@@ -99,7 +99,8 @@ _PATTERNS = (
     (rf"(?i:cookie){_IS}|curl(?= ){_ARGUMENTS}(?:-[a-zA-Z]{{0,6}}?b|--cookie) ", _COOKIES),
     (rf"{_AS_USER}[\w.@+$-]{{1,80}}:", *_ANY),
     (rf"{_AS_USER}(?=\S{{8,200}}?:{_END})", *_ANY),  # a key in the user's place
-    (rf"(?:mysql|maria)[a-z-]{{0,9}}(?= ){_ARGUMENTS}-p", *_ANY),
+    (rf"(?:(?:mysql|maria)[a-z-]{{0,9}}|7za?|unrar)(?= ){_ARGUMENTS}-p", *_ANY),
+    (rf"(?:mysql|maria)[a-z-]{{0,9}}{_QUOTE},[^\n\]]{{0,400}}?{_QUOTE}-p", _BARE),  # in a list of arguments
     (rf"(?:mongo[a-z]{{0,9}}|{_WITH_DASH_P})(?= ){_ARGUMENTS}-[pP] ?", *_ANY),
     (rf"(?:zip|mosquitto_[ps]ub)(?= ){_ARGUMENTS}-P ", *_ANY),
     (r"(?:Credential\(|getConnection\([^,]{1,200}, |jwt\.(?:sign|verify|\w\wcode)\()[^,]{1,200}, ", _QUOTED),
@@ -146,6 +147,13 @@ def is_secret_name(name: str) -> bool:
 def is_words(text: str) -> bool:
     """Whether it reads as words, as `blue-fish` and `apiKey` do, and not as random characters."""
     return all(re.fullmatch(rf"{_IDENTIFIER}|.{{1,3}}", part) for part in re.findall(r"[^\W_]+", text))
+
+
+def quote_numbers(texts: pl.Series) -> pl.Series:
+    """A password that is a number in JSON becomes text, so that the mask can take its place."""
+    return texts.str.replace_all(
+        r'(?i)(passw(?:or)?d|passcode|pwd|secret)(\\*")(: ?)(\d{4,})([,}\s])', "$1$2$3$2$4$2$5"
+    )
 
 
 def mask_named_values(texts: pl.Series, mask: str) -> pl.Series:
