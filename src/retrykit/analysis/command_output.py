@@ -85,6 +85,7 @@ _SUMMARY = re.compile(
     | \b(?:build[ ](?:succe|complete)|compiled[ ]successfully|built[ ]in[ ]\d) | ^[ ]*Finished[ ].*target"""
 )
 _CRASH = re.compile(rf"{_SHELL}|Traceback|[a-z]Error\b|Exception|panic|Cannot find module")
+_FORBIDS = re.compile(r"(?i)[a-z :]*\b(?:command|path|operator)\b.* (?:not allowed|not supported|outside)")
 _MISSING = re.compile(r"(?i)no such file|no matches found|not a git repository|unknown revision")
 # What an agent calls a value that it wants to see refused.
 _MADE_UP = re.compile(r"(?i)bogus|non[-_]?existent|does[-_]?not[-_]?exist|no[-_]such")
@@ -158,7 +159,7 @@ def _is_own(line: str, kind: str, opens: bool, command: str, steps: list[Step]) 
         by_shell = re.match(f"{_OWN_SHELL}|{_CMDLET}", line) or (re.match(_SHELL, line) and not is_quoted)
         if by_shell or any(step.program == speaker for step in steps):
             return True
-    return runs and kind != "signed"
+    return (runs and kind != "signed") or (kind == "refusal" and bool(_FORBIDS.match(line)))
 
 
 def _is_expected(line: str, kind: str, command: str, steps: list[Step]) -> bool:
