@@ -7,7 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from retrykit.errors import CLASSES, any_of
+from retrykit.errors import CLASSES
+from retrykit.wordings import any_of
 
 _FILE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 MESSAGES = pl.DataFrame(

@@ -1,5 +1,6 @@
 """Planted causes come back whole, with the right status, lesson and cost."""
 
+import json
 from datetime import timedelta
 
 import polars as pl
@@ -8,10 +9,11 @@ from builder import START, Session, load
 from polars.testing import assert_frame_equal
 
 import retrykit as rk
-from retrykit.analysis.causes.assignment import named
+from retrykit.analysis.causes.slips import slip_rates
 
 UNREAD = "<tool_use_error>File has not been read yet. Read it first before writing to it.</tool_use_error>"
 NO_PYTHON = "Exit code 127\nbash: line 1: python: command not found"
+GONE = "File does not exist."
 TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0"
 
 
@@ -93,14 +95,30 @@ ONE_CAUSE_EACH = [
         ),
     ],
     [
-        ("Read", {"file_path": "/a/b.py"}, "File does not exist."),
-        ("Bash", "cat /a/c.py", "Exit code 1\ncat: /a/c.py: No such file or directory"),
-        ("Bash", "cd /a && ls lib", "Exit code 2\nls: cannot access 'lib': No such file or directory"),
+        ("Read", {"file_path": "/one/lib/b.py"}, "File does not exist."),
+        ("Bash", "cat /two/lib/b.py", "Exit code 1\ncat: /two/lib/b.py: No such file or directory"),
+        ("Bash", "ls ./lib/b.py", "Exit code 2\nls: cannot access './lib/b.py': No such file or directory"),
+    ],
+    [("Read", {"file_path": "/one/lib/c.py"}, "File does not exist.")],
+    [
+        ("Bash", "ls *.md", "Exit code 1\n(eval):1: no matches found: *.md"),
+        ("Bash", "echo ===", "Exit code 1\nzsh:1: == not found"),
     ],
     [
-        ("Bash", "cd web && ls", "Exit code 1\n/usr/bin/bash: line 1: cd: web: No such file or directory"),
-        ("Bash", "go run .", "Exit code 1\ngo: cannot find main module, but found .git/config in /a"),
+        ("Grep", {"pattern": "("}, "Search failed: rg: regex parse error:"),
+        ("Bash", "rg '(' src", "Exit code 2\nrg: regex parse error:\n    (?:()\nerror: unclosed group"),
     ],
+    [
+        ("exec_command", {"cmd": "ls"}, "exec_command failed: Failed to create unified exec process: gone"),
+        ("Bash", "git status", "Exit code 1\nbwrap: setting up uid map: Permission denied"),
+        ("Bash", "make", "Working directory /w no longer exists"),
+    ],
+    [
+        (f"mcp__a__{name}", {}, f"`{name}` is missing. This tool's schema was not sent to the API")
+        for name in "xy"
+    ],
+    [("Skill", {"skill": "ship"}, "Unknown skill: ship")],
+    [("Skill", {"skill": "land"}, "Unknown skill: land")],
     [
         ("Bash", "desk open red-one", "Exit code 1\nError: Nobody sits at desk 'red-one'"),
         ("Bash", "desk close blue && git pull", "Exit code 1\nError: Nobody sits at desk 'blue'"),
@@ -117,7 +135,7 @@ ONE_CAUSE_EACH = [
         ("mcp__chat__post", {"rooms": ["floor 3"]}, "Room floor 3 not found"),
     ],
     [("mcp__chat__read", {"who": "general"}, "Member 'general' not found")],
-    [("mcp__db__query", {"sql": f"select * from {t}"}, f"no such table: {t}") for t in ("pets", "vets")],
+    *([("mcp__db__query", {"sql": f"select * from {t}"}, f"no such table: {t}")] for t in ("pets", "vets")),
     [("mcp__db__set", {"status": value}, f"Invalid status: {value}") for value in ("wip", "done", "v2")],
     [("mcp__db__set", {"size": "done"}, "Invalid size: done")],
     [("Bash", "python a", "Exit code 1\nModuleNotFoundError: No module named 'google.cloud'")],
@@ -142,7 +160,11 @@ def test_like_failures_share_a_cause_and_unlike_ones_do_not():
 def test_names_are_short_and_plain():
     hook = ("Bash", "git push", "PreToolUse:Bash hook error: [./guard.sh]: Not to main")
     action = ("mcp__a__b", {"method": "get"}, "failed to get the page")
-    wanted = ["File edited before it was read", "git push refused: Not to main", f"mcp__a: {action[2]}"]
+    wanted = [
+        "File edited before it was read",
+        "Hook guard.sh refuses a call: Not to main",
+        f"mcp__a: {action[2]}",
+    ]
     assert names(("Edit", {}, UNREAD), hook, action) == wanted
     assert all(50 < len(name) < 120 for name in names(("a", {}, "very long " * 40), ("a", {}, "長" * 150)))
 
@@ -151,38 +173,81 @@ def test_a_list_of_commands_has_a_program():
     assert rk.mark_causes(table(("bash", {"commands": "tar -x a"}, None)).calls)["program"].item() == "tar"
 
 
-WORDINGS = """File has been modified since read, either by the user or by a linter.
-Found 2 matches of the string to replace, but replace_all is false.
-File content (30000 tokens) exceeds maximum allowed tokens (25000).
-EISDIR: illegal operation on a directory, read
-Search failed: rg: regex parse error:
-m is temporarily unavailable, so auto mode cannot determine the safety of Agent right now.
-Permission for this action was denied by the Claude Code auto mode classifier.
-ls in '/etc' was blocked. For security, Claude Code may only list files in the allowed working directories
-Claude requested permissions to write to /a/b, but you haven't granted it yet.
-$ ModuleNotFoundError: No module named 'yaml'
-$ npm error Missing script: "lint"
-$ ERR_PNPM_RECURSIVE_RUN_NO_SCRIPT None of the selected packages has a "lint" script
-$ (eval):1: == not found
-$ zsh:1: unmatched '
-$ fatal: The current branch a has no upstream branch.
-$ fatal: failed to write commit object
-$ fatal: Unable to create '/a/.git/index.lock': File exists.
-$ fatal: not a git repository (or any of the parent directories): .git
-$ The following paths are ignored by one of your .gitignore files:
-$ Unknown JSON field: "merged"
-$ run 7 is still in progress; logs will be available when it is complete
-$ sudo: a password is required
-$ Command timed out after 2m 0s""".splitlines()
-
-
-def test_known_wordings_are_of_the_class_that_their_cause_expects():
-    calls = [
-        ("Bash", "run", f"Exit code 1\n{text[2:]}") if text[0] == "$" else ("Read", {}, text)
-        for text in WORDINGS
+def test_a_path_is_named_alike_in_every_worktree():
+    sessions = [
+        Session(name, cwd=f"/work/{name}")
+        .prompt()
+        .call("Read", {"file_path": f"/work/{name}/PLAN.md"}, error=GONE)
+        for name in ("oslo", "lima")
     ]
-    templates = named(rk.classify_errors(table(*calls).calls))["template"]
-    assert [text for text, template in zip(WORDINGS, templates, strict=True) if not template] == []
+    found = rk.causes(load(*sessions)).row(0, named=True)
+    assert (found["cause"], found["failures"], found["slip"]) == (
+        "Path does not exist: PLAN.md",
+        2,
+        "wrong path",
+    )
+    assert found["remedy"].endswith("-e PLAN.md .")
+
+
+def test_files_with_dates_in_their_names_are_one_series():
+    large = "File content (30000 tokens) exceeds maximum allowed tokens (25000)."
+    files = ["/a/notes/plans/2026-01-02.md", "/b/notes/plans/2026-03-04.md", "/a/src/main.rs"]
+    subjects = [
+        name.partition(": ")[2] for name in names(*(("Read", {"file_path": f}, large) for f in files))
+    ]
+    assert subjects == ["notes/plans/*.md", "notes/plans/*.md", "src/main.rs"]
+
+
+def test_what_came_before_tells_the_reasons_apart():
+    def last(*calls):
+        return names(*calls)[-1]
+
+    file, changed = {"file_path": "/w/a.py"}, "File has been modified since read"
+    edit, read, shown = ("Edit", file, UNREAD), ("Read", file, None), ("Bash", "cat a.py", None)
+    assert last(edit) == last(("Read", {"file_path": "/w/b.py"}, None), edit) == names(edit, read)[0]
+    assert "had read" in last(read, edit) == last(shown, read, edit)
+    assert "only through the shell" in last(shown, edit)
+    assert "own edit" in last(("Edit", file, None), ("Edit", file, changed))
+    assert "since it was read" in last(("Edit", file, None), ("Bash", "./gen", None), ("Edit", file, changed))
+    missed = [("Edit", {"old_string": old}, "String to replace not found in file.") for old in ("\tx", "  x")]
+    assert ["tabs" in name for name in names(*missed)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("command", "path", "cwd", "advice"),
+    [
+        ("cat web/a", "web/a", "/work/shop/web", "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR"),
+        ("cat web/a", "web/a", "/work/shop", "-e web/a ."),
+        ("cd /work/shop && cat web/a", "web/a", "/work/shop/web", "-e web/a ."),
+        (r"cat C:\\w\\a".replace("\\\\", "\\"), "C:wa", "/work/shop", "forward slashes"),
+        ("cat /wrok/shop/a", "/wrok/shop/a", "/work/shop", "character for character"),
+    ],
+)
+def test_the_reason_for_a_wrong_path_decides_its_remedy(command, path, cwd, advice):
+    calls = ("Bash", "ls", None), ("Bash", command, f"Exit code 1\ncat: {path}: No such file or directory")
+    corpus = table(*calls, format="claude-code")
+    assert (
+        advice
+        in rk.causes(corpus, corpus.calls.with_columns(cwd=pl.Series(["/work/shop", cwd])))["remedy"].item()
+    )
+
+
+def test_a_check_that_only_wants_formatting_has_a_cause_and_is_no_fault():
+    layout = "Exit code 1\nWould reformat: a.py"
+    corpus = table(
+        ("Bash", "make check", layout),
+        ("Bash", "make check", f"{layout}\n1 failed in 2s"),
+        format="claude-code",
+    )
+    marked = rk.mark_causes(corpus.calls)
+    assert marked.select("is_fault", "cause").rows() == [
+        (False, "ruff format wants files formatted"),
+        (False, None),
+    ]
+    hook = json.loads("{" + rk.causes(corpus)["remedy"].item().partition("\n")[2] + "}")
+    assert hook["hooks"]["PostToolUse"][0]["hooks"][0]["command"].endswith(
+        "'[.](pyi?)$' | xargs -I % ruff format %"
+    )
 
 
 def test_only_faults_and_blocked_calls_have_a_cause_and_none_spans_classes():
@@ -203,10 +268,10 @@ LESSONS = [
         [
             (
                 "Read",
-                {"file_path": "/{}"},
+                {"file_path": "/{}/a/big"},
                 "File content (30000 tokens) exceeds maximum allowed tokens (25000)",
             ),
-            ("Read", {"file_path": "/{}", "limit": 80}, None),
+            ("Read", {"file_path": "/{}/a/big", "limit": 80}, None),
         ],
     ),
     (
@@ -221,7 +286,7 @@ LESSONS = [
         "trying again unchanged",
         [
             ("Bash", "ssh {} uptime", "Exit code 255\nssh: connect to host: Connection refused"),
-            ("Bash", {"command": "ssh -o ConnectTimeout=9 {} uptime | tail", "timeout": 9000}, None),
+            ("Bash", {"command": "ssh {} uptime", "description": "Once more"}, None),
         ],
     ),
     (
@@ -275,7 +340,9 @@ def test_a_coincidence_is_no_lesson():
         ("mcp__a__get", {"id": 1}, "HTTP 503 Service Unavailable"),
         ("Edit", {"file_path": "/a"}, None),
     )
-    assert worked(busy, edit, (*busy[:2], None)) == "trying again unchanged"
+    assert worked(busy, edit, (*busy[:2], None)) == "the same call again, after other calls"
+    slow = ("mcp__a__get", {"id": 1, "timeout": 5}, "HTTP 503 Service Unavailable")
+    assert worked(slow, (*busy[:2], None)) == "`timeout` removed"
     chain = ("Bash", "python a.py && make test", NO_PYTHON), ("Bash", "python3 a.py && make test", None)
     assert worked(*chain) == "`python` → `python3`"
 
@@ -375,7 +442,6 @@ def test_an_old_burst_ranks_below_what_is_widespread_and_above_what_is_rare():
     rare = [session("e", day, "tree", NO_PYTHON.replace("python", "tree")) for day in (58, 59, 60)]
     found = rk.causes(load(burst, *wide, *rare))
     assert found.select("failures", "spread").rows() == [(3, 3), (81, 1), (3, 1)]
-    assert found["remedy"][1].endswith('"Bash(swift build *)"')
 
 
 def test_counts_costs_and_labels():
@@ -410,70 +476,88 @@ def remedy(*commands, error="This command requires approval", tool="Bash", also=
     return "\n".join(rk.causes(table(*calls, **{"format": "claude-code"} | columns))["remedy"])
 
 
-def test_the_narrowest_rule_for_what_awaited_approval():
-    wanted = {
-        ("swift build", "cd app && swift build 2>&1 | tail -5"): '"Bash(swift build)"',
-        tuple(f"cargo test case_{n}" for n in "abcd"): '"Bash(cargo test *)"',
-        ("go test -run 'A|B'",): '"Bash(go test *)"',
-        ("go build", "go build > log", "rm -rf out && go build"): '"Bash(go build)"',
-        ("git commit --amend", "git commit -m 'a b'", "git commit"): '"Bash(git commit)"',
-        tuple(f"make lint {flag}" for flag in ("-k", "-s", "-j2", "-j4")): (
-            '"Bash(make lint -j2)", "Bash(make lint -k)", "Bash(make lint -s)"'
-        ),
-        ("mypy tests/test_install.py",): '"Bash(mypy tests/test_install.py)"',
-        ("./gradlew test",): '"Bash(./gradlew test)"',
-        ("uv run pytest -q",): '"Bash(uv run pytest -q)"',
-        (f"mix test --only {TOKEN}",): '"Bash(mix test *)"',
-    }
-    found = remedy(*(command for commands in wanted for command in commands)).splitlines()
-    assert set(found) == {*wanted.values(), "Add to `permissions.allow` in .claude/settings.json:"}
-    asked = "Claude requested permissions to use {}, but you haven't granted it yet."
-    page = {"url": "https://docs.example.com/a"}
-    assert remedy(page, tool="WebFetch", error=asked).endswith('"WebFetch(domain:docs.example.com)"')
-    assert remedy({}, tool="mcp__docs__search", error=asked).endswith('"mcp__docs__search"')
-    for action in ("delete_rows", "clear_list", "mark_read", "query"):
-        assert "permissions.allow" not in remedy({}, tool=f"mcp__db__{action}", error=asked)
+def test_what_awaited_approval_is_named_and_gets_no_rule():
+    unasked = "Permission to use Bash has been denied because Claude Code is running in don't ask mode."
+    for found in (remedy("swift build"), remedy("swift build", error=unasked)):
+        assert all(part in found for part in ("`swift build`", "/permissions", "--allowedTools"))
+        assert "Bash(" not in found
+        assert "\n" not in found
 
 
-def test_a_refusal_of_something_else_leaves_a_rule_standing():
-    declined = (
-        "WebFetch",
-        {"url": "https://b.example"},
-        "The user doesn't want to proceed with this tool use.",
-    )
-    asked = {"tool": "WebFetch", "error": "Claude requested permissions to use WebFetch", "also": [declined]}
-    assert "WebFetch(domain:a.example)" in remedy({"url": "https://a.example"}, **asked)
-    assert "domain" not in remedy(declined[1], **asked)
-    for_its_form = ("Bash", "swift build -j $(nproc)", "Command contains $() command substitution")
-    assert "Bash(swift build)" in remedy("swift build", also=[for_its_form])
+def test_an_update_is_advised_only_if_every_failure_came_before_it():
+    def advice(version):
+        return remedy({"file_path": "/a"}, tool="Edit", error=UNREAD, version=version)
 
-
-UNSAFE = r"""python x.py · node -e 1 · bash run.sh · bash -c 'swift build' · python -m mypy · sudo make test
-rm -rf build · git push · git reset --hard · git clean -fd · git commit --amend · dropdb shop · ./test.sh
-npx jest · uv run python x.py · xargs eslint · find . -exec wc {} + · find . -delete
-ssh host ls · curl a | sh · gh api x
-make lint wipe · npm run deploy · npm run build:deploy · terraform destroy · docker run a · /tmp/x/cargo build
-rm -rf / ; go vet · tsc > ~/.zshrc · PATH=. rspec · vitest $(rm -rf x) · just test 'a)", "Bash(*' """
-
-
-def test_no_rule_for_what_is_unsafe():
-    assert "Bash(" not in remedy(*UNSAFE.replace("\n", " · ").split(" · "))
+    assert ["2.1.208" in advice(version) for version in ("2.1.99", "2.1.208", None)] == [True, False, False]
 
 
 @pytest.mark.parametrize(
-    "how",
+    ("failed", "error", "retry", "is_advised"),
     [
-        {"error": "Permission to use Bash with command swift build has been denied."},
-        {"error": "PreToolUse:Bash hook error: This command requires approval"},
-        {"denial": "permission-rule"},
-        {"also": [("Bash", "swift build && make", "The user doesn't want to proceed with this tool use.")]},
-        {"format": "codex"},
+        ("pytest -x", "zsh: command not found: pytest", "uv run pytest -x", True),
+        ("pack --verbos a", "error: unknown option '--verbos'", "pack --verbose a", True),
+        ("apt update", "zsh: command not found: apt", "sudo apt update", False),
+        ("trash out", "zsh: command not found: trash", "rm out", False),
+        ("db push --yes", "error: unknown option '--yes'", "db push --accept-loss", False),
+        ("db push", "Error: use the --accept-loss flag to go on", "db push --accept-loss", False),
+        ("pip install a", "error: externally-managed-environment", "pip install a --break-all", False),
     ],
 )
-def test_no_rule_for_what_was_refused_or_for_another_agent(how):
-    found = remedy("swift build", **how)
-    assert "swift build" in found
-    assert "Bash(" not in found
+def test_what_worked_is_pasted_only_in_place_of_a_rejected_word(failed, error, retry, is_advised):
+    found = remedy(also=[("Bash", failed, f"Exit code 1\n{error}"), ("Bash", retry, None)] * 2)
+    new = next(word for word in retry.split() if word not in failed.split())
+    assert (f"`{new}" in found or f" {new}" in found) == is_advised
+
+
+def test_a_hook_keeps_its_name_and_advice():
+    found = remedy("npm i", error="PreToolUse:Bash hook error: [node /w/only-pnpm.js]: No npm. Run pnpm add.")
+    assert "`No npm. Run pnpm add.`" in found
+    assert (
+        "only-pnpm.js"
+        in names(("Bash", "npm i", "PreToolUse:Bash hook error: [node /w/only-pnpm.js]: No"))[0]
+    )
+
+
+def test_no_unseen_character_reaches_a_name_or_a_remedy():
+    errors = ["Room is \u202ebusy\u200b today\U000e0041", "Unknown skill: a\u2066b"]
+    found = rk.causes(
+        table(
+            *(("mcp__a\u200d__b", {}, error) for error in errors), ("Read", {"file_path": "/a\u202e"}, GONE)
+        )
+    )
+    assert all(
+        line.isprintable() for text in [*found["cause"], *found["remedy"]] for line in text.split("\n")
+    )
+
+
+def slipping(sessions, unread_in_each):
+    """Sessions of 200 calls, of which the first three also look for one missing file."""
+    rows = [
+        {
+            "session_id": s,
+            "tool": "Edit",
+            "input": f'{{"file_path": "/w/{s}-{n}"}}',
+            "result": UNREAD,
+            "is_error": n < unread_in_each,
+        }
+        for s in range(sessions)
+        for n in range(200)
+    ]
+    lost = {"tool": "Read", "input": '{"file_path": "/w/docs/a.md"}', "result": GONE, "is_error": True}
+    return rk.from_calls(pl.DataFrame(rows + [{"session_id": s, **lost} for s in range(3)]))
+
+
+def test_an_everyday_slip_comes_up_only_at_a_rate_above_the_public_range():
+    usual, often = slipping(20, 1), slipping(20, 9)
+    assert rk.causes(usual).select("slip", "failures", "worth_making").rows() == [
+        ("wrong path", 3, True),
+        ("edit before a read", 20, False),
+    ]
+    assert rk.causes(often).select("slip", "worth_making").row(0) == ("edit before a read", True)
+    assert slip_rates(rk.mark_causes(often.calls)).select("failures", "is_high").rows() == [
+        (180, True),
+        (3, False),
+    ]
 
 
 def test_a_remedy_says_where_it_goes():
@@ -483,10 +567,10 @@ def test_a_remedy_says_where_it_goes():
         for python, error in (("python", NO_PYTHON), ("python3", None))
     ]
     assert remedy(also=swaps, format="codex").endswith(
-        "AGENTS.md:\n`python` is not on the PATH here. What has worked: `python` → `python3`."
+        "AGENTS.md:\n`python` is not on the PATH here. Use `python3` instead."
     )
     found = remedy({"day": "x"}, tool="mcp__diary__find", error="MCP error -32602: Invalid arguments: day")
-    assert found.startswith("Say in the description of `mcp__diary__find`")
+    assert found.startswith("Change the schema or description of `mcp__diary__find`")
 
 
 def test_getting_round_a_hook_is_never_recommended():
@@ -511,7 +595,8 @@ def test_transcript_text_stays_masked_text():
 def test_real_causes_hold_every_fault_and_refusal(real):
     calls = rk.mark_causes(real.calls)
     found = rk.causes(real, calls)
-    assert found["failures"].sum() == (calls["is_fault"] | (calls["error_class"] == "blocked")).sum()
+    assert found["failures"].sum() == calls["cause"].count()
+    assert not calls.filter(pl.col("is_fault") | (pl.col("error_class") == "blocked"))["cause"].has_nulls()
     assert found["cause"].is_unique().all()
     assert found.join(calls, on=["cause", "path", "line"], how="anti").is_empty()
 

@@ -17,7 +17,19 @@ from retrykit import briefing, display
 PACKAGE = Path(rk.__file__).parent
 # Each may import only from itself and from those before it.
 LAYERS = (
-    *("frames", "inputs", "shell", "errors", "retries", "tables", "readers", "loading", "storage"),
+    *(
+        "frames",
+        "inputs",
+        "shell",
+        "wordings",
+        "signatures",
+        "errors",
+        "retries",
+        "tables",
+        "readers",
+        "loading",
+        "storage",
+    ),
     *("analysis", "symptoms", "datasets", "display", "views", "plots", "briefing", "pipeline"),
 )
 MODULES = {
@@ -84,7 +96,7 @@ SIGNATURES = """
 .check_inputs(calls, tools)
 .classify_errors(calls, rules=())
 .compare(before, after, by='tool', metric='fault_rate', *, match=None, cluster='session_id', \
-better='lower', confidence=0.95)
+better=None, confidence=0.95)
 .compare_rules(calls, within=None)
 .copy_notebooks(folder)
 .costs(corpus, by='tool', calls=None, prices=None)
@@ -102,6 +114,7 @@ better='lower', confidence=0.95)
 .report(path, *sources, error_pattern=None)
 .retry_rates(calls, by='tool', rule=None, *, cluster='session_id')
 .show_episode(calls, thread_id, seq)
+.triggers(calls)
 .turn_log(corpus)
 .datasets.copy_notebooks(folder)
 .datasets.download(name)
@@ -173,8 +186,9 @@ COLUMNS = {
     "sessions_after",
     "check_inputs": "tool field problem calls checked example path line",
     "causes": "cause error_class tools failures sessions spread first_seen last_seen status failed_dollars "
-    "detour_dollars worked worked_in remedy path line unpriced_share",
-    "mark_causes": "program cause",
+    "detour_dollars worked worked_in remedy path line unpriced_share slip trigger",
+    "triggers": "cause trigger failures calls other_failures other_calls sessions",
+    "mark_causes": "program cause slip",
     "compare_rules": "rule retries after_no_error",
     "episodes": "path line project session_id thread_id seq tool error_class is_fault error_signature "
     "error_text attempts turns outcome last_seq failed_input working_input changes",
@@ -201,9 +215,12 @@ def tables():
         "classify_errors": rk.classify_errors(calls).drop(calls.columns),
         "mark_causes": rk.mark_causes(rk.classify_errors(calls)).drop(rk.classify_errors(calls).columns),
         "price": rk.price(corpus.turns).drop(corpus.turns.columns),
-        "compare": rk.compare(calls, calls),
+        "compare": rk.compare(calls[::2], calls[1::2]),
         "check_inputs": rk.check_inputs(calls, [{"name": "Read", "input_schema": {"required": ["limit"]}}]),
-        **{f.__name__: f(calls) for f in (rk.compare_rules, rk.episodes, rk.recovery, rk.retry_rates)},
+        **{
+            f.__name__: f(calls)
+            for f in (rk.compare_rules, rk.episodes, rk.recovery, rk.retry_rates, rk.triggers)
+        },
         **{f.__name__: f(corpus) for f in (rk.causes, rk.costs, rk.diagnose, rk.turn_log)},
     }
 

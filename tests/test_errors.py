@@ -1,4 +1,5 @@
 import json
+import re
 
 import error_wordings
 import polars as pl
@@ -10,7 +11,9 @@ from real_errors import COMMANDS, MESSAGES, WRAPPERS, without_example
 
 import retrykit as rk
 from retrykit import errors
-from retrykit.errors import CLASSES, RULES
+from retrykit.errors import CLASSES
+from retrykit.signatures import without_names
+from retrykit.wordings import WORDINGS, expanded
 
 NEW = ["error_class", "is_fault", "error_signature"]
 
@@ -54,18 +57,83 @@ def test_real_errors():
     assert set(REAL["wanted"]) == set(CLASSES)
 
 
-def test_every_pattern_has_a_real_example():
-    failures = REAL.with_columns(pl.col("exit_code").cast(pl.String), error_text="text", error_source=None)
-    places = errors._with_context(failures).with_columns(**errors._places())
-    missing = [
-        (name, part)
-        for name, where, patterns in RULES
-        for part in without_example(
-            patterns, places.filter(wanted=name).select(pl.coalesce(where.split()))[:, 0]
-        )
-    ]
-    assert missing == []
+def as_failure(wording, example):
+    """An example in the setting that its wording asks for. `$ command` on its first line is the command."""
+    given = example if isinstance(example, dict) else {"text": example}
+    command, text = re.fullmatch(r"(?s)(?:\$ ([^\n]*)\n?)?(.*)", given["text"]).groups()
+    place = wording.where.split()[0]
+    ran = bool(command) or place in ("output", "words", "kept", "remarks")
+    code = next(iter(wording.exit_codes), 1)
+    return {
+        "tool": "Bash" if ran or place == "unrun" else "Edit" if place == "builtin" else "search",
+        "input": json.dumps({"command": command or "./run"}) if ran else "{}",
+        "error_text": text,
+        "exit_code": code if ran else None,
+        "denial": given.get("denial"),
+        "sandbox": "workspace-write" if wording.when in ("sandboxed", "offline") else None,
+        "version": "2.1.9",
+    }
+
+
+EXAMPLES = pl.DataFrame(
+    [
+        {"number": number, "wanted": wording.error_class, **as_failure(wording, example)}
+        for number, wording in enumerate(WORDINGS)
+        for example in wording.examples
+    ],
+    infer_schema_length=None,
+)
+
+
+def test_every_wording_is_the_first_to_fit_its_own_examples():
+    assert set(EXAMPLES["number"]) == set(range(len(WORDINGS)))
+    found = EXAMPLES.hstack(errors.match_wordings(EXAMPLES))
+    wrong = found.filter(
+        pl.col("wording").ne_missing(pl.col("number")) | (pl.col("class") != pl.col("wanted"))
+    )
+    assert wrong.select("error_text", "wording").rows() == []
+    names_a_subject = [n for n, w in enumerate(WORDINGS) if "{subject}" in w.cause and not w.slip]
+    assert found.filter(pl.col("number").is_in(names_a_subject), pl.col("subject").is_null()).is_empty()
+
+
+def test_every_pattern_has_an_example():
+    texts = pl.concat([REAL["text"], EXAMPLES["error_text"], EXAMPLES["denial"].drop_nulls()])
+    plain = errors.match_wordings(pl.DataFrame({"tool": "search", "error_text": texts}))["text"]
+    texts = pl.concat([plain, texts, plain.to_frame().select(without_names(pl.col("text"))).to_series()])
+    patterns = [w.pattern for w in WORDINGS if w.where != "last_step"]
+    patterns += [expanded(f"{{{piece}}}")[3:-1] for piece in ("red_tests", "broken_build", "other_findings")]
+    assert without_example("\n".join(patterns), texts) == []
     assert without_example(r"a\|(?:b|c)|[|]x|d", pl.Series(["d", "a|c"])) == ["[|]x"]
+
+
+def test_a_search_that_finds_nothing_is_no_fault_under_any_wrapper():
+    commands = ["git -C repo grep x", "timeout 5 grep x a", ["grep", "-c", "x", "a"], "ls | xargs rg x"]
+    inputs = [json.dumps({"command": command}) for command in commands]
+    assert set(classify(*[""] * 4, tool="Bash", input=inputs, exit_code=1)["error_class"]) == {"check_failed"}
+
+
+def test_a_check_that_never_started_checked_nothing():
+    outputs = ["error: unrecognized subcommand 'npm'", "error: two runs at once\n\nUsage: proxy COMMAND"]
+    found = classify(*outputs, tool="Bash", command="proxy npm test", exit_code=2)
+    assert set(found["error_class"]) == {"command_failed"}
+
+
+def test_red_tests_under_a_task_runner_are_no_faults():
+    outputs = [
+        "web:test: Error: connect ECONNREFUSED\nweb:test: Tests: 1 failed, 4 passed",
+        "[test:unit] a_test.go:9: not found\n[test:unit] --- FAIL: TestGet (0.00s)",
+        "[test] one case went wrong\n[test] ERROR task failed",
+    ]
+    found = classify(*outputs, tool="Bash", command="mise run test", exit_code=1)
+    assert set(found["error_class"]) == {"check_failed"}
+
+
+def test_only_a_sandbox_that_held_refuses():
+    sandboxes = ["workspace-write", "workspace-write (network access enabled)", None]
+    offline = classify(*["Could not resolve host: a.example"] * 3, exit_code=128, sandbox=sandboxes)
+    denied = classify(*["open /srv/a/b: operation not permitted"] * 3, exit_code=1, sandbox=sandboxes)
+    assert offline["error_class"].to_list() == ["blocked", "transient", "transient"]
+    assert denied["error_class"].to_list() == ["blocked", "blocked", "auth"]
 
 
 def test_words_that_could_mislead():

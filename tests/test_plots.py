@@ -18,7 +18,7 @@ CHARTS = {
     "error_classes": rk.plots.error_classes,
     "trend": lambda calls, **k: rk.plots.trend(rk.retry_rates(calls, by=[DAY, "tool"]), **k),
     "timeline": rk.plots.timeline,
-    "before_after": lambda calls, **k: rk.plots.before_after(rk.compare(calls, calls), **k),
+    "before_after": lambda calls, **k: rk.plots.before_after(rk.compare(calls[::2], calls[1::2]), **k),
     "recovery": lambda calls, **k: rk.plots.recovery(rk.recovery(calls), **k),
 }
 RATES = pl.DataFrame(

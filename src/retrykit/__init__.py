@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from retrykit import datasets, plots
     from retrykit.analysis.causes.assignment import mark_causes
+    from retrykit.analysis.causes.contrasts import triggers
     from retrykit.analysis.causes.ranking import causes
     from retrykit.analysis.costs.detours import costs
     from retrykit.analysis.costs.prices import price
@@ -50,10 +51,12 @@ __all__ = [
     "report",
     "retry_rates",
     "show_episode",
+    "triggers",
     "turn_log",
 ]
 
 _MODULES = {
+    "analysis.causes.contrasts": ["triggers"],
     "analysis.causes.ranking": ["causes"],
     "analysis.causes.assignment": ["mark_causes"],
     "analysis.stats.comparison": ["compare"],

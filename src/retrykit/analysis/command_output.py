@@ -7,7 +7,6 @@ import re
 
 import polars as pl
 
-from retrykit.errors import REPORTS, any_of
 from retrykit.shell import (
     LOOK,
     SCAFFOLD,
@@ -21,6 +20,7 @@ from retrykit.shell import (
     shell_steps,
     shows_files,
 )
+from retrykit.wordings import any_of
 
 _SHELL = r"^(?:\S*/)?(?:(?:ba|z|da)?sh|\(eval\))(?::\w+)*: "
 _OWN_SHELL = r"\(eval\)|zsh:\d"  # a script would give its own name
@@ -60,7 +60,7 @@ _HARMLESS = r"""
 # The kinds of line. The first that fits counts.
 _KINDS = {
     "harmless": _HARMLESS,
-    "report": REPORTS,
+    "report": "{reports}",
     "verdict": VERDICTS,
     "complaint": COMPLAINTS,
     "code": rf"{STATED_CODE}[1-9]\d*\W*$",

@@ -8,10 +8,11 @@ import polars as pl
 from retrykit.analysis.arguments import as_polars
 from retrykit.analysis.command_output import STATED_CODE, has_signs, kind_of, telling_lines
 from retrykit.analysis.masking.hiding import quoted
-from retrykit.errors import MARKUP, SHELLS, any_of, unwrapped
+from retrykit.errors import MARKUP, SHELLS, unwrapped
 from retrykit.frames import Frame
 from retrykit.shell import shell_command
 from retrykit.tables.schema import CALLS
+from retrykit.wordings import any_of
 
 # JSON or a Python repr, up to one of its keys. It may be cut, so it is not parsed.
 _VALUE = r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|[\w.-]+|\[[^\[\]]*\]|\{(?:[^{}]|\{[^{}]*\})*\})"""

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from retrykit.analysis.causes.assignment import code
+from retrykit.analysis.causes.subjects import code
 from retrykit.analysis.masking.hiding import mask
 from retrykit.display import Html, dollars, percent, say
 from retrykit.shell import shell_command

@@ -1,94 +1,92 @@
-"""The change that would remove a cause. Its first line says what to do and where; a second is to paste."""
+"""The change that would remove a cause. Its first line says what to change and where; the rest is to paste.
 
-import json
+All of it comes from wordings.toml. Only code spans hold words of a transcript.
+"""
+
 import re
+import shlex
+from collections import Counter
 from typing import Any
 
 import polars as pl
 
-from retrykit.analysis.arguments import WAS_STOPPED
-from retrykit.analysis.causes.assignment import SILENT, code
-from retrykit.analysis.causes.known_causes import UNAPPROVED
-from retrykit.analysis.causes.permissions import allow_rules, asked_for
+from retrykit.analysis.causes.subjects import code
+from retrykit.wordings import REMEDIES, TRIGGERED, UNNAMED, Wording, filled
 
 _NOTES = {"claude-code": "CLAUDE.md", "stream-json": "CLAUDE.md", "codex": "AGENTS.md"}
-# Claude Code refuses these for how they are written, which says nothing against their programs.
-_FOR_ITS_FORM = pl.col("error_text").fill_null("").str.contains(r"^(?:Command contains |\S*Blocked: sleep)")
-
-# For a cause that is not known by its wording, by class: what its owner can do, and advice for the agent.
-_MENDS = {
-    "blocked": "If the refusal is intended, spare the agent the attempt. Add to {notes}:",
-    "auth": "Give {subject} the login or right that it lacks, or add to {notes}:",
-    "harness": "Mend how {subject} is installed or started. Until then, add to {notes}:",
-    "transient": "Make sure that what {subject} depends on is up and within reach, or add to {notes}:",
-}
-_NO_ADVICE = re.compile(r"(?i) changed$|sudo|force|no-verify|no-gpg|insecure|sandbox|dangerous|`-[fkn]`|`rm`")
-_IF_NOT_YOURS = ". If you cannot change the tool, add to {notes}:"
-_MENDS_OF_A_TOOL = {
-    "invalid_input": "Say in the description of {subject} what it accepts, with an example" + _IF_NOT_YOURS,
-    "not_found": "Make this error of {subject} say how to look up a value that exists" + _IF_NOT_YOURS,
-    "too_large": "Give {subject} a way to page or filter, and name it in this error" + _IF_NOT_YOURS,
-    "transient": "See that what {subject} waits for is ready, or make it retry" + _IF_NOT_YOURS,
-    "other": "Say in the description of {subject} what must hold before it is called" + _IF_NOT_YOURS,
-}
-_ADVICE = {
-    "blocked": "Do what the refusal asks before you call it.",
-    "auth": "Do not retry that: say which access is missing.",
-    "harness": "Do not retry that: report it.",
-    "transient": "Try once more, then report it.",
-    "invalid_input": "Check the arguments for that before you call it.",
-    "not_found": "Look a name, id or address up before you use it.",
-    "too_large": "Ask for less at a time.",
-    "other": "Check for that before you call it.",
-}
+_FOR_TOOLS = [wording for name, wording in UNNAMED.items() if name.startswith(("tool", "harness"))]
+_LISTED = ["format", "version", "culprit", "subject", "message", "advice", "argument", "file", "input"]
 
 
-def remedies(table: pl.DataFrame, failures: pl.DataFrame, calls: pl.DataFrame) -> pl.Series:
-    """The `remedy` for each row of a table of causes, which has the fields of `naming.Cause`."""
-    awaited = pl.col("template") == UNAPPROVED.remedy
-    refused = calls.filter(WAS_STOPPED, pl.col("error_class") != "cancelled", ~_FOR_ITS_FORM).join(
-        failures.filter(awaited), on=["thread_id", "seq"], how="anti"
+def remedies(table: pl.DataFrame, failures: pl.DataFrame) -> pl.Series:
+    """The `remedy` for each row of a table of causes, from the failures of its `group`."""
+    details = failures.group_by("group").agg(_LISTED)
+    rows = table.select("group", "remedy", "correction", "trigger", "trigger_kind", "trigger_name")
+    rows = rows.join(details, on="group", maintain_order="left")
+    return pl.Series("remedy", map(_remedy, rows.iter_rows(named=True)), pl.String)
+
+
+def _remedy(cause: dict[str, Any]) -> str:
+    wording = REMEDIES[cause["remedy"]]
+    if wording in _FOR_TOOLS or (wording is UNNAMED["command"] and cause["trigger_kind"] == "flag"):
+        wording = TRIGGERED.get(cause["trigger_kind"], wording)
+    notes = " and ".join(sorted({_NOTES.get(name, "the system prompt") for name in cause["format"]}))
+    texts, update = {"action": wording.action, "paste": wording.paste}, ""
+    if notes == "CLAUDE.md":
+        texts, update = texts | wording.claude, _update(wording, cause["version"])
+    values = _values(cause) | wording.fill | {"notes": notes}
+    return update + "\n".join(filled(text, values) for text in texts.values()).strip()
+
+
+def _values(cause: dict[str, Any]) -> dict[str, str]:
+    """What each placeholder stands for."""
+    subject, argument, message = (
+        "".join(_commonest(cause[name], 1)) for name in ("subject", "argument", "message")
     )
-    unwanted = {name for call in refused.select("tool", "input").iter_rows() for name in asked_for(*call)}
-    built_in = pl.col("format").is_in(list(_NOTES)) & pl.col("server").is_null()
-    details = failures.group_by("group").agg(
-        failed_in=pl.coalesce("program", "tool").unique().sort().head(3),
-        formats=pl.col("format").unique(),
-        is_own_tool=(pl.col("program").is_null() & ~built_in.fill_null(False)).all(),
-        awaited=pl.struct(pl.col("tool", "input", "error_text").fill_null("")).filter(awaited),
-    )
-    rows = table.join(details, on="group", maintain_order="left").iter_rows(named=True)
-    return pl.Series("remedy", [_remedy(cause, unwanted) for cause in rows], pl.String)
+    return {
+        "program": _listed(cause["culprit"], 1, "this call"),
+        "programs": _listed(cause["culprit"], 3, "these calls"),
+        "subject": _listed(cause["subject"], 1, "the one in question"),
+        "subjects": _listed(cause["subject"], 3, "several places"),
+        "files": _listed(cause["file"], 3, "files"),
+        "search": shlex.quote(subject),
+        "message": code(_without_suggestions(message or "no message", cause["input"][0] or "")),
+        "trigger": cause["trigger"] or "",
+        "argument": code(cause["trigger_name"] or ""),
+        "advice": _listed(cause["advice"], 1, "nothing more"),
+        "concerning": f" (see its argument {code(argument)})" if argument else "",
+        "instead": f" Use {code(cause['correction'])} instead." if cause["correction"] else "",
+    }
 
 
-def _remedy(cause: dict[str, Any], unwanted: set[str]) -> str:
-    notes = " and ".join(sorted({_NOTES.get(name, "the system prompt") for name in cause["formats"]}))
-    if cause["awaited"] and notes == "CLAUDE.md" and (rules := allow_rules(cause["awaited"], unwanted)):
-        return f"Add to `permissions.allow` in .claude/settings.json:\n{', '.join(map(json.dumps, rules))}"
-    lesson = _lesson(cause["worked"], cause["error_class"])
-    if not cause["template"]:
-        return _by_class(cause, notes, lesson)
-    text = str(cause["template"]).format(
-        notes=notes, program=code(cause["subject"]), what=code(cause["what"])
-    )
-    return text + lesson if cause["what"] else text
+def _commonest(values: list[str], most: int) -> list[str]:
+    counts = Counter(filter(None, values))
+    return sorted(counts, key=lambda value: (-counts[value], len(value), value))[:most]
 
 
-def _lesson(worked: str | None, kind: str) -> str:
-    """What got round a refusal or a safeguard is reported in `worked`, but never recommended."""
-    if not worked or _NO_ADVICE.search(worked) or (kind == "blocked" and not worked.endswith(" first")):
+def _listed(values: list[str], most: int, if_none: str) -> str:
+    """The commonest values as code, and a word for any others."""
+    names = list(map(code, _commonest(values, most)))
+    if most > 1 and len(set(filter(None, values))) > most:
+        names.append("others")
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]])) or if_none
+
+
+def _without_suggestions(message: str, input: str) -> str:
+    """An option that an error suggests, and that the call did not give, often switches a safeguard off."""
+    return re.sub(r"(?<![\w-])--?[a-z][\w-]*", lambda flag: flag[0] if flag[0] in input else "…", message)
+
+
+def _update(wording: Wording, versions: list[str | None]) -> str:
+    """The sentence on a later Claude Code, if every one of these failures came from an older one."""
+    newest = max(map(str, versions), key=_numbers)
+    if not wording.cured_in or not all(versions) or _numbers(newest) >= _numbers(wording.cured_in):
         return ""
-    return f" What has worked: {worked}."
+    return (
+        f"These came from Claude Code {code(newest)} or older. "
+        f"Upgrade wherever that still runs: from {wording.cured_in} it {wording.cure}. "
+    )
 
 
-def _by_class(cause: dict[str, Any], notes: str, lesson: str) -> str:
-    kind = cause["error_class"]
-    by_calls = not cause["subject"] or (cause["is_own_tool"] and kind not in ("auth", "harness"))
-    subject = " or ".join(map(code, cause["failed_in"] if by_calls else [cause["subject"]]))
-    if kind in ("command_failed", "other") and SILENT.search(cause["what"]) and not lesson:
-        return f"No reason was found in what {subject} printed. Open a case to see why it failed."
-    mends = _MENDS | _MENDS_OF_A_TOOL if cause["is_own_tool"] else _MENDS
-    note = "Add to {notes}:" if lesson else "Add to {notes}, and go on to say what to do instead:"
-    mend = mends.get(kind, note).format(subject=subject, notes=notes)
-    ends = "is refused" if kind == "blocked" else "can fail"
-    return f"{mend}\n{subject} {ends} with {code(cause['what'])}. {_ADVICE.get(kind, '')}".rstrip() + lesson
+def _numbers(version: str) -> list[int]:
+    return list(map(int, re.findall(r"\d+", version)))

@@ -6,18 +6,44 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import polars as pl
+from rapidfuzz.distance import Indel
 
-from retrykit.analysis.causes.assignment import code
+from retrykit.analysis.causes.subjects import called, code, flags_of, last_parts
 from retrykit.analysis.input_diffs import changed_fields, is_quotable
-from retrykit.analysis.masking.hiding import mask
-from retrykit.inputs import parse
-from retrykit.shell import LOOK, SCAFFOLD, Step, main_step, shell_command, step_name, steps_of
+from retrykit.analysis.masking.hiding import MASK, mask
+from retrykit.inputs import file_of
+from retrykit.shell import LOOK, Step, main_step, shell_command, shows_files, step_name, steps_of
+from retrykit.wordings import REMEDIES
 
 _REACH = 20  # calls before the retry that are looked at
-_REMARKS = ("description", "justification", "explanation", "max_output_tokens")
-_WAITS = re.compile("time_?out|yield_time", re.IGNORECASE)
-_SHAPES = {'"': "text", "[": "a list", "{": "an object", "n": "null"}  # by the first character of JSON
-_FLAG = re.compile(r"--[a-z][a-z-]*(?==|$)|-[A-Za-z]{1,2}$")
+_REMARKS = ("description", "justification", "explanation")
+_TYPES = {'"': "text", "[": "a list", "{": "an object", "n": "null"}  # by the first character of JSON
+_SENTENCES = {
+    "corrected": "{name} → {value}",
+    "replaced": "{name} → {value}",
+    "added": "{name} added",
+    "removed": "{name} removed",
+    "set": "{name} set to {value}",
+    "form": "{name} in the form {value}",
+    "longer": "{name} made longer",
+    "first": "{name} first",
+    "without": "without {name}",
+    "read": "a Read of the file first",
+    "looked": "a look at the file first",
+    "edited": "an edit first",
+    "quoting": "other quoting",
+    "unchanged": "trying again unchanged",
+    "later": "the same call again, after other calls",
+    **{kind: f"{{name}} as {kind}" for kind in (*_TYPES.values(), "a number")},
+}
+
+
+class Change(NamedTuple):
+    """One difference between a failure and its retry. Only `corrected` replaces what the error rejected."""
+
+    kind: str
+    name: str = ""
+    value: str = ""
 
 
 class _Call(NamedTuple):
@@ -25,170 +51,176 @@ class _Call(NamedTuple):
     is_error: bool | None
     tool: str
     input: str | None
-    error_class: str | None
-    error_text: str | None
 
 
-def lessons(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
-    """A row per `group` of failures that has a lesson: what `worked`, and in how many episodes.
+def what_worked(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
+    """For each `group` that has one: what `worked`, in how many episodes, and any `correction` of a word.
 
-    A lesson must hold in a third of the episodes that ended well, and in two that are not parallel calls.
+    A change must be made in a third of the episodes that ended well, and in two that are not parallel calls.
     """
-    ordered = calls.select("thread_id", "seq", *_Call._fields).sort("thread_id", "seq")
-    places = ordered.with_row_index("place")
-    ran = ~pl.col("is_error") | (pl.col("error_class") == "check_failed")
-    retries = places.filter(ran).select("thread_id", retry_seq="seq", end="place")
+    ordered = calls.select("thread_id", "seq", "error_class", *_Call._fields).sort("thread_id", "seq")
+    numbered, rows = ordered.with_row_index("row"), ordered.select(_Call._fields)
+    ran = numbered.filter(~pl.col("is_error") | (pl.col("error_class") == "check_failed"))
     ended = (
-        failures.select("group", "thread_id", "seq", "retry_seq", "episode", "turn")
-        .join(places.select("thread_id", "seq", start="place"), on=["thread_id", "seq"])
-        .join(retries, on=["thread_id", "retry_seq"])
+        failures.join(numbered.select("thread_id", "seq", start="row"), on=["thread_id", "seq"])
+        .join(
+            ran.select("thread_id", retry_seq="seq", end="row", retry="input"), on=["thread_id", "retry_seq"]
+        )
+        .join(
+            failures.select("group", "thread_id", retry_seq="seq"),
+            on=["group", "thread_id", "retry_seq"],
+            how="anti",
+        )
         .sort("start")
         .unique(["group", "thread_id", "episode"], keep="last", maintain_order=True)
+        .filter(pl.len().over("group") > 1)
     )
-    rows, found = ordered.select(_Call._fields), []
-    for (group,), pairs in ended.filter(pl.len().over("group") > 1).group_by("group"):
-        held_in: dict[str, list[tuple[int, object]]] = defaultdict(list)
-        for start, end, *turn in pairs.select("start", "end", "thread_id", "turn").iter_rows():
-            stretch = map(_Call._make, rows.slice(start, end + 1 - start).iter_rows())
-            for lesson in dict.fromkeys(_episode_lessons(*stretch)):
-                held_in[lesson].append((start, tuple(turn)))
-        most = max(held_in.values(), key=len, default=[])
-        if len({turn for _, turn in most}) >= 2 and len(most) >= pairs.height / 3:
-            together = [lesson for lesson, episodes in held_in.items() if episodes == most]
-            telling = [lesson for lesson in together if not lesson.endswith(" changed")]
-            found.append((group, ", ".join((telling or together)[:3]), len(most)))
-    schema = {"group": pl.Int64, "worked": pl.String, "worked_in": pl.Int64}
+    ended = ended.with_columns(mask(ended.select("input", "error_text", "retry")))
+    found = []
+    for (group,), episodes in ended.group_by("group"):
+        made_in: dict[Change, list[tuple[int, object]]] = defaultdict(list)
+        for failure in episodes.iter_rows(named=True):
+            start = max(failure["start"] + 1, failure["end"] - _REACH)
+            between = map(_Call._make, rows.slice(start, failure["end"] - start).iter_rows())
+            for change in dict.fromkeys(_changes(failure, [c for c in between if c.turn > failure["turn"]])):
+                made_in[change].append((failure["start"], (failure["thread_id"], failure["turn"])))
+        most = max(made_in.values(), key=len, default=[])
+        if len({turn for _, turn in most}) >= 2 and len(most) >= episodes.height / 3:
+            together = [change for change, where in made_in.items() if where == most][:3]
+            correction = next((change.value for change in together if change.kind == "corrected"), None)
+            found.append((group, ", ".join(map(_in_words, together)), len(most), correction))
+    schema = {"group": pl.Int64, "worked": pl.String, "worked_in": pl.Int64, "correction": pl.String}
     return mask(pl.DataFrame(found, schema, orient="row"))
 
 
-def _episode_lessons(failed: _Call, *later: _Call) -> list[str]:
-    """What differs between a failure and its retry, which is the last of the later calls."""
-    *between, retry = later[-_REACH:]
-    between = [call for call in between if call.turn > failed.turn and not call.is_error]
-    before, after = _arguments(failed, failed), _arguments(retry, failed)
-    ambiguous = re.search(r"\A.*\d+ (?:matches|occurrences)", failed.error_text or "")
-    unseen = failed.error_class in ("stale_read", "edit_mismatch") and not ambiguous
-    if unseen and (reading := _reading(before, between)):
-        return [reading]
-    old, new = steps_of(failed.input), steps_of(retry.input)
-    changes = list(_field_changes(before, after, failed))
-    if old and new and failed.error_class == "blocked" and old != new:  # then any step may be the trouble
-        kept = set(map(step_name, new))
-        changes += [f"without `{step_name(step)}`" for step in old if step_name(step) not in kept]
-    if old and new and _essence(old) != _essence(new):
-        return [*changes, *_command_changes(old, new)]
-    if old and _quotes(failed) != _quotes(retry):
-        changes.append("other quoting")
-    if changes or (not old and before != after):
-        return [] if failed.error_class == "stale_read" else changes  # no rewording cures a stale read
-    doings = [f"{name} first" for call in between for name in _doings(call, failed)]
-    return doings or ["trying again unchanged"]
+def _in_words(change: Change) -> str:
+    return _SENTENCES[change.kind].format(name=code(change.name), value=code(change.value))
 
 
-def _reading(edit: dict[str, Any], between: list[_Call]) -> str | None:
-    """Whether the file that an edit or a patch failed on was shown in between, and how."""
-    patched = re.search(r"\*\*\* Update File: (.+?)(?:\n|\\n|$)", str(edit.get("input")))
-    name = re.split(r"[/\\]", patched[1] if patched else str(edit.get("file_path")))[-1]
-    mentions = [call for call in between if name in (call.input or "")]
+def _changes(failure: dict[str, Any], between: list[_Call]) -> list[Change]:
+    """What differs between a failure and the `retry` that got past it."""
+    input, retry, kind = failure["input"], failure["retry"], REMEDIES[failure["remedy"]].subject_is
+    if failure["slip"] in ("edit before a read", "edit of a changed file", "misquoted edit"):
+        if reading := _reading(file_of(input) or "", between):
+            return [reading]
+        if failure["error_class"] == "stale_read":  # no rewording cures that
+            return []
+    if kind == "path" and (file := file_of(retry)) and file != file_of(input):
+        return [Change("replaced", failure["file"], last_parts(file, failure["cwd"] or ""))]
+    tool, other_tool = (called(failure["tool"], text)[0] for text in (input, retry))
+    if tool != other_tool:
+        return [Change("replaced", tool, other_tool)]
+    old, new = steps_of(input), steps_of(retry)
+    if kind in ("program", "flag") and (correction := _correction(failure["subject"], old, new)):
+        return [correction]
+    before, after = (_arguments(failure, text) for text in (input, retry))
+    if before == after:
+        mending = [change for call in between if not call.is_error for change in _mending(call, failure)]
+        return mending or [Change("later" if between else "unchanged")]
+    changes = _with_renaming(list(_argument_changes(before, after, failure)), failure)
+    return changes + list(_command_changes(old, new, failure)) if old and new else changes
+
+
+def _reading(file: str, between: list[_Call]) -> Change | None:
+    name = re.split(r"[/\\]", file)[-1]
+    mentions = [call for call in between if name and name in (call.input or "") and not call.is_error]
     if any(call.tool == "Read" for call in mentions):
-        return "a Read of the file first"
-    looks = any(step.rank == LOOK for call in mentions for step in steps_of(call.input))
-    return "a look at the file first" if looks else None
-
-
-def _essence(steps: list[Step]) -> list[str]:
-    """A command without its time limits, pauses and filters on the output."""
-    lines = (
-        " ".join([*s.wrappers, s.program, *s.words]) for s in steps if s.rank > SCAFFOLD or s.program == "cd"
+        return Change("read")
+    return (
+        Change("looked") if any(shows_files(s) for call in mentions for s in steps_of(call.input)) else None
     )
-    return [re.sub(r"(?i)(?<!\S)(?:-o )?\S*time_?out\S*(?: \d+\w?)? ?", "", line).strip() for line in lines]
 
 
-def _quotes(call: _Call) -> list[str]:
-    """Up to the first pipe, since a filter on the output may bring its own."""
-    return re.findall("['\"]", (shell_command(call.input) or "").partition(" | ")[0])
+def _correction(rejected: str, old: list[Step], new: list[Step]) -> Change | None:
+    """Another spelling of a rejected word, or a runner before it: `python3`, `uv run pytest`.
+
+    It may be recommended, so it has to resemble that word, and brings no option or privilege of its own.
+    """
+    given = {word for step in old for word in (*step.wrappers, step.program, *flags_of(step))}
+    for step in new:
+        if rejected.startswith("-"):
+            spellings = [[flag] for flag in sorted(flags_of(step))]
+        else:
+            starters = [word for word in step.wrappers if word == rejected or word not in given]
+            words = [*starters, step.program]
+            spellings = [words[:end] for end in range(len(words), 0, -1)]
+        for *runner, word in spellings:
+            is_plain = all(re.fullmatch(r"--|-m|(?!sudo|doas)[a-z.][\w./-]*", before) for before in runner)
+            is_like = word not in given and Indel.normalized_similarity(word, rejected) >= 0.75
+            if is_plain and (is_like or (word == rejected and runner)):
+                return Change("corrected", rejected, " ".join([*runner, word]))
+    return None
 
 
-def _arguments(call: _Call, failed: _Call) -> dict[str, Any]:
-    """Without those that cannot have mattered: remarks, and a time limit unless that was the trouble."""
-    arguments = parse(call.input)
+def _arguments(failure: dict[str, Any], input: str | None) -> dict[str, Any]:
+    """Without the remarks, which the model words anew each time, unless the error is about one."""
+    _, arguments = called(failure["tool"], input)
     if not isinstance(arguments, dict):
         return {"input": arguments}
-    ran_out = "command timed out" in (failed.error_text or "").lower()
     return {
-        name: value
-        for name, value in arguments.items()
-        if (ran_out or not _WAITS.search(name))
-        and (name not in _REMARKS or f"`{name}`" in (failed.error_text or ""))
+        n: v
+        for n, v in arguments.items()
+        if n not in _REMARKS or n in (failure["argument"], failure["subject"])
     }
 
 
-def _field_changes(before: dict[str, Any], after: dict[str, Any], failed: _Call) -> Iterator[str]:
+def _argument_changes(
+    before: dict[str, Any], after: dict[str, Any], failure: dict[str, Any]
+) -> Iterator[Change]:
     for name, old, new in changed_fields(before, after):
-        if name == "input" or (name in ("command", "commands", "cmd", "script") and steps_of(failed.input)):
-            continue
-        field = code(name)
         if old is None or new is None:
-            yield f"{field} {'added' if old is None else 'removed'}"
+            yield Change("added" if old is None else "removed", name)
         elif new in ("true", "false"):
-            yield f"{field} set to {new}"
-        elif _SHAPES.get(new[0]) != _SHAPES.get(old[0]):
-            yield f"{field} as {_SHAPES.get(new[0], 'a number')}"
+            yield Change("set", name, new)
+        elif _TYPES.get(new[0]) != _TYPES.get(old[0]):
+            yield Change(_TYPES.get(new[0], "a number"), name)
         elif name.startswith("old") and old[1:-1] in new:
-            yield f"{field} made longer"
-        else:
-            yield f"{field} changed"
+            yield Change("longer", name)
+        # Only a refused value has a right form to learn. Any other is somebody's data.
+        elif failure["error_class"] == "invalid_input" and is_quotable(name, "", new, longest=24):
             form = re.sub(r"\d", "N", new)
-            # Only a refused value has a right form to learn. Any other is somebody's data.
-            refused = failed.error_class == "invalid_input" and form != re.sub(r"\d", "N", old)
-            if refused and is_quotable(name, "", new, longest=24):
-                yield f"{field} {'set to' if form == new else 'in the form'} {code(form)}"
+            if form != re.sub(r"\d", "N", old) and MASK not in new and name == failure["argument"]:
+                yield Change("set" if form == new else "form", name, form)
 
 
-def _command_changes(old: list[Step], new: list[Step]) -> Iterator[str]:
-    was, now = _main_starts(old), _main_starts(new)
-    gone, come = [start for start in was if start not in now], [start for start in now if start not in was]
-    if gone and come:
-        a, b = gone[0].split(), come[0].split()
-        while len(a) > 1 < len(b) and a[-1] == b[-1]:  # `python -m pytest` and `python3 -m pytest`
-            del a[-1], b[-1]
-        yield f"`{' '.join(a)}` → `{' '.join(b)}`".replace(" -m`", "`")
-    goal = main_step(old)
-    same, again = ([step for step in steps if step_name(step) == step_name(goal)] for steps in (old, new))
-    if not again:
+def _with_renaming(changes: list[Change], failure: dict[str, Any]) -> list[Change]:
+    """A refused argument that gave way to just one other was a wrong name for it."""
+    added = [change.name for change in changes if change.kind == "added"]
+    is_refused = REMEDIES[failure["remedy"]].subject_is == "argument"
+    if is_refused and Change("removed", failure["subject"]) in changes and len(added) == 1:
+        is_like = Indel.normalized_similarity(failure["subject"], added[0]) >= 0.5
+        return [Change("corrected" if is_like else "replaced", failure["subject"], added[0])]
+    return changes
+
+
+def _command_changes(old: list[Step], new: list[Step], failure: dict[str, Any]) -> Iterator[Change]:
+    was, now = [step_name(step) for step in old], [step_name(step) for step in new]
+    goal = step_name(main_step(old))
+    if failure["error_class"] == "blocked":  # then any step may have been the trouble
+        yield from (Change("without", name) for name in was if name not in now)
+    if goal not in now:
+        yield Change("replaced", goal, step_name(main_step(new)))
         return
-    earlier = {*map(step_name, old), *(come[:1] if gone else ())}  # a replacement is no extra step
-    for step in new[: new.index(again[0])]:
-        if step_name(step) not in earlier and (step.rank > LOOK or step.program == "cd"):
-            yield f"`{step_name(step)}` first"
-    had, has = (_flags(steps) for steps in (same, again))
-    for flag in sorted(had ^ has):
-        if not _WAITS.search(flag):
-            yield f"`{flag}` {'added' if flag in has else 'removed'}"
+    for step in new[: now.index(goal)]:
+        if step_name(step) not in was and (step.rank > LOOK or step.program == "cd"):
+            yield Change("first", step_name(step))
+    had, has = (_flags(steps, goal) for steps in (old, new))
+    yield from (Change("added" if flag in has else "removed", flag) for flag in sorted(had ^ has))
+    commands = [shell_command(failure[side]) or "" for side in ("input", "retry")]
+    if commands[0] != commands[1] and len({re.sub("['\"]", "", command) for command in commands}) == 1:
+        yield Change("quoting")
 
 
-def _flags(steps: list[Step]) -> set[str]:
-    return {flag[0] for step in steps for flag in map(_FLAG.match, step.words) if flag}
+def _flags(steps: list[Step], name: str) -> set[str]:
+    return {flag for step in steps if step_name(step) == name for flag in flags_of(step)}
 
 
-def _main_starts(steps: list[Step]) -> list[str]:
-    rank = main_step(steps).rank
-    return [_start(step) for step in steps if step.rank == rank][-_REACH:]
-
-
-def _start(step: Step) -> str:
-    """How a step is started, as in `uv run pytest`, without variables, options or a script's name."""
-    name = step_name(step)
-    starters = [word for word in step.wrappers if re.fullmatch(r"-m|[a-z.][\w./-]*", word)]
-    starters = [word for word in starters if word not in ("timeout", "time", "do", "then", "env")]
-    return " ".join(starters if name in (word.rpartition("/")[2] for word in starters) else [*starters, name])
-
-
-def _doings(call: _Call, failed: _Call) -> list[str]:
+def _mending(call: _Call, failure: dict[str, Any]) -> list[Change]:
     """What a call in between did that could have mended things. Looking around mends nothing."""
     if steps := steps_of(call.input):
-        return [f"`{step_name(step)}`" for step in steps if step.rank > LOOK]
+        return [Change("first", step_name(step)) for step in steps if step.rank > LOOK]
     if call.tool in ("Edit", "MultiEdit", "Write", "apply_patch"):
-        return [] if failed.error_class == "transient" else ["an edit"]
-    looks = call.tool in ("Read", "Grep", "Glob", "LS", "TodoWrite", "TaskUpdate", "update_plan")
-    return [] if looks or call.tool == failed.tool else [code(call.tool)]
+        return [] if failure["error_class"] == "transient" else [Change("edited")]
+    tool, _ = called(call.tool, call.input)
+    looks = tool in ("Read", "Grep", "Glob", "LS", "TodoWrite", "TaskUpdate", "update_plan")
+    return [] if looks or tool == failure["culprit"] else [Change("first", tool)]

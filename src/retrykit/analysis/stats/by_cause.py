@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from retrykit.analysis.arguments import classified
-from retrykit.analysis.causes.assignment import HAS_CAUSE, named
+from retrykit.analysis.causes.assignment import assign_causes
 from retrykit.analysis.causes.exposure import KIND, exposure
 from retrykit.analysis.causes.programs import programs
 from retrykit.analysis.stats.groups import By, keys_of
@@ -51,7 +51,7 @@ def _with_causes(sides: list[pl.DataFrame], match: By, cluster: str) -> pl.DataF
     calls = calls.with_columns(*keys, **absent)
     if not all("program" in side for side in sides):
         calls = calls.with_columns(programs(calls))
-    assigned = _assigned(calls)
+    assigned = assign_causes(calls)
     is_given = pl.when(_AFTER).then("cause" in sides[1]).otherwise("cause" in sides[0])
     return calls.with_columns(
         assigned["of_a_program"].fill_null(False),
@@ -64,12 +64,6 @@ def _projects(calls: pl.DataFrame, cluster: str) -> By:
     if cluster != "session_id" or "project" not in calls:
         return None
     return "project" if calls["project"].n_unique() < calls.n_unique(["project", "session_id"]) else None
-
-
-def _assigned(rows: pl.DataFrame) -> pl.DataFrame:
-    at = rows.select(HAS_CAUSE.arg_true()).to_series()
-    fresh = named(rows[at])
-    return pl.DataFrame([new.clear(rows.height).scatter(at, new) for new in fresh["cause", "of_a_program"]])
 
 
 def _tally(calls: pl.DataFrame) -> pl.DataFrame:
