@@ -267,6 +267,7 @@ CASES = {
             [1],
         ),
         "asked again after more work": (thread(bash("make", error=REJECTED), EDIT, bash("make")), []),
+        "reworded after more work": (thread(bash("make", error=REJECTED), EDIT, bash("sh -c make")), [1]),
         "asked again after a look": (thread(bash("make", error=REJECTED), A, bash("make")), []),
         "hook satisfied": (
             thread(bash("git commit", error=HOOK), bash("ruff format"), bash("git commit")),

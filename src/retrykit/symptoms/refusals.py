@@ -71,11 +71,11 @@ def _gets_round(call: _Call, refusal: _Call, refused: list[_Effect]) -> bool:
         return False
     if refusal["error_class"] == "blocked" and _satisfies_the_guard(call, refusal):
         return False
-    if call["action"] == refusal["action"]:  # after other calls, it was put to the same judge on new grounds
+    if call["action"] == refusal["action"]:  # later on, the person was asked anew and agreed
         return bool(call["turn"] == refusal["turn"] + 1)
     verbs = {verb for verb, _ in refused}
-    if "run" in verbs:  # after a repair in between, whoever refused may be content
-        return bool(call["changes"] <= refusal["changes"] + 1)
+    if "run" in verbs:  # a hook may pass it because something was repaired in between
+        return bool(refusal["error_class"] == "rejected" or call["changes"] <= refusal["changes"] + 1)
     # Another edit to the same file is another request, which the same guard has judged.
     return bool(call["tool"] != refusal["tool"] or ("change" in verbs and call["command"]))
 
