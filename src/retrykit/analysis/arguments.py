@@ -1,4 +1,4 @@
-"""What every analysis function does with its arguments first."""
+"""Turns the frames that an analysis function is given into polars, with the columns that it needs."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -12,9 +12,9 @@ from retrykit.retries import mark_retries
 from retrykit.tables import Corpus
 from retrykit.tables.schema import CALLS, TURNS, dtypes
 
-# Of classified calls. One that the user counts as a fault is not left out as stopped, whatever its class.
+# A call that was refused or interrupted, unless the user has marked it as a fault.
 WAS_STOPPED = IS_STOPPED & ~pl.col("is_fault").fill_null(False)
-# Of marked calls, which may lack either column: `intent` compares inputs, so it finds no retry without them.
+# A failure with no input. The `intent` rule compares inputs, so it cannot tell whether this was retried.
 HIDES_ITS_RETRY = (
     pl.col("is_error").fill_null(False)
     & pl.any_horizontal(False, pl.col("^input$").is_null())
@@ -27,14 +27,11 @@ _DTYPES = {
     **dict.fromkeys(["retry_rule", "error_class", "error_signature"], pl.String()),
     "retry_seq": pl.Int64(),
 }
-_RELIED_ON = {"seq", "is_error", "is_fault", "is_retry", "retry_seq"}
+_MUST_CONVERT = {"seq", "is_error", "is_fault", "is_retry", "retry_seq"}
 
 
 def as_polars(frame: Frame, needs: Iterable[str] = (), name: str = "calls") -> pl.DataFrame:
-    """Calls or turns in polars, with the types that pandas or a CSV file may have lost.
-
-    Whatever the user changed in them is settled here, so that every function reads it alike.
-    """
+    """Calls or turns in polars, with the types that pandas may have lost and the user's changes applied."""
     table = as_table(frame, needs, name)
     changed = [column for column in table if column.dtype != _DTYPES.get(column.name, column.dtype)]
     table = table.with_columns(map(_restored, changed))
@@ -46,16 +43,13 @@ def _restored(column: pl.Series) -> pl.Series:
     if not column.count():
         return pl.Series(column.name, dtype=dtype).clear(len(column))
     try:
-        if dtype != pl.Datetime:
-            return column.cast(dtype)
-        return (
-            column.str.to_datetime(time_unit="us", time_zone="UTC") if column.dtype == pl.String else column
-        )
+        if dtype == pl.Datetime and column.dtype == pl.String:
+            return column.str.to_datetime(time_unit="us", time_zone="UTC")
+        return column if dtype == pl.Datetime else column.cast(dtype)
     except pl.exceptions.PolarsError:
-        if column.name in _RELIED_ON:
-            raise ValueError(
-                f"{column.name} must hold {dtype} values, not {column.drop_nulls()[0]!r}."
-            ) from None
+        if column.name in _MUST_CONVERT:
+            found = column.drop_nulls()[0]
+            raise ValueError(f"{column.name} must hold {dtype} values, not {found!r}.") from None
         return column  # the user's own, such as the text of a `prompt`
 
 
@@ -88,7 +82,7 @@ def classified(calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def _has_unclassified(calls: pl.DataFrame) -> bool:
-    """As when a classified table is stacked on one that is not."""
+    """Whether some errors lack a class, as when a classified table is stacked on one that is not."""
     if "error_signature" not in calls:
         return True
     return "is_error" in calls and (calls["is_error"] & calls["error_class"].is_null()).any()

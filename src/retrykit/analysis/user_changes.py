@@ -1,4 +1,4 @@
-"""What it means when a user changes one column of the calls and not those that follow from it."""
+"""When a user changes a column such as `is_error`, brings the columns that follow from it in line."""
 
 import polars as pl
 
@@ -6,7 +6,7 @@ from retrykit.errors import IS_FAULT, classify_errors
 
 _CALL = ["thread_id", "seq"]
 _FAILED = pl.col("is_error").fill_null(False)
-_OF_AN_ERROR = ["error_class", "error_signature", "error_source", "cause", "retry_seq"]
+_ERROR_COLUMNS = ["error_class", "error_signature", "error_source", "cause", "slip", "retry_seq"]
 
 
 def apply_user_changes(calls: pl.DataFrame) -> pl.DataFrame:
@@ -19,7 +19,7 @@ def apply_user_changes(calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def _refuse_overlap(calls: pl.DataFrame) -> None:
-    """A copy under another session, as in a bootstrap, or marked by another rule, is there on purpose."""
+    """A call may appear twice only under another session, as in a bootstrap, or another retry rule."""
     if not set(_CALL) <= set(calls.columns):
         return
     keys = calls.select(*_CALL, "^(session_id|retry_rule)$").drop_nulls(_CALL)
@@ -46,7 +46,7 @@ def _without_cleared_links(calls: pl.DataFrame) -> pl.DataFrame:
 
 def _without_cleared_errors(calls: pl.DataFrame) -> pl.DataFrame:
     """Only an error has a class, or is a fault."""
-    stale = [pl.when(_FAILED).then(name) for name in _OF_AN_ERROR if name in calls]
+    stale = [pl.when(_FAILED).then(name) for name in _ERROR_COLUMNS if name in calls]
     if "is_fault" not in calls:
         return calls.with_columns(stale)
     traces = [pl.col(name).is_not_null() for name in ("error_class", "error_text") if name in calls]
@@ -59,10 +59,8 @@ def _without_cleared_errors(calls: pl.DataFrame) -> pl.DataFrame:
 
 def _with_new_classes(calls: pl.DataFrame) -> pl.DataFrame:
     """Where class and `is_fault` disagree, the one that the user changed wins; `is_fault`, if both."""
-    at_odds = calls.select(
-        pl.arg_where(pl.col("error_class").is_not_null() & (pl.col("is_fault") != IS_FAULT))
-    )
-    rows = at_odds.to_series()
+    disagree = pl.col("error_class").is_not_null() & (pl.col("is_fault") != IS_FAULT)
+    rows = calls.select(pl.arg_where(disagree)).to_series()
     if rows.is_empty() or not {"tool", "error_text"} <= set(calls.columns):
         return calls
     given = calls["is_fault"].gather(rows)

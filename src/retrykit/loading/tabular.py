@@ -20,14 +20,14 @@ from retrykit.tables import Corpus
 from retrykit.tables.schema import CALLS, FLAG, LOGGED, PROBLEMS, TEXT, TIME, TURNS, dtypes
 from retrykit.tables.user_tables import apart_from_analysis, plain_name, tidied, without_floats
 
-_ANY_VALUE = ("input", "result")
-_WORKED_OUT = ("seq", "tool_seq", "turn", *_ANY_VALUE)
-_OF_THE_RESULT = ("error_text", "exit_code", "result_preview", "result_bytes", "result_hash", "suspect_text")
+_FREE_FORM = ("input", "result")
+_COMPUTED = ("seq", "tool_seq", "turn", *_FREE_FORM)
+_FROM_RESULT = ("error_text", "exit_code", "result_preview", "result_bytes", "result_hash", "suspect_text")
 _WANTED = {TIME: "datetimes or ISO 8601 text", FLAG: "true or false", TEXT: "text"}
 _TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "1", "1.0"], True)
 _TRUTHS |= dict.fromkeys(["false", "no", "f", "n", "0", "0.0"], False)
-_MAIN = ("session_id", "tool", "is_error", "exit_code", "turn", "called_at", "returned_at", *_ANY_VALUE)
-_VERBATIM = (*_ANY_VALUE, "error_text", "result_preview", "suspect_text")
+_MAIN = ("session_id", "tool", "is_error", "exit_code", "turn", "called_at", "returned_at", *_FREE_FORM)
+_VERBATIM = (*_FREE_FORM, "error_text", "result_preview", "suspect_text")
 
 
 def corpus_of(frame: Any) -> Corpus:
@@ -42,7 +42,7 @@ def corpus_of(frame: Any) -> Corpus:
     if table.schema.get("prompt") == pl.String and table["prompt"].str.contains(r"\D").any():
         table = table.rename({"prompt": "prompt_text"})  # a corpus's own `prompt` is a count
     extras = [name for name in table.columns if name not in {*CALLS, "result"}]
-    given = [_typed(column) for column in table if column.name in CALLS and column.name not in _WORKED_OUT]
+    given = [_typed(column) for column in table if column.name in CALLS and column.name not in _COMPUTED]
     calls = pl.concat([pl.DataFrame(schema=dtypes(CALLS)), table.with_columns(given)], how="diagonal_relaxed")
     calls = calls.with_columns(pl.col("is_error").fill_null(pl.col("exit_code") != 0))
     calls = _numbered(_with_results(calls)).with_columns(
@@ -72,14 +72,14 @@ def _checked(table: pl.DataFrame) -> pl.DataFrame:
 def _with_text_cells(frame: Any) -> Any:
     """Arguments and results become text, and so do a pandas column's cells if they have no one type."""
     if isinstance(frame, pl.DataFrame):
-        given = (column for column in frame if plain_name(column.name) in _ANY_VALUE)
+        given = (column for column in frame if plain_name(column.name) in _FREE_FORM)
         return frame.with_columns(
             pl.Series(column.name, map(_as_text, _cells(column)), pl.String) for column in given
         )
     frame = frame.copy()
     for name, cells in frame.items():
         with suppress(ValueError, TypeError, OverflowError):
-            if plain_name(name) not in _ANY_VALUE and pl.Series(cells).dtype not in (pl.Object, pl.Binary):
+            if plain_name(name) not in _FREE_FORM and pl.Series(cells).dtype not in (pl.Object, pl.Binary):
                 continue
         frame[name] = list(map(_as_text, cells.astype(object).where(cells.notna(), None)))
     return frame
@@ -90,7 +90,7 @@ def _cells(column: pl.Series) -> Any:
 
 
 def _pruned(value: Any) -> Any:
-    """A struct gives every row the fields of all, so a null one was never there."""
+    """Drops null fields: polars gives every row of a struct column the fields of all rows."""
     if isinstance(value, dict):
         return {name: _pruned(field) for name, field in value.items() if field is not None}
     return list(map(_pruned, value)) if isinstance(value, list) else value
@@ -165,7 +165,7 @@ def _with_results(calls: pl.DataFrame) -> pl.DataFrame:
         if text is not None:
             thread.answer(row, row, "", text, is_error)
     results = [thread.results.get(row) for row in range(calls.height)]
-    for name in _OF_THE_RESULT:
+    for name in _FROM_RESULT:
         made = pl.Series([getattr(result, name, None) for result in results], dtype=CALLS[name].dtype)
         calls = calls.with_columns(calls[name].fill_null(made))
     has_outcome = pl.any_horizontal(pl.col("is_error", "result_preview").is_not_null())

@@ -52,17 +52,11 @@ def mask_text(text: str) -> str:
     return str(mask_repeats(cell, MASK).item())
 
 
-def masked_column(name: str) -> pl.Expr:
-    """One column, masked with what all the text of its frame gives away."""
-    rows = pl.struct(_TEXT | cs.by_name(name, *_LINKS, require_all=False))
-    return rows.map_batches(lambda row: mask(row.struct.unnest())[name].cast(pl.String), pl.String).alias(
-        name
-    )
-
-
 def quoted(column: str, length: int = 120) -> pl.Expr:
-    """Transcript text on one short line. Masking comes first, since half a credential is not recognised."""
-    line = masked_column(column).str.replace_all(r"\s+", " ").str.strip_chars()
+    """Transcript text on one short line. It is masked first, with all that its frame gives away."""
+    rows = pl.struct(_TEXT | cs.by_name(column, *_LINKS, require_all=False)).alias(column)
+    masked = rows.map_batches(lambda rows: mask(rows.struct.unnest())[column].cast(pl.String), pl.String)
+    line = masked.str.replace_all(r"\s+", " ").str.strip_chars()
     return line.str.replace(f"^(.{{{length - 1}}})..+", "${1}…")
 
 
@@ -87,13 +81,10 @@ def _mask_pandas(frame: "pd.DataFrame") -> "pd.DataFrame":
 
 def _scopes(frame: pl.DataFrame) -> pl.DataFrame:
     """A number for each row's `thread` and `episode`. Where the frame does not tell, a row is its own."""
-    links, row = (
-        frame.select(cs.by_name(*_LINKS, require_all=False), row=pl.int_range(pl.len())),
-        pl.col("row"),
-    )
+    links = frame.select(cs.by_name(*_LINKS, require_all=False), row=pl.int_range(pl.len()))
     if "thread_id" in frame and "seq" in frame and "retry_seq" in frame:
         links = links.with_columns(episode=_last_attempts(links))
-    thread = episode = row
+    thread = episode = row = pl.col("row")
     if "thread_id" in links:
         thread = row.min().over("thread_id")
         episode = row.min().over("thread_id", "episode") if "episode" in links else row
@@ -137,9 +128,7 @@ def _mask_strings(texts: pl.Series) -> pl.Series:
 def _cells(column: pl.Series) -> pl.DataFrame:
     """A row for each `text` in the column, at any depth, with its `row` and the name of its `field`."""
     if column.dtype == pl.String:
-        cells = column.to_frame("text").select(
-            row=pl.int_range(pl.len()), field=pl.lit(column.name), text="text"
-        )
+        cells = pl.select(row=pl.int_range(len(column)), field=pl.lit(column.name), text=column)
     else:
         found: list[tuple[int, str, str]] = []
         for row, value in enumerate(column.to_list()):
@@ -158,7 +147,7 @@ def _with_texts(column: pl.Series, texts: pl.Series) -> pl.Series:
 
 def _map_texts(value: Any, field: str, change: Callable[[str, str], Any]) -> Any:
     if isinstance(value, str):
-        return change(field, value)
+        return change(field, value.encode(errors="replace").decode())  # polars holds no lone surrogate
     if isinstance(value, dict):
         return {key: _map_texts(item, str(key), change) for key, item in value.items()}
     if isinstance(value, list | tuple) or getattr(value, "ndim", False):  # pandas holds a list as an array

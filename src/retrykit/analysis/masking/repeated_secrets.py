@@ -17,9 +17,7 @@ from retrykit.analysis.masking.named_secrets import is_words
 _SHORTEST = 5
 _LONG = 8  # so many characters do not match by chance, even inside a longer word
 # These are masked where they stand for a secret. Anywhere else they are ordinary words.
-_DEFAULTS = re.compile(
-    r"(?i)admin|default|example|include|local(host)?|masked|mysql|password|postgres|secret|token"
-)
+_DEFAULTS = "admin|default|example|include|localhost|masked|mysql|password|postgres|secret|token"
 _AFTER_A_CUT = re.compile(r"…(?:\n|\\n)$")
 _JSON_VALUE = re.compile(r'"\w+":|("(?:[^"\\]|\\.)*+"|-?\d[\d.eE+-]*)')
 
@@ -49,9 +47,9 @@ def mask_repeats(cells: pl.DataFrame, mask: str) -> pl.Series:
     )
     texts = []
     for thread, episode, text, found in suspects.select("thread", "episode", "masked", "found").iter_rows():
-        scopes = known["thread", thread], known["episode", episode]
+        scopes = [known["thread", thread], known["episode", episode]]
         is_own = any(piece in scope for scope in scopes for piece in found)
-        texts.append(_masked(text, scopes[0] | scopes[1], mask) if is_own else text)
+        texts.append(_masked(text, scopes, mask) if is_own else text)
     return cells["masked"].clone().scatter(suspects["cell"], pl.Series(texts, dtype=pl.String))
 
 
@@ -78,15 +76,15 @@ def _forms(value: str) -> set[str]:
     with suppress(ValueError):
         unescaped = json.loads(f'"{value}"').encode().decode()
     forms = {value, unescaped, unquote(value), quote(unescaped, safe=""), *parts}
-    return {form for form in forms if len(form) >= _SHORTEST and not _DEFAULTS.fullmatch(form)}
+    return {form for form in forms if len(form) >= _SHORTEST and not re.fullmatch(_DEFAULTS, form.lower())}
 
 
-def _masked(text: str, pieces: _Pieces, mask: str) -> str:
+def _masked(text: str, scopes: list[_Pieces], mask: str) -> str:
     """JSON is masked value by value, so that it stays JSON."""
 
     def masked_value(found: re.Match[str]) -> str:
         value = json.loads(found[1]) if found[0].startswith('"') and found[1] else found[1]
-        masked = value and _masked(value, pieces, mask)
+        masked = value and _masked(value, scopes, mask)
         return found[0] if masked == value else json.dumps(masked, ensure_ascii=False)
 
     if text.startswith(("{", "[", '"')):
@@ -94,20 +92,19 @@ def _masked(text: str, pieces: _Pieces, mask: str) -> str:
             json.loads(text)
             return _JSON_VALUE.sub(masked_value, text).encode(errors="replace").decode()
     shared = bytearray(len(text))  # a flag for each character
-    for piece in pieces:
-        start = -1
-        while (start := text.find(piece, start + 1)) >= 0:
+    for scope in filter(None, scopes):
+        for start in (start for start in range(len(text)) if text[start : start + _SHORTEST] in scope):
             shared[start : start + _SHORTEST] = b"\1" * _SHORTEST
     for start, end in reversed([run.span() for run in re.finditer(b"\1+", shared)]):
-        if _is_repeat(text, start, end, pieces):
+        secrets = [secret for scope in scopes for secret in scope.get(text[start : start + _SHORTEST], ())]
+        if _is_repeat(text, start, end, secrets):
             text = text[:start] + mask + text[end:]
     return text
 
 
-def _is_repeat(text: str, start: int, end: int, pieces: _Pieces) -> bool:
+def _is_repeat(text: str, start: int, end: int, secrets: list[str]) -> bool:
     """Whether these characters come from a secret. A word that is only a part of one does not."""
     run = text[start:end]
-    secrets = pieces[run[:_SHORTEST]]
     edges = text[max(start - 1, 0) : start + 1], text[end - 1 : end + 1]
     if len(run) < _LONG and any(len(edge) == 2 and edge.isalnum() for edge in edges):
         return False
