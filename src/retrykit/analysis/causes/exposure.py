@@ -20,8 +20,10 @@ _PROGRAM = "program " + pl.col("program").str.replace(r"^(\D+)[\d.]+( |$)", "$1$
 PROGRAM_OR_TOOL = pl.coalesce(_PROGRAM, _TOOL)
 
 
-def exposure(calls: pl.DataFrame, failures: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The kinds of call that each `group` of failures is judged by, and the calls of those kinds.
+def exposure(
+    calls: pl.DataFrame, failures: pl.DataFrame, kept: list[str]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The kinds of call that each `group` of failures is judged by, and those calls' `kept` columns.
 
     Joined on `KIND`, they give a group each of its calls once. A call counts if it `was_tried` and its
     kind `can_show` the cause. One that drops its exit code can show only a cause that was seen in one.
@@ -35,6 +37,8 @@ def exposure(calls: pl.DataFrame, failures: pl.DataFrame) -> tuple[pl.DataFrame,
     )
     if "program" not in calls:
         calls = calls.with_columns(programs(calls))
-    calls = calls.with_columns(_DROPS_EXIT_CODE, was_tried=_WAS_TRIED)
-    by_kind = pl.concat(calls.with_columns(kind=kind) for kind in (_TOOL, _PROGRAM))
+    calls = calls.select("who", *kept, _DROPS_EXIT_CODE, was_tried=_WAS_TRIED, tool=_TOOL, program=_PROGRAM)
+    by_kind = pl.concat(
+        calls.select(pl.exclude("tool", "program"), kind=kind) for kind in ("tool", "program")
+    )
     return kinds, by_kind.join(kinds, on=KIND, how="semi")

@@ -20,7 +20,8 @@ def statuses(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
         weight=WEIGHT, first=at.min(), last=at.max(), count=pl.len(), dated=at.is_not_null().all()
     )
     lately = pl.lit(calls.select(at.max() - ((at.max() - at.min()) / 4).clip(*SILENCE)).to_series()).first()
-    people = had.join(_calls_around(had, *exposure(calls, failures)), on=_HAD, how="left").select(
+    counts = _calls_around(had, *exposure(calls, failures, kept=["called_at"]))
+    people = had.join(counts, on=_HAD, how="left").select(
         "group",
         surprise=pl.when("dated").then(_surprise()).fill_null(0),
         present=pl.max_horizontal("latest", "last") >= lately,
@@ -48,7 +49,7 @@ def _surprise() -> pl.Expr:
 
 def _calls_around(had: pl.DataFrame, kinds: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
     """How many calls came `before` the last failure, `during` the failures and `after`; and the `latest`."""
-    calls = calls.select(*KIND, "called_at", "was_tried").drop_nulls("called_at").sort("called_at")
+    calls = calls.drop_nulls("called_at").sort("called_at")
     running = calls.with_columns(so_far=pl.col("was_tried").cum_sum().over(KIND))
     totals = running.group_by(KIND).agg(total=pl.max("so_far"), latest=pl.max("called_at"))
     counts = kinds.join(had, on=_HAD).join(totals, on=KIND)

@@ -21,7 +21,7 @@ from retrykit.tables import counted
 
 COLUMNS = ["failures_before", "failures_after", "expected", "successor", "calls_needed", "summary"]
 _AFTER, _EVENTS, _TRIALS, _GROWTH = map(pl.col, ["is_after", "events", "trials", "growth"])
-_SESSION = ["who", "is_after", "cluster", "session"]
+_SESSION = ["is_after", "cluster", "session"]
 
 
 def changes(
@@ -72,10 +72,10 @@ def _tally(calls: pl.DataFrame) -> pl.DataFrame:
     A stratum that is on one side only has a growth of 0.
     """
     failures = calls.drop_nulls("group")
-    kinds, exposed = exposure(calls, failures)
-    tried = exposed.filter("was_tried").group_by(*KIND, *_SESSION[1:]).agg(trials=pl.len())
+    kinds, exposed = exposure(calls, failures, kept=_SESSION)
+    tried = exposed.filter("was_tried").group_by(*KIND, *_SESSION).agg(trials=pl.len())
     trials = kinds.filter("can_show").join(tried, on=KIND)
-    events = failures.group_by("group", *_SESSION).agg(events=pl.len())
+    events = failures.group_by("group", "who", *_SESSION).agg(events=pl.len())
 
     def growth(size: pl.Expr) -> pl.Expr:
         old, new = ((size * side).sum().over("group", "who") for side in SIDES.values())
@@ -83,11 +83,11 @@ def _tally(calls: pl.DataFrame) -> pl.DataFrame:
 
     return (
         pl.concat([trials, events], how="diagonal")
-        .group_by("group", *_SESSION)
+        .group_by("group", "who", *_SESSION)
         .agg(pl.col("events", "trials").cast(pl.Int64).sum())
         .with_columns(trials=pl.max_horizontal(_TRIALS, _EVENTS))
         .with_columns(growth=growth(_TRIALS), session_growth=growth(pl.lit(1)))
-        .sort("group", *_SESSION)  # so that sums of floats never vary
+        .sort("group", "who", *_SESSION)  # so that sums of floats never vary
     )
 
 

@@ -11,7 +11,7 @@ from retrykit.analysis.unflagged import hidden_errors
 from retrykit.tables import counted
 
 _TIMES = "^(called_at|returned_at|started_at|at)$"
-_IDENTITY = "^(session_id|thread_id|seq|turn|call_id|tool|input)$"
+_IDENTITY = "^(session_id|thread_id|seq|turn|call_id|tool)$"
 
 
 def is_after(when: date | str) -> pl.Expr:
@@ -41,17 +41,15 @@ def refuse_shared_rows(rows: pl.DataFrame, rows_before: int) -> None:
     Two runs of a benchmark may name their sessions and calls alike. So a row is the same only if it also
     has the same time or, without one, the same file; or if the two sides are equal throughout.
     """
-    if "session_id" not in rows:
-        return
-    before, after = rows[:rows_before], rows[rows_before:]
-    origin = pl.coalesce(pl.col(_TIMES).to_physical().cast(pl.String), pl.col("^path$"), None)
-    old, new = (
-        side.join(other, on="session_id", how="semi").select(pl.col(_IDENTITY), origin=origin)
-        for side, other in [(before, after), (after, before)]
-    )
-    shared = new.drop_nulls("origin").join(old, on=old.columns, how="semi", nulls_equal=True).height
-    if "seq" in rows and before.equals(after):
-        shared = after.height
+    if "session_id" not in rows or ("tool" in rows and "seq" not in rows and "call_id" not in rows):
+        return  # nothing tells one row from another
+    time = pl.coalesce(pl.col(_TIMES).to_physical(), None)
+    file = pl.when(time.is_null()).then(pl.coalesce("^path$", None))
+    identity = pl.struct(pl.col(_IDENTITY), time=time, file=file).hash()
+    hashes = rows.select(pl.when(time.is_not_null() | file.is_not_null()).then(identity)).to_series()
+    shared = int(hashes[rows_before:].is_in(hashes[:rows_before].implode()).sum())
+    if "seq" in rows and rows[:rows_before].equals(rows[rows_before:]):
+        shared = rows_before
     if shared:
         raise ValueError(
             f"The two sides share {counted(shared, 'call' if 'tool' in rows else 'row')}. Load everything "

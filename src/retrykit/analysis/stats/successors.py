@@ -19,10 +19,11 @@ def successors(calls: pl.DataFrame, falls: pl.DataFrame) -> pl.DataFrame:
     """
     errors = calls.filter("is_error", pl.col("error_class").ne_missing("cancelled")).with_row_index("row")
     found = _that_took_over(_other_errors(errors.with_columns(ran=PROGRAM_OR_TOOL), falls))
-    cases = found.sort("gain", "way", "name").unique("group", keep="last").explode("row")
-    failed = errors[cases["row"]]
-    names = failed["cause"].fill_null(mask(failed)["error_signature"]).fill_null("no message")
-    return cases.with_columns(successor=names).group_by("group").agg(pl.col("successor").mode().min())
+    strongest = found.sort("gain", "way", "name").unique("group", keep="last").select("group", "row")
+    cases = strongest.explode("row").join(errors.drop("group"), on="row")
+    how_common = pl.len().over("group", pl.coalesce("cause", "error_signature"))
+    typical = mask(cases.sort(how_common, "row").unique("group", keep="last"))
+    return typical.select("group", successor=pl.coalesce("cause", "error_signature", pl.lit("no message")))
 
 
 def _other_errors(errors: pl.DataFrame, falls: pl.DataFrame) -> pl.DataFrame:
