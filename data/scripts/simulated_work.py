@@ -14,7 +14,7 @@ MODULES = "basket catalog checkout coupons invoices ledger orders payments refun
 VERBS = "apply build check export format load merge parse round sort split update"
 NOUNS = "address balance batch currency discount label limit receipt status summary total weight"
 
-Mistake = tuple[dict[str, Any], str]  # the arguments that are wrong, and the error they get
+Mistake = tuple[dict[str, Any], str]  # the wrong arguments (None is left out), and the error they get
 
 
 def refusal(text: str) -> str:
@@ -53,7 +53,8 @@ def attempt(
     for wrong, error in thread.rng.sample(mistakes, len(mistakes)):
         if not thread.fails(rate):
             break
-        thread.fail(right.tool, right.input | wrong, error, min(right.seconds, 0.6))
+        given = {name: value for name, value in (right.input | wrong).items() if value is not None}
+        thread.fail(right.tool, given, error, min(right.seconds, 0.6))
         if thread.chance(0.12):
             return
         if look:
@@ -70,7 +71,8 @@ def look_around(thread: Thread, module: str) -> None:
         others = thread.rng.sample([other for other in MODULES.split() if other != module], 2)
         reads = [read(thread, each) for each in (module, *others)]
         if thread.fails(0.08):
-            reads[0] = reads[0]._replace(result="File does not exist.", failed=True)
+            guide = {"file_path": f"{thread.cwd}/docs/conventions.md"}  # as if an instruction named it
+            reads[0] = Call("Read", guide, "File does not exist.", failed=True)
             reads[1:] = [
                 r._replace(result=refusal("Sibling tool call errored"), failed=True) for r in reads[1:]
             ]
@@ -135,7 +137,7 @@ def search_tracker(thread: Thread) -> None:
     attempt(thread, right, rate, [({"created_after": date}, error) for date in dates])
     if thread.chance(0.4):
         issue = Call("mcp__tracker__get_issue", {"id": f"SHOP-{number}"}, f"Open: {query}", seconds=0.5)
-        attempt(thread, issue, 0.05, [({"id": str(number)}, f"HTTP 404 Not Found: no issue {number}")])
+        attempt(thread, issue, 0.05, [({"id": number}, f"HTTP 404 Not Found: no issue {number}")])
 
 
 def fix_bug(thread: Thread) -> None:
@@ -167,10 +169,11 @@ def add_feature(thread: Thread) -> None:
 def answer_question(thread: Thread) -> None:
     table, column = pick(thread, MODULES), pick(thread, NOUNS)
     thread.prompt(f"How does {column} vary in {table}, and has anyone reported it?")
-    sql = f"select {column}, count(*) from shop.{table} group by 1"
-    query = Call("mcp__warehouse__run_query", {"sql": sql}, f"{thread.rng.randint(2, 40)} rows", seconds=3)
+    sql = f"select {column}, count(*) from {table} group by 1"
+    rows = f"{thread.rng.randint(2, 40)} rows"
+    query = Call("mcp__warehouse__run_query", {"sql": sql, "schema": "shop"}, rows, seconds=3)
     mistakes: list[Mistake] = [
-        ({"sql": sql.replace("shop.", "")}, f'Query failed: relation "{table}" does not exist'),
+        ({"schema": None}, "Query failed: invalid value for search_path"),
         ({"sql": sql.replace(column, f"{column}_id")}, f'Query failed: column "{column}_id" does not exist'),
     ]
     attempt(thread, query, 0.12, mistakes)
