@@ -364,3 +364,14 @@ def test_agrees_with_the_labels(corpus_folder):
     assert scores["inferred", "shell third tuning"]["recall"] >= 0.90
     assert scores["error_class", "mcp tuning"]["accuracy"] >= 0.90
     assert scores["error_class", "codex tuning"]["accuracy"] >= 0.88
+
+
+def test_a_script_does_not_fail_again_with_the_failure_of_its_own_call():
+    rows = [("a", None, "exec", False), ("b", "a", "mcp__desk__get", True), ("c", None, "exec", False)]
+    table = pl.DataFrame(rows, ["call_id", "caller", "tool", "is_error"], orient="row")
+    table = table.with_columns(session_id=1, result=pl.lit("Error: no such ticket"))
+    assert rk.from_calls(table, infer_errors=True).calls["error_source"].to_list() == [
+        None,
+        "log",
+        "inferred",
+    ]

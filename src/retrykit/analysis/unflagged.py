@@ -134,22 +134,30 @@ def _results(calls: pl.DataFrame) -> pl.DataFrame:
     given = [(pl.col(name) if name in calls else pl.lit(None)).cast(pl.String).alias(name) for name in used]
     kept, tool = pl.col("kept"), pl.col("tool")
     results = (
-        calls.select("is_error", *given)
+        calls.select("is_error", *given, repeats_a_failure=_repeats_a_failure(calls))
         .with_row_index("row")
-        .filter(pl.col("is_error").ne_missing(True), ~tool.is_in(_SHOWS_OTHER_WORK))
+        .filter(
+            pl.col("is_error").ne_missing(True), ~pl.col("repeats_a_failure"), ~tool.is_in(_SHOWS_OTHER_WORK)
+        )
         .filter(pl.col("is_poll").ne_missing("true"), pl.col("asks_person").ne_missing("true"))
         .select("row", "tool", "input", kept=pl.coalesce("suspect_text", "result_preview").str.strip_chars())
         .filter(kept != "", ~kept.str.contains(r"\A[0-9]+[\t→]"))  # a file, with its line numbers
     )
     wrapped = results.filter(kept.str.contains(r"""\A(?:[\[{"]|\w+[=(])"""))["kept"].unique()
     text = kept.replace(wrapped, pl.Series(map(unwrapped, wrapped), dtype=pl.String))
-    # A task runner puts the task's name before each line.
-    task_name = r"(?m)^(?:\[[a-z]+:[\w:-]+\]|[\w@/-]+[: ](?:test|lint|build|typecheck):) "
     return results.with_columns(
-        text=text.str.replace_all(MARKUP, "").str.replace_all(task_name, ""),
+        text=text.str.replace_all(MARKUP, ""),
         has_command=pl.col("input").str.contains(r'"(?:commands?|cmd)": ?(?:\[|"\S+ )').fill_null(False),
         is_reader=tool.str.contains(_READERS),
     )
+
+
+def _repeats_a_failure(calls: pl.DataFrame) -> pl.Expr:
+    """Whether a call is a script that made a failed call of its own, which is counted already."""
+    if not {"thread_id", "call_id", "caller"} <= set(calls.columns):
+        return pl.lit(False)
+    callers = pl.struct("thread_id", call_id="caller").filter("is_error", pl.col("caller").is_not_null())
+    return pl.struct("thread_id", "call_id").is_in(callers.implode())
 
 
 def _hidden(calls: pl.DataFrame) -> pl.DataFrame:

@@ -151,9 +151,9 @@ def _with_site(tool: str, failure: dict[str, Any]) -> str:
 
 def _reason_given(refusal: str) -> str:
     """A hook's own words, without what the harness puts before them."""
-    return re.sub(
-        r"""(?i)\A.{0,50}?\bpretooluse\S* hook[\w ]*:(?: [\["].*?:)?\s+""", "", refusal
-    ).replace("\\n", " ")
+    return re.sub(r"""(?i)\A.{0,50}?\bpretooluse\S* hook[\w ]*:(?: [\["].*?:)?\s+""", "", refusal).replace(
+        "\\n", " "
+    )
 
 
 def _unnamed(failure: dict[str, Any], tool: str, is_command: bool) -> Wording:
@@ -163,8 +163,8 @@ def _unnamed(failure: dict[str, Any], tool: str, is_command: bool) -> Wording:
         return UNNAMED["silent"]
     if kind in ("blocked", "auth", "harness", "transient"):
         return UNNAMED[kind]
-    if is_command:
-        return UNNAMED["command"]
+    if is_command or tool == "WebFetch":
+        return UNNAMED["address" if re.search(r"\b404\b", failure["signature"]) else "command"]
     is_of_a_harness = failure["format"] in ("claude-code", "stream-json", "codex") and not failure["server"]
     if is_of_a_harness or re.search(BUILTIN, tool):
         return UNNAMED["builtin"]

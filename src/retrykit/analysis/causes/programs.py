@@ -12,5 +12,12 @@ def programs(calls: pl.DataFrame) -> pl.Series:
         return pl.Series("program", dtype=pl.String).clear(calls.height)
     inputs = calls["input"].filter(calls["input"].str.contains('"(?:commands?|cmd)"')).unique()
     names = pl.Series("program", [program_of(steps_of(text)) for text in inputs], pl.String)
-    names = mask(names.to_frame()).to_series()
+    # Only its command shows that a word is a secret. Masking them all is slow, so some stand for the rest.
+    some = pl.DataFrame([inputs, names]).drop_nulls().sort("input").group_by("program").head(20)
+    hidden = (
+        some.with_columns(shown=mask(some)["program"])
+        .filter(pl.col("shown") != pl.col("program"))
+        .unique("program")
+    )
+    names = names.replace(hidden["program"], hidden["shown"])
     return calls["input"].replace_strict(inputs, names, default=None, return_dtype=pl.String).alias("program")

@@ -51,9 +51,8 @@ def arguments_in(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[s
 def failed_program(steps: list[Step], message: str, word: str = "") -> str:
     """The step that signed the message or was given the refused word; else the one that a command is for."""
     for step in steps:
-        if message.startswith(f"{step.program}: ") or word in (
-            given.partition("=")[0] for given in step.words
-        ):
+        is_given = word.startswith("-") and any(given.partition("=")[0] == word for given in step.words)
+        if is_given or message.startswith(f"{step.program}: "):
             return step_name(step)
     step = main_step(steps)
     return action_of(step) if "." in step.program else step_name(step)  # a script goes by its own name
