@@ -409,17 +409,6 @@ def test_of_a_patch_that_is_split_up_the_first_part_is_the_retry():
     assert link("apply_patch", *parts, error="Failed to find expected lines") == 1
 
 
-def test_a_repeat_made_before_the_failure_came_back_is_no_retry():
-    calls = pl.DataFrame({"seq": [0, 1, 2], "called_at": [0, 10, 30], "returned_at": [20, 15, 40]}).select(
-        "seq",
-        pl.from_epoch(pl.col("called_at", "returned_at")),
-        turn="seq",
-        is_error=pl.col("seq") == 0,
-        **{name: pl.lit(text) for name, text in {"thread_id": "t", "tool": "run", "input": "{}"}.items()},
-    )
-    assert rk.mark_retries(calls)["retry_seq"].to_list() == [2, None, None]
-
-
 def test_a_sibling_issued_again_retries_only_itself():
     first, second = (
         edit("a = load(path, mode)", "a = read(path, mode)"),

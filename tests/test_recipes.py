@@ -10,8 +10,6 @@ import pytest
 from builder import Session
 from cells import cells_of, is_recipe, run, run_notebook
 
-import retrykit as rk
-
 pytestmark = pytest.mark.filterwarnings("ignore:.*corpus.problems")
 RECIPES = [cell["source"] for cell in cells_of("08") if is_recipe(cell)]
 NOTICE = (
@@ -25,7 +23,7 @@ def work(session):
     build = {"command": "make build"}
     session.prompt().call(input=build, error="no").call(input={"command": "ls"}, sibling=True)
     session.call(input=build, error="no").call("Read").call(input=build).call("Edit", error="no")
-    return session.call("Edit", result=None)
+    return session.say().call("Edit", result=None)
 
 
 @pytest.fixture
@@ -83,8 +81,10 @@ def test_the_asserts_hold_on_awkward_transcripts(awkward):
     }
     assert names["corpus"].calls["rewound_at"].count() == 1
     assert names["unchanged"].height > 0
+    assert 0 < names["by_recipe"].height < names["calls"].height
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("right", "wrong"),
     [
@@ -95,10 +95,12 @@ def test_the_asserts_hold_on_awkward_transcripts(awkward):
         ('.shift().over("thread_id", order_by="seq")', ".shift()"),
         ('"literal": turn > failed_in', '"literal": turn >= failed_in'),
         ('.agg(pl.min("seq"))', '.agg(pl.max("seq") + 1)'),
+        (' and message.get("model") != "<synthetic>"', ' and "tool_use" in str(message)'),
+        ('record.get("isSidechain") and not agent', "False"),
         ("window=20", "window=1"),
         ('calls.drop_nulls("is_error").group_by', "calls.group_by"),
     ],
-    ids=range(1, 10),
+    ids=range(1, 12),
 )
 def test_each_recipes_assert_catches_a_slip(right, wrong, awkward):
     with pytest.raises(AssertionError) as failure:
@@ -118,6 +120,45 @@ def test_a_recipe_stands_alone(source):
     assert "retrykit" not in source
 
 
+def test_a_glob_is_read_as_the_library_reads_it(tmp_path, monkeypatch):
+    for name in ("shop/a", "shed/b", "other/c"):
+        work(Session(name)).write(tmp_path / f"{name}.jsonl")
+    monkeypatch.setenv("RETRYKIT_SOURCE", str(tmp_path / "sh*"))
+    assert run_notebook("08")["by_recipe"].height == 14
+
+
+def test_logs_that_the_first_recipes_cannot_read_are_said_to_be_unchecked(tmp_path, monkeypatch, capsys):
+    call = {"id": "c1", "type": "function", "function": {"name": "find", "arguments": "{}"}}
+    messages = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "c1"}]
+    (tmp_path / "chat.json").write_text(json.dumps(messages))
+    monkeypatch.setenv("RETRYKIT_SOURCE", str(tmp_path))
+    assert run_notebook("08")["calls"].height == 1
+    assert "NOT CHECKED" in capsys.readouterr().out
+
+
+def test_after_a_wrong_source_no_cell_shows_the_previous_results(tmp_path, monkeypatch):
+    names = run_notebook("08")
+    monkeypatch.setenv("RETRYKIT_SOURCE", str(tmp_path / "missing"))
+    first, *later = cells_of("08")
+    with pl.Config():
+        with pytest.raises(FileNotFoundError):
+            run(first["source"], names)
+        for cell in later:
+            run(cell["source"], names)
+    frames = ("paired", "in_pandas", "calls", "table", "gaps", "links")
+    assert [len(names[name]) for name in frames] == [0] * len(frames)
+
+
+def test_giving_up_names_the_type_of_an_error_that_has_no_message():
+    names = run_notebook("07")
+
+    def get_order():
+        raise names["httpx2"].ReadTimeout("")
+
+    with pytest.raises(RuntimeError, match="Gave up after 4 attempts: ReadTimeout"):
+        names["with_backoff"](get_order)()
+
+
 def test_the_bootstrap_draws_sessions_and_not_calls():
     names = {}
     run(RECIPES[-1], names)
@@ -126,6 +167,7 @@ def test_the_bootstrap_draws_sessions_and_not_calls():
     assert (rate, low, high) == pytest.approx((0.25, 0.125, 0.39), abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_recipes_on_real_transcripts(corpus_folder, monkeypatch):
     monkeypatch.setenv("RETRYKIT_SOURCE", str(corpus_folder / "claude-code"))
     names = run_notebook("08")
@@ -133,7 +175,4 @@ def test_the_recipes_on_real_transcripts(corpus_folder, monkeypatch):
     assert names["paired"].height == pytest.approx(names["calls"].height, rel=0.001)
     links = names["links"]
     assert links["retry_seq"].eq_missing(links["by_intent"]).mean() > 0.75
-
-    # With no help from the library, the threads and turns of recipe 2 give nearly its count.
-    alone = names["mark_after_errors"](names["paired"])["next_call"].sum()
-    assert alone == pytest.approx(rk.mark_retries(names["calls"], "next_call")["is_retry"].sum(), rel=0.02)
+    assert names["by_recipe"].height == names["calls"].height

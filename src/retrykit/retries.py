@@ -22,7 +22,7 @@ from retrykit.shell import shell_steps as shell_steps
 Words: TypeAlias = frozenset[str]
 
 RULES = ("intent", "next_call", "literal", "repeat", "similar")
-_OPTIONAL = ("error_text", "caller", "rewound_at", "is_poll", "called_at", "returned_at")
+_OPTIONAL = ("error_text", "caller", "rewound_at", "is_poll")
 
 
 def mark_retries(calls: Frame, rule: str = "intent", within: int | None = None) -> pl.DataFrame:
@@ -81,7 +81,6 @@ def _in_runs(calls: pl.DataFrame, rule: str) -> pl.DataFrame:
     if gaps := [name for name in place if calls[name].has_nulls()]:
         raise ValueError(f"Every call needs a value in {', '.join(gaps)}.")
     calls = calls.with_columns(pl.lit(None).alias(name) for name in _OPTIONAL if name not in calls)
-    times = [calls[name] for name in ("called_at", "returned_at")]
     if inputs and calls["input"].dtype == pl.Struct:  # as pandas' dicts arrive
         calls = calls.with_columns(pl.col("input").struct.json_encode())
     if "error_class" not in calls:
@@ -95,7 +94,6 @@ def _in_runs(calls: pl.DataFrame, rule: str) -> pl.DataFrame:
     runs = calls.select(
         pl.col("thread_id", "tool", "error_class").cast(pl.String),
         pl.col("^(seq|tool_seq|rewound_at)$").cast(pl.Int64),
-        *(time.dt.epoch() if time.dtype == pl.Datetime else pl.lit(None).alias(time.name) for time in times),
         turn=turn,
         input=pl.col("input").cast(pl.String) if inputs else None,
         error=pl.col("error_text").cast(pl.String).fill_null(""),
@@ -195,8 +193,6 @@ class _Call(NamedTuple):
     error_class: str | None
     is_poll: bool
     rewound_at: int | None
-    called_at: int | None
-    returned_at: int | None
 
 
 def _intent_links(runs: pl.DataFrame) -> pl.Series:
@@ -222,8 +218,7 @@ def _has_seen(later: _Call, failure: _Call) -> bool:
     """Whether a call is in a failure's window, and was written by a model that knew of the failure."""
     in_window = later.turn > failure.turn and later.seq - failure.seq <= WINDOW
     is_rewound = failure.rewound_at is not None and later.seq >= failure.rewound_at
-    was_running = later.called_at and failure.returned_at and later.called_at < failure.returned_at
-    return in_window and not is_rewound and not was_running and (failure.is_poll or not later.is_poll)
+    return in_window and not is_rewound and (failure.is_poll or not later.is_poll)
 
 
 def _retry(call: _Call, window: list[_Call], batch: set[str]) -> int | None:
@@ -236,18 +231,19 @@ def _retry(call: _Call, window: list[_Call], batch: set[str]) -> int | None:
         for later in calls:
             if later.input == call.input:
                 return later.at
-            is_next = later is window[0] and len(batch) == 1  # after a batch, it may be about any of them
+            is_near = later is window[0] or later.seq - call.seq <= NEAR or turn - call.turn <= NEAR_TURNS
             # A sibling that is issued again retries only itself.
-            if later.input not in batch and (score := _score(call, later, is_next)) >= LIKELY:
+            if later.input in batch or not (is_near or _read(call.input).may_recur_in(later.input)):
+                continue
+            is_next = later is window[0] and len(batch) == 1  # after a batch, it may be about any of them
+            if (score := _score(call, later, is_next)) >= (LIKELY if is_near else CLEAR):
                 # A tie goes to the first call; or to the closest, if a batch may have been issued again.
-                closeness = _overlap(_read(call.input).values, _read(later.input).values)
-                scores[later] = score, closeness if len(batch) > 1 else 0
-        if scores:
-            best = max(scores, key=scores.__getitem__)
-            if scores[best][0] >= CLEAR:
-                return best.at
-            if best is window[0] or best.seq - call.seq <= NEAR or turn - call.turn <= NEAR_TURNS:
-                likely = likely or best
+                closeness = len(batch) > 1 and _overlap(_read(call.input).values, _read(later.input).values)
+                scores[later] = score, closeness
+        best = max(scores, key=scores.__getitem__, default=None)
+        if best and scores[best][0] >= CLEAR:
+            return best.at
+        likely = likely or best
     return likely.at if likely else None
 
 
@@ -271,12 +267,12 @@ def _score(call: _Call, later: _Call, is_next: bool) -> float:
 def _score_commands(a: "_Input", b: "_Input", call: _Call) -> float:
     """A command is retried by doing one of its main jobs again, or by another way to the same end."""
     goals = _goals(a, call.error)
-    same_jobs = [(goal, step) for goal in goals for step in b.steps if _job(goal)[0] == _job(step)[0]]
+    same_jobs = [(goal, step) for goal in goals for step in b.steps if job_of(goal) == job_of(step)]
+    if not same_jobs and (a.only_looks != b.only_looks or not (a.steps and b.steps)):
+        return 0  # a look into the failure, or the work that a look was for
     best = max((_score_steps(goal, step) for goal, step in same_jobs), default=0)
     if best >= CLEAR or _swapped(a.targets, b.targets):
         return best
-    if not same_jobs and (a.only_looks != b.only_looks or not (a.steps and b.steps)):
-        return 0  # a look into the failure, or the work that a look was for
     described, written = _overlap(a.description, b.description), _overlap(a.targets, b.targets)
     if described >= CLEAR:
         return described if same_jobs else LIKELY
@@ -300,8 +296,8 @@ def _goals(failed: "_Input", error: str) -> list[Step]:
 
 def _score_steps(goal: Step, step: Step) -> float:
     """Two steps of one job, by their targets. Work may be narrowed or widened; a look must stay."""
-    (job, a), (_, b) = _job(goal), _job(step)
-    if job == "show" and goal.rank == LOOK:
+    a, b = _targets(goal), _targets(step)
+    if job_of(goal) == "show" and goal.rank == LOOK:
         return _score_files(operands(goal), operands(step), may_be_misplaced=True)
     if a == b or (goal.rank == WORK and (a <= b or b <= a)):
         return 1 if a == b else CLEAR
@@ -310,8 +306,8 @@ def _score_steps(goal: Step, step: Step) -> float:
 
 
 @lru_cache(4096)
-def _job(step: Step) -> tuple[str, Words]:
-    """A step's job, and the words of its targets without their folders. A commit's message is no target."""
+def _targets(step: Step) -> Words:
+    """The words of what a step works on, without folders. A commit is the same under any message."""
     job, verbs = job_of(step), action_of(step).split()
     # A short number after a flag says how long or how many.
     pairs = [(before, word) for before, word in pairwise(("", *step.words)) if word[:1] != "-"]
@@ -319,7 +315,7 @@ def _job(step: Step) -> tuple[str, Words]:
     targets = operands(step) if job == "show" else targets
     targets += step.writes if step.rank < WORK else ()
     names = [word if " " in word else _name(word) for word in targets if word not in verbs]
-    return job, _words("" if job == "git commit" else " ".join(names))
+    return _words("" if job == "git commit" else " ".join(names))
 
 
 def _score_files(a: list[str], b: list[str], may_be_misplaced: bool) -> float:
@@ -355,7 +351,7 @@ def _score_arguments(a: "_Input", b: "_Input", call: _Call, after_a_look: bool, 
     if bool(_SCHEMA.search(a.text)) != bool(_SCHEMA.search(b.text)):
         return 0  # a look at a database's tables
     if set(_PAGE.findall(b.text)) - {"1", *_PAGE.findall(a.text)} and call.error_class != "invalid_input":
-        return 0
+        return 0  # another page
     shared, alike = a.fields.keys() & b.fields.keys(), _overlap(a.values, b.values)
     replaced = {name for name in shared if not _revised(a.fields[name], b.fields[name])}
     if not replaced:
@@ -386,11 +382,20 @@ class _Input:
         useful = [step for step in dict.fromkeys(self.all_steps) if step.rank > SCAFFOLD]
         self.steps = useful or self.all_steps
         self.only_looks = all(step.rank <= LOOK for step in self.steps)
-        self.files = files_of(text)
+
+    def may_recur_in(self, text: str) -> bool:
+        """Whether another input names one of the command's jobs, which spares parsing most distant calls."""
+        actions = ("test" if job_of(step) == "tests" else action_of(step) for step in self.steps)
+        names = (action.rpartition(" ")[2].rstrip("0123456789.") for action in actions)
+        return not self.steps or bool(self.patch) or any(name in text for name in names)
+
+    @cached_property
+    def files(self) -> list[str]:
+        return files_of(self.text)
 
     @cached_property
     def folders(self) -> Words:
-        return frozenset().union(*(_job(step)[1] for step in self.all_steps if step.program == "cd"))
+        return frozenset().union(*(_targets(step) for step in self.all_steps if step.program == "cd"))
 
     @cached_property
     def fields(self) -> dict[str, str]:
@@ -411,7 +416,7 @@ class _Input:
     def targets(self) -> Words:
         """The words of a command's scripts and targets."""
         scripts = " ".join(step.program for step in self.steps if "." in step.program)
-        return _words(scripts).union(*(_job(step)[1] for step in self.steps))
+        return _words(scripts).union(*(_targets(step) for step in self.steps))
 
     @cached_property
     def description(self) -> Words:

@@ -174,6 +174,7 @@ def action_of(step: Step) -> str:
     return f"{name} {task}" if re.fullmatch(r"[a-z][\w:-]*", task) else name
 
 
+@lru_cache(4096)
 def job_of(step: Step) -> str:
     """One name for the steps that do the same job: "tests" for `pytest`, `npm run test` and `go test`."""
     job = re.sub(r"^(python|pip)[\d.]+", r"\1", action_of(step).lower().replace("docker-", "docker "))
@@ -243,7 +244,7 @@ def _arguments(step: Step) -> tuple[str, ...]:
 class _Parsed(dict[str, tuple[Step, ...]]):
     """The steps of each command met so far. It starts afresh when full, so that its memory is bounded."""
 
-    CAPACITY = 60_000_000  # characters; 2 GB of transcripts hold about two thirds as many
+    CAPACITY = 40_000_000  # characters, which take some 180 MB; 2 GB of real transcripts have 30 million
     size = 0
 
     def __missing__(self, command: str) -> tuple[Step, ...]:
