@@ -385,6 +385,11 @@ def test_another_id_is_a_correction_after_a_look_but_not_within_a_batch():
     assert link("get_user", first, third, second, error="User not found", turns=[0, 0, 2]) is None
 
 
+def test_without_the_error_s_text_the_next_call_may_correct_a_value():
+    assert link("find_trips", FLIGHT, FLIGHT | {"date": "soon"}, error=None) == 1
+    assert link("get_issue", ISSUE, ISSUE | {"issue_number": 466}, error=None) is None
+
+
 def test_an_empty_input_is_retried_by_the_next_call():
     assert link("TaskCreate", {}, {"subject": "Write the cart"}, error="subject is missing") == 1
 

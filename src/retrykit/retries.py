@@ -358,7 +358,7 @@ def _score_arguments(a: "_Input", b: "_Input", call: _Call, after_a_look: bool, 
         return 1 if a.values <= b.values else max(alike, LIKELY if shared else 0)
     said = _words(call.error[:300]) - _FILLER
     is_blamed = all(_words(f"{name} {a.fields[name]}") & said for name in replaced)
-    if call.error_class == "invalid_input":
+    if call.error_class == "invalid_input" or not (call.error or _renumbered(a.values, b.values)):
         is_corrected = sum([is_next, is_blamed, alike > LIKELY]) >= 2  # any two of these signs
     else:  # what is missing or already there needs no retry, and a model that moves on does so at once
         may_move_on = call.error_class == "not_found" or "already" in said
