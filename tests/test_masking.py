@@ -252,6 +252,7 @@ def test_what_is_no_secret_stays(text):
             "/tmp/claude-501/-Users-ann-clients-acme/a C--Users-ann-x/b -home-ann/c",
             "/tmp/claude-501/*/a */b */c",
         ),
+        ("at Users/ann/a.js in src/Users/List/b.js", "at Users/*/a.js in src/Users/List/b.js"),
         ("/tmp/pytest-of-ann/a /Volumes/old/Users/ann/b", "/tmp/pytest-of-*/a /Volumes/old/Users/*/b"),
         (
             r"<ann.lee+ci@mail.example.org>\nbo@163.com ?to=bo%40example.org",

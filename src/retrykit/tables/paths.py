@@ -18,7 +18,7 @@ _HOME = re.compile(rf"{_STARTS_A_PATH}(?:{_HOMES}){_SLASH}{_USER}")
 _PROJECT_FOLDER = re.compile(
     r"(?<![\w-])(?:[A-Za-z]-|-mnt-[a-z]|-var|-+wsl[\w-]{0,40}?)?-(?:Users|home)-[\w.-]+"
 )
-_OTHER_USER_FOLDER = re.compile(r"(pytest-of-|/run/media/|(?<!\w)/var/mail/|/Users/)[^\W\d][\w.-]*(?=[/\\])")
+_OTHER_USER_FOLDER = re.compile(r"(pytest-of-|/run/media/|\bUsers/)[a-z][\w.-]*(?=[/\\])")
 
 
 def without_user(text: str) -> str:
