@@ -4,6 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import polars as pl
 
@@ -53,12 +54,9 @@ _USED = (
     "sandbox",
     "suspect_text",
 )
-_COMMAND = {
-    "last_step": pl.String,
-    "is_check": pl.Boolean,
-    "ends_in_probe": pl.Boolean,
-    "only_shows": pl.Boolean,
-}
+_COMMAND = {"last_step": pl.String} | dict.fromkeys(
+    ["is_check", "ends_in_probe", "only_shows", "runs_git_hooks"], pl.Boolean
+)
 
 
 def classify_errors(calls: Frame, rules: Iterable[Sequence[str]] = ()) -> pl.DataFrame:
@@ -152,7 +150,7 @@ def _with_context(errors: pl.DataFrame) -> pl.DataFrame:
         .cast(pl.Int64, strict=False),
     )
     commands = errors.select("input", is_silent=pl.col("whole") == "").iter_rows()
-    errors = errors.hstack(pl.DataFrame([_command_facts(*row) for row in commands], _COMMAND, orient="row"))
+    errors = errors.hstack(pl.DataFrame([_command_facts(*row) for row in commands], _COMMAND))
     plain = pl.Series(map(unwrapped, errors["whole"]), dtype=pl.String).str.replace_all(MARKUP, "")
     # The name that a model gave its background work is no part of the error.
     said = pl.lit(plain.str.replace(r'\A(Agent|Background command) ".*" ', "$1 "))
@@ -163,26 +161,27 @@ def _with_context(errors: pl.DataFrame) -> pl.DataFrame:
     return errors.with_columns(shell=ran, text=pl.when(ran).then(said).otherwise(without_prefix), first=first)
 
 
-def _command_facts(input: str | None, is_silent: bool) -> tuple[str | None, bool, bool, bool]:
+def _command_facts(input: str | None, is_silent: bool) -> dict[str, str | bool]:
     """The columns of _COMMAND."""
     steps = shell.shell_steps(shell.shell_command(input) or "")
     if not steps:
-        return None, False, False, False
+        return {}
     last = steps[-1]
-    if is_silent:  # then a chain of && has most likely stopped at its search
-        for step, following in zip(steps[-2::-1], steps[::-1], strict=False):
-            if following.after != "&&" and following.after != "|":
-                break
-            if following.after == "&&" and shell.answers_by_exit_code(step):
-                last = step
-    only_shows = all(step.rank <= shell.LOOK and not shell.relays(step) for step in steps)
-    only_shows &= any(map(shell.shows_files, steps))
-    return (
-        shell.action_of(last),
-        any(map(shell.is_check, steps)),
-        shell.answers_by_exit_code(last),
-        only_shows,
-    )
+    for step, following in reversed(list(pairwise(steps))):
+        if not is_silent or following.after not in ("&&", "|"):
+            break
+        if following.after == "&&" and shell.answers_by_exit_code(step):
+            last = step  # a chain that fails without a word has most likely stopped at its search
+    only_looks = all(step.rank <= shell.LOOK and not shell.relays(step) for step in steps)
+    checks = any(map(shell.is_check, steps))
+    return {
+        "last_step": shell.action_of(last),
+        "is_check": checks,
+        "ends_in_probe": shell.answers_by_exit_code(last),
+        "only_shows": only_looks and any(map(shell.shows_files, steps)),
+        "runs_git_hooks": not checks
+        and shell.action_of(shell.main_step(steps)) in ("git commit", "git push"),
+    }
 
 
 def _places() -> dict[str, pl.Expr]:

@@ -14,7 +14,7 @@ from retrykit.analysis.masking.hiding import MASK, mask
 from retrykit.errors import BUILTIN, match_wordings
 from retrykit.frames import Frame
 from retrykit.inputs import file_of
-from retrykit.shell import shell_steps, steps_of
+from retrykit.shell import shell_command, shell_steps, steps_of
 from retrykit.wordings import REMEDIES, UNNAMED, WORDINGS, Wording, filled
 
 # These always have a cause. A failed check has one only if its wording gives it one, as a formatter's does.
@@ -116,7 +116,7 @@ def _cause(failure: dict[str, Any], past: set[str]) -> Cause | None:
     if wording.cause:
         name = filled(wording.cause, {"program": culprit, "subject": subject, "message": message})
     else:
-        wording = wording if wording.action else _unnamed(failure, tool, bool(steps))
+        wording = wording if wording.action else _unnamed(failure, tool)
         name = _name(_owner(failure, culprit, message), message, failure["error_class"])
     argument = "" if steps else plain(subjects.blamed_argument(arguments, failure["text"]))
     of_a_program = wording.of_a_program or not wording.cause
@@ -156,9 +156,11 @@ def _reason_given(refusal: str) -> str:
     )
 
 
-def _unnamed(failure: dict[str, Any], tool: str, is_command: bool) -> Wording:
+def _unnamed(failure: dict[str, Any], tool: str) -> Wording:
     """The remedy for an error that no wording names."""
-    kind = failure["error_class"]
+    kind, is_command = failure["error_class"], shell_command(failure["input"]) is not None
+    if MASK in failure["subject"]:
+        return UNNAMED["secret"]
     if is_command and not failure["has_message"]:
         return UNNAMED["silent"]
     if kind in ("blocked", "auth", "harness", "transient"):
