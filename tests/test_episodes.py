@@ -136,3 +136,9 @@ def test_every_real_failure_is_in_exactly_one_episode(real):
     assert attempts["is_error"].sum() == real.calls["is_error"].sum()
     assert found["attempts"].sum() == attempts.height == attempts.n_unique(["thread_id", "seq"])
     assert pl.read_csv(found.write_csv().encode()).shape == found.shape
+
+
+def test_a_label_with_the_name_of_a_result_is_kept():
+    calls = rk.load(rk.datasets.path("parameter-shape")).calls
+    found = rk.episodes(calls.with_columns(outcome=pl.lit("pass"), attempt=7))
+    assert found.select("outcome", "own_outcome", "attempt").rows() == [("recovered", "pass", 7)]

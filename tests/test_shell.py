@@ -122,13 +122,14 @@ def test_a_long_here_document_is_one_word():
 
 
 CHECKS = """pytest -k list; uv run --with x mypy .; python -m unittest; npm test; npm run -s lint:md; pnpm tsc
-    pnpm --filter web typecheck; yarn workspace web build; bun run verify; make; make -C api test; just ci
+    pnpm --filter web typecheck; yarn workspace web build; bun run verify; make all; make -C api test; just ci
     mise run test:e2e; task lint; turbo run build; nx run-many -t test; cargo +nightly clippy; go vet ./...
     ./gradlew :app:testDebug; mvn clean verify; node --test; npx eslint .; golangci-lint run; git diff --check
     bash scripts/run_tests.sh; docker compose exec web pytest; npx playwright test; bundle exec rspec"""
 NO_CHECKS = """npm ci; pnpm add vitest; pip install pytest; npm run dev; cargo run -- check; go run . test
     git checkout test; git commit -m test; grep test a; test -f a; pytest --help; pnpm --filter test-kit dev
-    make deploy; npx playwright install; node app.js; gh run list -w test; mkdir build; git check-ignore a"""
+    make; make deploy; npx playwright install; node app.js; gh run list -w test; mkdir build
+    git check-ignore a"""
 
 
 def test_checks():

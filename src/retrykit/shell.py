@@ -229,7 +229,7 @@ def is_check(step: Step) -> bool:
     if any(name in _CHECKERS or (_CHECKING_TASK.search(name) and "/" not in name) for name in names):
         return True
     by_flag = program in ("node", "tsx", "cmake") and not {"--test", "--build"}.isdisjoint(step.words)
-    return by_flag or (program == "make" and subcommand in ("", "all"))
+    return by_flag or (program == "make" and subcommand == "all")
 
 
 def _is_one_of(step: Step, names: frozenset[str]) -> bool:

@@ -11,7 +11,7 @@ _CALL = ["thread_id", "seq"]
 _KEY = ["thread_id", "episode"]
 _PLACE = ["path", "line", "project", "session_id"]
 _CAUSE = ["tool", "error_class", "is_fault", "error_signature", "error_text"]
-_MARKS = ["is_retry", "retry_rule", "retry_seq", "episode", "attempt"]
+_MARKS = ["is_retry", "retry_rule", "retry_seq"]
 
 
 def episodes(calls: Frame, rule: str | None = None) -> pl.DataFrame:
@@ -23,7 +23,8 @@ def episodes(calls: Frame, rule: str | None = None) -> pl.DataFrame:
     thread went on to other things; `unknown` if the calls end first, or the log lacks that attempt's
     outcome or the input that `intent` needs.
     A recovered episode has a `working_input`, and its `changes` from the `failed_input`.
-    Labels and other columns of your own come last, with the values of the first failure.
+    Labels and other columns of your own come last, with the values of the first failure. One whose name is
+    taken, such as `outcome`, becomes `own_outcome`.
 
     >>> found = rk.episodes(rk.load(rk.datasets.path("parameter-shape")).calls)
     >>> found.select("line", "attempts", "outcome", "changes").rows()
@@ -39,8 +40,7 @@ def episodes(calls: Frame, rule: str | None = None) -> pl.DataFrame:
         .join(ends, on="thread_id")
         .select(*_KEY, "input", "turn", attempts="attempt", outcome=_outcome(), last_seq="seq")
     )
-    firsts = attempts.filter(attempt=1)
-    first = firsts.select(*_PLACE, *_KEY, "seq", *_CAUSE, "turn", "input")
+    first = attempts.filter(attempt=1).select(*_PLACE, *_KEY, "seq", *_CAUSE, "turn", "input")
     found = first.join(last, on=_KEY, suffix="_last", maintain_order="left").select(
         *_PLACE,
         "thread_id",
@@ -56,8 +56,9 @@ def episodes(calls: Frame, rule: str | None = None) -> pl.DataFrame:
     pairs = found.select("failed_input", "working_input").iter_rows()
     changes = [None if None in pair else describe_changes(*pair) for pair in pairs]
     found = found.with_columns(pl.Series("changes", changes, pl.String))
-    taken = {*CALLS, *_MARKS, *found.columns}
-    return found.with_columns(firsts[name] for name in calls.columns if name not in taken)
+    own = [name for name in calls.columns if name not in {*CALLS, *_MARKS, *_CAUSE}]
+    labels = calls.select(*_CALL, *own).rename({name: f"own_{name}" for name in own if name in found})
+    return found.join(labels, on=_CALL, how="left", maintain_order="left")
 
 
 def recovery(calls: Frame, rule: str | None = None) -> pl.DataFrame:
