@@ -11,6 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import retrykit as rk
+from retrykit.analysis.stats.sides import is_after
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 BAD_DATE, LOCKED = "Invalid arguments: since is not a date", "The index is locked by another writer"
@@ -118,7 +119,8 @@ def test_a_refusal_is_a_cause():
 
 def test_a_cause_that_moves_to_another_tool_goes_on():
     def edits(tool, failing):
-        return work(12, failing, "File has not been read yet. Read it first before writing to it.", tool=tool)
+        unread = "File has not been read yet. Read it first before writing to it."
+        return work(12, failing, unread, tool=tool, input={"file_path": f"/shop/{tool}.py"})
 
     found = judged(edits("Edit", 12) + edits("Write", 0), edits("Edit", 0) + edits("Write", 12))
     assert (found["verdict"], found["failures_after"]) == ("unclear", 24)
@@ -232,3 +234,14 @@ def test_verdicts_on_real_histories(corpus_folder):
     verdicts = pl.concat(benchmark["measure"](rk.load(folder, infer_errors=True), 4, 2) for folder in folders)
     shares = benchmark["figures"](verdicts)
     assert benchmark["on_target"](shares), shares
+
+
+@pytest.mark.slow
+def test_the_real_fix_in_the_docs(corpus_folder):
+    history = corpus_folder.parent / "histories/claude-code/armelhbobdad__bmad-module-skill-forge"
+    calls, late = rk.mark_causes(rk.load(history, infer_errors=True).calls), is_after("2.1.145")
+    slips = calls.with_columns(cause="slip")
+    found = rk.compare(slips.filter(~late), slips.filter(late), by="cause").filter(cause="file too large")
+    page = (Path(__file__).parents[1] / "docs/statistics.md").read_text("utf-8")
+    assert "| {cause} | `{verdict}` | {summary} |".format(**found.row(0, named=True)) in page
+    assert calls.filter(late, pl.col("result_preview").str.contains("PARTIAL view"), tool="Read").height == 4

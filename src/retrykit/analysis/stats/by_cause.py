@@ -1,6 +1,6 @@
 """Each cause's failures after a change, against the number expected at the old rate.
 
-Most causes are rare, so these are intervals for counts. docs/statistics.md has the method.
+Most causes are rare, so these are intervals for counts. benchmarks/README.md has the method.
 """
 
 import math
@@ -92,6 +92,10 @@ def _tally(calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def _totals(tally: pl.DataFrame) -> pl.DataFrame:
+    """A row per cause. A `burst` is its failures in one cluster, on average; `growth` is averaged over them.
+
+    `session_ratio` says how much faster its sessions grew than its calls.
+    """
     is_matched, has_failed = _GROWTH > 0, _EVENTS > 0
     return tally.group_by("group").agg(
         **{f"failures_{name}": _EVENTS.filter(side).sum() for name, side in SIDES.items()},
@@ -169,7 +173,7 @@ def _with_interval(table: pl.DataFrame, confidence: float) -> pl.DataFrame:
         high=if_matched.then(high / calls).clip(upper_bound=1),
         has_enough=if_matched.then(pl.col("recurs") & has_clusters),
         calls_needed=pl.when("recurs", may_be_fixed, pl.col("clusters_before") >= FEW_SESSIONS, needed > 0)
-        .then(needed.ceil().round_sig_figs(2))
+        .then(needed.ceil().round_sig_figs(2).round())
         .cast(pl.Int64),
     )
 
