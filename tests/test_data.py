@@ -5,6 +5,7 @@ import json
 import runpy
 import subprocess
 import sys
+import tomllib
 from datetime import UTC, datetime
 from itertools import combinations
 from pathlib import Path
@@ -15,10 +16,16 @@ from builder import Session
 from polars.testing import assert_frame_equal
 
 import retrykit as rk
+from retrykit.analysis.stats.rates import PUBLIC_HIGHEST
+from retrykit.wordings import SLIPS
 
 SCRIPTS = Path(__file__).resolve().parents[1] / "data" / "scripts"
 ARTICLE = ["parameter-shape", "mixed-tools"]
 SEARCH, FIXED_ON = "mcp__tracker__search_issues", datetime(2026, 8, 3, tzinfo=UTC)
+CANNOT_OPEN = "python: can't open file '/shop/b.py': [Errno 2] No such file or directory"
+WRONG_TYPE = (
+    "InputValidationError: The parameter `limit` type is expected as `number` but provided as `string`"
+)
 
 
 def run(script, *arguments):
@@ -36,6 +43,11 @@ def retry_lines(calls, **options):
 @pytest.fixture(scope="module")
 def simulated():
     return rk.load(rk.datasets.path("simulated"))
+
+
+@pytest.fixture(scope="module")
+def script():
+    return runpy.run_path(str(SCRIPTS / "measure_baseline.py"))
 
 
 @pytest.fixture(scope="module")
@@ -163,6 +175,17 @@ def test_compare_finds_the_planted_fix_and_nothing_else(simulated):
     assert changed.select("tool", "verdict").rows() == [(SEARCH, "better")]
 
 
+def test_a_first_report_has_subjects_triggers_and_a_fix_to_find(simulated):
+    first = rk.causes(simulated).filter("worth_making").head(5)
+    assert {"`id` is a number", "`schema` is absent"} <= set(first["trigger"])
+    assert "Program not found: python" in first["cause"]
+    calls, is_before = simulated.calls, pl.col("called_at") < FIXED_ON
+    changes = rk.compare(calls.filter(is_before), calls.filter(~is_before), by="cause")
+    moved = changes.filter(pl.col("verdict").is_in(["better", "worse"]))
+    assert moved["cause", "verdict"].rows() == [(first["cause"][0], "better")]
+    assert "created_after" in first["cause"][0]
+
+
 def test_the_release_tool_is_only_ever_refused(simulated):
     failed = rk.classify_errors(simulated.calls).filter("is_error", tool="mcp__deploy__release")
     assert set(failed["error_class"]) == {"rejected"}
@@ -173,16 +196,52 @@ def test_only_the_planted_sessions_are_stuck(simulated):
     assert flagged == set(simulated.calls.filter(project="simulated-stuck")["session_id"])
 
 
-def test_the_baseline_gives_the_replication(baseline):
-    totals = baseline.select(pl.exclude("source", "session", "tool").sum()).row(0, named=True)
-    expected = {"calls": 6910, "errors": 306, "unknown": 9, "literal": 2105, "repeat": 3051}
-    expected |= {"repeat_after_no_error": 2919, "runs": 130, "runs_with_no_error": 119}
-    assert {name: totals[name] for name in expected} == expected
+def test_the_baseline_holds_ten_histories_and_no_transcript_text(baseline):
+    sizes = baseline.group_by("format").agg(pl.n_unique("source", "session"), pl.sum("calls"))
+    assert sorted(sizes.rows()) == [("claude-code", 7, 832, 65_708), ("codex", 3, 126, 16_953)]
+    assert baseline.select(pl.col(pl.String)).columns == ["source", "tool", "format"]
+    assert baseline["tool"].str.contains(r"^([\w.:-]+|\(garbled\))$").all()
 
 
-def test_the_baseline_equals_a_fresh_measurement(real, corpus_folder, baseline):
-    measure = runpy.run_path(str(SCRIPTS / "measure_baseline.py"))["measure"]
-    assert_frame_equal(measure(real.calls, corpus_folder / "claude-code"), baseline, check_dtypes=False)
+def test_the_range_of_each_slip_is_the_baselines(script, baseline):
+    assert script["slip_ranges"](baseline) == SLIPS
+
+
+def test_the_notes_thresholds_are_the_baselines(baseline):
+    ran = pl.sum("calls") - pl.sum("unknown") - pl.sum("stopped")
+    rates = baseline.group_by("tool", "source", "format").agg(rate=pl.sum("faults") / ran)
+    for tool, highest in PUBLIC_HIGHEST.items():
+        of_tool = rates.filter(tool=tool)["rate"]
+        assert len(of_tool) == 7
+        assert highest - 0.001 < of_tool.max() <= highest
+
+
+@pytest.mark.slow
+def test_the_baseline_equals_a_fresh_measurement(script, corpus_folder, baseline):
+    histories = corpus_folder.parent / "histories"
+    if not histories.is_dir():
+        pytest.skip("needs the public histories beside the corpus")
+    measured = script["measure"](histories / "claude-code", histories / "codex")
+    assert_frame_equal(measured, baseline, check_dtypes=False)
+
+
+def test_slips_count_inferred_errors_and_the_articles_counts_do_not(script, tmp_path):
+    session = Session("s1")
+    session.call("Read", {"file_path": "a.py"}, error="File does not exist.")
+    session.call("Bash", {"command": "python b.py | tail"}, result=CANNOT_OPEN)
+    session.call("Read", {"file_path": "c.py", "limit": "9"}, error=WRONG_TYPE)
+    session.call("Read> private words", error="No such tool available")
+    session.write(tmp_path / "shop" / "s1.jsonl")
+    Session("s2").call("Read").write(tmp_path / "calm" / "s2.jsonl")
+    counts = script["measure"](tmp_path)
+    assert counts.filter(source="shop")[
+        "tool", "errors", "inferred", "wrong_type", "slip: wrong path"
+    ].rows() == [
+        ("(garbled)", 1, 0, 0, 0),
+        ("Bash", 0, 1, 0, 1),
+        ("Read", 2, 0, 1, 1),
+    ]
+    assert script["slip_ranges"](counts)["wrong path"] == [0, 500]
 
 
 def test_measuring_ones_own_folder(tmp_path):
@@ -195,7 +254,8 @@ def test_measuring_ones_own_folder(tmp_path):
     main.write(tmp_path / "logs" / "team" / "s1.jsonl")
     subagent.write(tmp_path / "logs" / "team" / "s1" / "subagents" / "agent-a1.jsonl")
     Session("s2").call("Bash").write(tmp_path / "logs" / "s2.jsonl")
-    run("measure_baseline.py", tmp_path / "logs", tmp_path / "counts.csv").check_returncode()
+    printed = run("measure_baseline.py", tmp_path / "logs", tmp_path / "counts.csv").stdout
+    assert tomllib.loads(printed)["slips"].keys() == SLIPS.keys()
     table = pl.read_csv(tmp_path / "counts.csv")
     columns = ["calls", "unknown", "stopped", "errors", "faults", "next_call", "repeat", "subagent_runs"]
     assert table.select("source", "session", "tool", *columns).rows() == [
@@ -203,4 +263,3 @@ def test_measuring_ones_own_folder(tmp_path):
         ("team", 2, "Edit", 1, 0, 1, 1, 0, 0, 0, 0),
         ("team", 2, "Read", 6, 1, 0, 1, 1, 1, 4, 1),
     ]
-    assert table.select(pl.col(pl.String)).columns == ["source", "tool"]

@@ -101,10 +101,10 @@ def test_intervals_hold_their_estimate_and_turn_round_with_the_sides(old, new, p
 @pytest.mark.parametrize(
     ("tool", "sessions", "words"),
     [
-        ("Edit", [(8, 20)] * 9, "stale context."),
-        ("Edit", [(5, 20)] * 3, "may be chance"),
-        ("Edit", [(3, 20)] * 9, None),
-        ("Read", [(1, 20)] * 9, "deserves a look"),
+        ("Edit", [(3, 20)] * 9, "look at its causes"),
+        ("Edit", [(1, 20)] * 3, "may be chance"),
+        ("Edit", [(1, 25)] * 9, None),
+        ("Read", [(1, 25)] * 9, "public histories"),
         ("Read", [(1, 50)] * 9, None),
         ("Bash", [(1, 20)] * 9, "normal"),
         ("Edit", [(2, 2), (1, 1)], "near 1"),

@@ -30,7 +30,7 @@ def path(name: str) -> Path:
     - "parameter-shape", "mixed-tools": reconstructions of the article's two sessions
     - "enumeration": five look-ups in a row, written from the article's description
     - "simulated": a folder of simulated sessions with planted faults; no evidence about real agents
-    - "baseline": counts measured on public transcripts, a row per source, session and tool
+    - "baseline": counts measured on ten public histories, a row per history, session and tool
     - "accuracy": the retry rules scored against model-labelled failures
     - "bashkit-runs", "bashkit-calls": a real before and after, published by Everruns; counts and classes
 

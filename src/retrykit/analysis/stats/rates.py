@@ -15,6 +15,8 @@ from retrykit.analysis.stats.tallies import (
 from retrykit.frames import Frame
 
 _PARTS = ("events", "trials")
+# The highest fault rate among the baseline's Claude Code histories, rounded up. See notebook 09.
+PUBLIC_HIGHEST = {"Edit": 0.046, "Read": 0.022, "Write": 0.045}
 
 
 def retry_rates(
@@ -83,21 +85,20 @@ def retry_rates(
 
 
 def _note() -> pl.Expr:
-    """The first that applies. The thresholds for Edit and Read are the article's rules of thumb."""
+    """The first that applies."""
     tool, rate, low, faults = (
         pl.col(name) for name in ("only_tool", "fault_rate", "fault_rate_low", "faults")
     )
-    few, edits = pl.col("ran") < FEW_CALLS, tool.is_in(["Edit", "MultiEdit"])
+    few = pl.col("ran") < FEW_CALLS
+    highest = tool.cast(pl.String).replace_strict(PUBLIC_HIGHEST, default=None)
     notes = {
         "No outcome is known.": pl.col("unknown") == pl.col("calls"),
         "No call is known to have run: stopped calls do not count.": rate.is_null(),
         "A rate near 1 on so few calls supports no claim.": few & (rate >= 0.75),
         "One session alone supports no claim.": pl.col("ran_sessions") == 1,
         "So few calls support no claim.": few,
-        "Above 20%, which points to stale context.": edits & (low > 0.2),
-        "Above 20%, which points to stale context, though it may be chance.": edits & (rate > 0.2),
-        "Above 3%, which deserves a look: guessed paths or misshapen arguments?": (tool == "Read")
-        & (rate > 0.03),
+        "Above its rate in each of seven public histories: look at its causes.": low > highest,
+        "Above its rate in each of seven public histories, though that may be chance.": rate > highest,
         "Some failure is normal in a shell: look for errors that recur.": (tool == "Bash") & (faults > 0),
         "All its faults are in one session.": (faults > 1) & (pl.col("fault_sessions") == 1),
     }
