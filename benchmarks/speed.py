@@ -2,7 +2,8 @@
 
 FOLDER holds Claude Code transcripts, ideally about 1 GB. Every run is a fresh process, imports
 included, with the files in the page cache. The scaling test writes ten copies of FOLDER, or of
---tenth, to a scratch folder, and the last test a 2 GB file.
+--tenth, to a scratch folder, and the last test a 2 GB file. With --real-use, FOLDER holds long
+histories of Claude Code or Codex instead, which are enlarged to 2 GB and analysed step by step.
 """
 
 import argparse
@@ -19,6 +20,10 @@ from typing import NamedTuple
 
 import psutil
 
+from retrykit.readers.files import opened
+
+REAL_USE_BYTES = 2e9
+IDS = re.compile(rb'"(?:toolu_|msg_|call_(?!id"))|"(?:sessionId|agentId)": ?"|-[0-9a-f]{12}(?=\\?")')
 READ_BYTES = """
 import pathlib
 for path in pathlib.Path(source).rglob("*.jsonl"):
@@ -53,6 +58,18 @@ for source in (rk.datasets.path("mixed-tools"), folder):
     corpus = rk.load(source); calls = corpus.calls
     start = time.perf_counter(); {}; seconds = time.perf_counter() - start
 print(seconds)
+"""
+# One process, as in a notebook: a step gains from what the earlier ones have parsed.
+STEPS = """
+import json, time, retrykit as rk
+seconds = {}
+def timed(step, *args, **options):
+    start = time.perf_counter(); result = step(*args, **options)
+    seconds[step.__name__] = time.perf_counter() - start
+    return result
+corpus = timed(rk.load, source, infer_errors=True)
+timed(rk.mark_retries, corpus.calls); timed(rk.mark_causes, corpus.calls); timed(rk.diagnose, corpus)
+print(json.dumps(seconds))
 """
 
 
@@ -115,14 +132,35 @@ def cold_load(source: Path, peer: Path | None, scratch: Path, rounds: int) -> No
         print(f"{name} / peer: {result.seconds / results['peer'].seconds:.2f}")
 
 
+def enlarge(source: Path, target: Path, copies: int) -> Path:
+    """Unpacked copies of the transcripts, each with ids of its own, so that it counts."""
+    for path in source.rglob("*.jsonl*"):
+        pieces = IDS.sub(b"\\g<0>\x02", unpacked(path)).split(b"\x02")
+        for number in range(copies):
+            copy = target / f"{number}" / str(path.relative_to(source)).removesuffix(".zst")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes((b"x%d" % number).join(pieces))
+    return target
+
+
+def unpacked(path: Path) -> bytes:
+    with opened(str(path)) as source:
+        return source.stream.read()
+
+
+def real_use(histories: Path, scratch: Path, rounds: int) -> None:
+    size = sum(len(unpacked(path)) for path in histories.rglob("*.jsonl*"))
+    copies = round(REAL_USE_BYTES / size)
+    source = enlarge(histories, scratch / "real", copies) if copies > 1 else histories
+    print(f"Real use, {size * max(copies, 1) / 1e9:.1f} GB")
+    laps = [json.loads(run(*code(STEPS, source=source))[1]) for _ in range(rounds)]
+    for name in laps[0]:
+        print(f"{name:24}{statistics.median(lap[name] for lap in laps):6.2f} s", flush=True)
+    race({"report": code(REPORT, source=source, page=scratch / "report.html")}, rounds)
+
+
 def scaling(small: Path, scratch: Path) -> None:
-    ids = re.compile(rb'"(?:toolu_|msg_)|"(?:sessionId|agentId)": ?"')
-    for number, path in enumerate(small.rglob("*.jsonl")):
-        pieces = ids.sub(b"\\g<0>\x02", path.read_bytes()).split(b"\x02")
-        for copy in range(10):  # each with ids of its own, so that it counts
-            target = scratch / "large" / f"{copy}" / f"{number}" / path.name
-            target.parent.mkdir(parents=True)
-            target.write_bytes((b"x%d" % copy).join(pieces))
+    enlarge(small, scratch / "large", 10)
     sources = {"1x": small, "10x": scratch / "large"}
     print_growth(
         "rk.load(source)", *race({size: code(LOAD, source=s) for size, s in sources.items()}, 1).values()
@@ -169,9 +207,13 @@ if __name__ == "__main__":
     parser.add_argument("--tenth", type=Path, help="a smaller folder to start the scaling test from")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--race-only", action="store_true", help="leave out the scaling and 2 GB tests")
+    parser.add_argument("--real-use", action="store_true", help="run only the test of real use")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        cold_load(arguments.folder, arguments.peer, Path(scratch), arguments.rounds)
-        if not arguments.race_only:
+        if arguments.real_use:
+            real_use(arguments.folder, Path(scratch), arguments.rounds)
+        else:
+            cold_load(arguments.folder, arguments.peer, Path(scratch), arguments.rounds)
+        if not (arguments.race_only or arguments.real_use):
             scaling(arguments.tenth or arguments.folder, Path(scratch))
             progress_file(Path(scratch))

@@ -88,6 +88,7 @@ def test_a_worker_that_cannot_see_the_files_is_an_error(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker(serial, small_batches, tmp_path):
     from dask.distributed import Client, LocalCluster, WorkerPlugin
 
@@ -112,6 +113,7 @@ def test_a_dask_cluster_that_loses_a_worker(serial, small_batches, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_the_fleet_of_the_docs_gives_what_one_load_does(serial, tmp_path):
     from dask.distributed import Client, LocalCluster
 

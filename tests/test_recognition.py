@@ -128,6 +128,7 @@ def test_a_cut_packed_file_is_a_problem(read, pack):
 
 
 @pytest.mark.parametrize("format", NEWER)
+@pytest.mark.slow
 def test_no_value_of_another_type_raises(read, format):
     def changed(value):
         """The value with each of its parts replaced in turn."""

@@ -6,42 +6,31 @@ An archive keeps these, so a change to a column here is a change of the archive'
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import polars as pl
+from msgspec.structs import astuple
 
 from retrykit.loading.pairing import pair
 from retrykit.readers import Contents
 from retrykit.readers.rows import Call, Result, Turn, digest
 from retrykit.tables.schema import CALLS, COUNT, FLAG, TEXT, TIME, TURNS, dtypes
 
+_TEXTS = "part key former_key turn_key history rewound_by content fields first_cwd remote reason"
+_COUNTS = "position ordinal reverts_to standing new_prompts records size modified"
 _DTYPES = {
     **dtypes(CALLS | TURNS),
+    **dict.fromkeys(_TEXTS.split(), TEXT),
+    **dict.fromkeys(_COUNTS.split(), COUNT),
     "ended_at": TIME,
-    **dict.fromkeys(
-        ["key", "former_key", "turn_key", "part", "reason", "content", "fields", "rewound_by"], TEXT
-    ),
-    **dict.fromkeys(["place", "new_prompts", "records", "size", "modified", "standing"], COUNT),
-    **dict.fromkeys(["ordinal", "reverts_to"], COUNT),
-    **dict.fromkeys(["first_cwd", "remote", "history"], TEXT),
     "is_transcript": FLAG,
 }
 _THREAD = (
-    "thread_id",
-    "session_id",
-    "agent_id",
-    "agent_type",
-    "parent_call_id",
-    "ended_at",
-    "records",
-    "content",
-    "format",
-    "first_cwd",
-    "remote",
+    *("thread_id", "session_id", "agent_id", "agent_type", "parent_call_id"),
+    *("ended_at", "records", "content", "format", "first_cwd", "remote"),
 )
 ANSWER = [name for name in Result.__struct_fields__ if name not in Call.__struct_fields__]
-_NO_ANSWER = SimpleNamespace(**dict.fromkeys(ANSWER))
+_NO_ANSWER = (None,) * len(Result.__struct_fields__)
 
 
 class Facts(NamedTuple):
@@ -63,49 +52,36 @@ def _unpacked(*tables: bytes) -> Facts:
 
 def tabulate(logs: Iterable[Contents]) -> Facts:
     rows: defaultdict[str, list[Any]] = defaultdict(list)
-    parts: defaultdict[str, list[str]] = defaultdict(list)
+    labels: defaultdict[str, list[str]] = defaultdict(list)  # the part that each row belongs to
     for log in logs:
         path, size, modified = log.file or (None, None, None)
         rows["files"].append((path, size, modified, log.is_transcript))
         rows["problems"] += [(path, *problem) for problem in log.problems.items()]
-        rows["paths"] += [path] * len(log.threads)
-        rows["modified"] += [modified] * len(log.threads)
         # With the file's state in their label, an archive can hold parts from several states of one file.
         state = digest(repr(log.file).encode())
         for number, thread in enumerate(log.threads):
-            calls = thread.calls.values()
+            part, calls = f"{state}-{number}", thread.calls.values()
             answers, strays = pair(calls, thread.results.values())
-            rows["answers"] += [answer or _NO_ANSWER for answer in answers]
-            found: dict[str, Any] = {
-                "parts": [thread],
-                "turns": thread.turns,
-                "calls": calls,
-                "strays": strays,
-            }
-            for name, new in found.items():
-                rows[name] += new
-                parts[name] += [f"{state}-{number}"] * len(new)
+            rows["parts"].append(
+                (part, *attrgetter(*_THREAD)(thread), path, modified, thread.plain_fields, None)
+            )
+            rows["answers"] += [astuple(answer) if answer else _NO_ANSWER for answer in answers]
+            for name, structs in (("turns", thread.turns), ("calls", calls), ("strays", strays)):
+                rows[name] += map(astuple, structs)
+                labels[name] += [part] * len(structs)
 
-    def table(name: str, fields: Sequence[str], /, **more: list[Any]) -> pl.DataFrame:
-        return _frame({"part": parts[name], **_columns(rows[name], fields), **more})
+    def labelled(name: str, fields: Sequence[str]) -> pl.DataFrame:
+        return _frame(rows[name], fields).insert_column(0, _series("part", labels[name]))
 
-    def listed(name: str, *fields: str) -> pl.DataFrame:
-        return _frame({field: [row[n] for row in rows[name]] for n, field in enumerate(fields)})
-
+    answered = _frame(rows["answers"], Result.__struct_fields__)
     return Facts(
-        files=listed("files", "path", "size", "modified", "is_transcript"),
-        parts=table(
-            "parts",
-            _THREAD,
-            path=rows["paths"],
-            modified=rows["modified"],
-            project=[None] * len(rows["parts"]),
-            fields=[thread.plain_fields for thread in rows["parts"]],
-        ),
-        turns=table("turns", Turn.__struct_fields__),
-        calls=table("calls", Call.__struct_fields__, **_columns(rows["answers"], ANSWER)),
-        strays=table("strays", Result.__struct_fields__),
-        problems=listed("problems", "path", "line", "reason"),
+        files=_frame(rows["files"], ["path", "size", "modified", "is_transcript"]),
+        # Only the parts of an older archive come with a `project`.
+        parts=_frame(rows["parts"], ["part", *_THREAD, "path", "modified", "fields", "project"]),
+        turns=labelled("turns", Turn.__struct_fields__),
+        calls=labelled("calls", Call.__struct_fields__).hstack(answered[ANSWER]),
+        strays=labelled("strays", Result.__struct_fields__),
+        problems=_frame(rows["problems"], ["path", "line", "reason"]),
     )
 
 
@@ -113,15 +89,12 @@ def concatenate(batches: Sequence[Facts]) -> Facts:
     return Facts(*(pl.concat(table, rechunk=True) for table in zip(*batches or [tabulate([])], strict=True)))
 
 
-def _columns(rows: list[Any], fields: Sequence[str]) -> dict[str, list[Any]]:
-    return {field: list(map(attrgetter(field), rows)) for field in fields}
+def _frame(rows: list[tuple[Any, ...]], names: Sequence[str]) -> pl.DataFrame:
+    columns = zip(*rows, strict=True) if rows else [()] * len(names)
+    return pl.DataFrame([_series(name, values) for name, values in zip(names, columns, strict=True)])
 
 
-def _frame(columns: dict[str, list[Any]]) -> pl.DataFrame:
-    return pl.DataFrame([_series(name, values) for name, values in columns.items()])
-
-
-def _series(name: str, values: list[Any]) -> pl.Series:
+def _series(name: str, values: Sequence[Any]) -> pl.Series:
     if _DTYPES[name] != TIME:
         return pl.Series(name, values, _DTYPES[name])
     texts = pl.Series(name, values, TEXT)

@@ -8,7 +8,7 @@ from retrykit.loading.facts import ANSWER, Facts
 from retrykit.loading.outcomes import with_outcomes
 from retrykit.loading.overlaps import split_traces, with_shared_keys
 from retrykit.loading.projects import with_projects
-from retrykit.readers.conventions import AGENT_ASKED_FOR, FLAGS, HAS_UNIQUE_ID, IN_CONVERSATIONS
+from retrykit.readers.conventions import AGENT_ASKED_FOR, FLAGS, HAS_UNIQUE_ID, IN_CONVERSATIONS, SERVER
 from retrykit.readers.rows import EMPTY_LIST, ORDINARY, OUTCOME
 from retrykit.tables import Corpus
 from retrykit.tables.schema import CALLS, LOGGED, PROBLEMS, TURNS
@@ -27,14 +27,13 @@ def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
     chosen = (
         _chosen_calls(facts, parts)
         .join(turns.select(turn_key="key").with_row_index("turn_row"), on="turn_key")
-        .sort("turn_row", "rank", "place")
+        .sort("turn_row", "rank", "position")
     )
-    answers = pl.concat([facts.calls.select(ANSWER), facts.strays.select(ANSWER)])
+    result_rows = dict.fromkeys(ANSWER, chosen["answer_row"]) | {"returned_at": chosen["return_row"]}
     calls = pl.DataFrame(
         [
-            *facts.calls.drop(ANSWER)[chosen["row"]],
-            *answers.drop("returned_at")[chosen["answer_row"]],
-            answers["returned_at"][chosen["return_row"]],
+            *facts.calls.drop(*ANSWER, "part", "turn_key", "position", "rewound_by")[chosen["row"]],
+            *(pl.concat([facts.calls[name], facts.strays[name]])[rows] for name, rows in result_rows.items()),
             *turns.select(*threads.columns, "turn", "prompt", "model")[chosen["turn_row"]],
             parts["path"][chosen["rank"]],
         ]
@@ -153,7 +152,7 @@ def _turns(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
         .sort("thread_id", "reached", "untimed", maintain_order=True)
     )
     return (
-        copies[chosen["row"]]
+        copies.drop(*_USAGE, "part", "former_key", "history", "stop_reason")[chosen["row"]]
         .with_columns(
             *copies.select(_USAGE)[chosen["fullest_row"]], *chosen.select("thread_id", "path", "stop_reason")
         )
@@ -173,8 +172,10 @@ def _chosen_calls(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
 
     def in_order(table: pl.DataFrame, *columns: str, first_row: int = 0) -> pl.DataFrame:
         standing = pl.col("standing").fill_null(ORDINARY)
-        table = table.select("place", "call_id", standing, *columns).hstack(_looked_up(table["part"], homes))
-        return table.with_row_index("row", first_row).sort("rank", "place")
+        table = table.select("position", "call_id", standing, *columns).hstack(
+            _looked_up(table["part"], homes)
+        )
+        return table.with_row_index("row", first_row).sort("rank", "position")
 
     copies = in_order(facts.calls, "key", "turn_key", "called_at", "result_line")
     calls = copies.filter(pl.col("key").is_first_distinct())
@@ -192,7 +193,7 @@ def _chosen_calls(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
         )
     )
     return calls.hstack(_looked_up(calls["key"], best)).select(
-        "row", "turn_key", "rank", "place", pl.col("answer_row", "return_row").fill_null(pl.col("row"))
+        "row", "turn_key", "rank", "position", pl.col("answer_row", "return_row").fill_null(pl.col("row"))
     )
 
 
@@ -226,10 +227,10 @@ def _with_rewinds(calls: pl.DataFrame, copies: pl.DataFrame) -> pl.DataFrame:
         .filter(pl.col("seq") < pl.col("at"), pl.col("ordinal") >= pl.col("reverts_to"))
     )
     rewinds = pl.concat(table.select("key", "rewound_by").drop_nulls() for table in (copies, reverted))
-    places = calls.select("key", "thread_id", "seq")
+    positions = calls.select("key", "thread_id", "seq")
     first = (
-        rewinds.join(places.drop("seq"), on="key")
-        .join(places.rename({"key": "rewound_by"}), on=["rewound_by", "thread_id"])
+        rewinds.join(positions.drop("seq"), on="key")
+        .join(positions.rename({"key": "rewound_by"}), on=["rewound_by", "thread_id"])
         .group_by("key")
         .agg(rewound_at=pl.min("seq"))
     )
@@ -239,6 +240,7 @@ def _with_rewinds(calls: pl.DataFrame, copies: pl.DataFrame) -> pl.DataFrame:
 def _finished(calls: pl.DataFrame) -> pl.DataFrame:
     return calls.with_columns(
         *FLAGS,
+        SERVER,
         seq=pl.int_range(pl.len()).over("thread_id"),
         tool_seq=pl.int_range(pl.len()).over("thread_id", "tool"),
         answered=pl.col("result_line").is_not_null(),

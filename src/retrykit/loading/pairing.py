@@ -29,7 +29,7 @@ def _pair_reused_ids(calls: Collection[Call], results: Collection[Result]) -> Pa
     answers: dict[str, Result] = {}
     strays = []
     rows: list[Call | Result] = [*calls, *results]
-    for row in sorted(rows, key=lambda row: row.place):
+    for row in sorted(rows, key=lambda row: row.position):
         turns = waiting[row.call_id]
         if isinstance(row, Call):
             if row.call_id in early:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 BYTES_PER_PROCESS = 64 * 2**20  # less than this is read in the time that a process takes to start
-BYTES_PER_BATCH = 8 * 2**20
+BYTES_PER_BATCH = 16 * 2**20
 _PACKED, _PACKING_RATIO = (".gz", ".zst"), 5
 
 Batch = list[File]
@@ -117,5 +117,6 @@ def _serve_until_orphaned(lifeline: "Connection") -> None:
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # an interrupt is the parent's to handle
-    gc.freeze()  # what was imported need not be searched for garbage again and again
+    gc.freeze()  # neither what was imported nor the rows need be searched for garbage again and again
+    gc.set_threshold(100_000)
     threading.Thread(target=watch, daemon=True).start()

@@ -1,7 +1,7 @@
 """Hands each log to the reader of its format, and tells of those that have none."""
 
 from collections.abc import Iterator
-from itertools import chain, groupby, islice
+from itertools import chain, count, islice
 from typing import NamedTuple
 
 import msgspec
@@ -79,16 +79,20 @@ def _read(file: File | None, records: Records) -> Contents:
             return Contents(file, False, runs, {})
         return Contents(file, True, [], trial.problems | records.problems)
     values.clear()
-    threads: list[Thread] = []
-    seen = set()
-    logs = [(reader, lines)] if records.is_document else groupby(lines, recognition.router(reader))
-    for number, (reader, its_lines) in enumerate(logs):
-        # A conversation with no id is named by its file and its place there.
-        name = f"{records.name} {number}" if reader in seen else records.name
+    router, threads, used = recognition.Router(reader), [], set()
+    for number in count():
+        reader = router.reader
+        # A conversation with no id is named by its file, and by the number of its log there.
+        name = f"{records.name} {number}" if reader in used else records.name
+        its_lines = chain([router.first_line], lines) if router.first_line else lines
         log = Records(name, its_lines, is_document=records.is_document)
+        if not records.is_document:
+            log.ends_before = router.starts_another_log
         threads += reader.read(log)
         records.problems |= log.problems
-        seen.add(reader)
+        used.add(reader)
+        if router.reader is reader:
+            break
     return Contents(file, True, threads, records.problems)
 
 

@@ -21,6 +21,7 @@ _ASKS_PERSON = pl.col("tool").is_in(["AskUserQuestion", "ExitPlanMode", "request
 AGENT_ASKED_FOR = pl.col("input").str.json_path_match("$.subagent_type")
 _IS_POLLING_TOOL = pl.col("tool").is_in(["BashOutput", "TaskOutput", "AgentOutputTool", "BashOutputTool"])
 STATED_EXIT_CODE = pl.col("error_text").str.extract(EXIT_CODE.pattern).cast(pl.Int64)
+SERVER = pl.coalesce(pl.col("tool").str.extract("^mcp__(.*?)(?:__|$)"), "server").alias("server")
 
 # A call's flags: as its log or table states them, or else by its id or its tool's name.
 FLAGS = [

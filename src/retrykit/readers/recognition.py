@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
@@ -20,13 +20,13 @@ from retrykit.readers.spans import traces as otel
 READERS = (openai_responses, messages, claude_code, stream_json, codex, otel)
 
 # Bytes that show a line to be of the format in hand, which spares decoding it twice.
+_SNAPSHOT = b'{"type":"file-history-snapshot"'  # Claude Code's commonest line with no session
 _SIGNS = {
     claude_code: b'"sessionId"',
     stream_json: b'"parent_tool_use_id"',
     codex: b'"payload"',
     otel: b'"resourceSpans"',
 }
-_CLAUDE_CODE_LINES = (b'{"parentUuid"', b'{"type":"file-history-snapshot"')
 _CHAT_TOOLS = re.compile(
     rb'"(?:tool_calls": ?\[\s*\{|function_call": ?\{|tool_(?:call|use)_id": ?"|type": ?"(?:\w+_)?tool_use")'
 )
@@ -86,21 +86,22 @@ def first_reader(records: Iterable[Any]) -> ModuleType | None:
     return talks
 
 
-def router(reader: ModuleType) -> Callable[[Line], ModuleType]:
-    """A function that gives the reader of each next line: the same one, until a line is plainly another's."""
-    sign = _SIGNS.get(reader)
+class Router:
+    """Follows the format through a file in which logs may have been joined."""
 
-    def reader_of(line: Line) -> ModuleType:
-        nonlocal reader, sign
-        text = line[1]
-        if reader is claude_code and text.startswith(_CLAUDE_CODE_LINES):
-            return reader
-        if sign is None or text.find(sign) < 0:  # quicker than `in`, which first tries bytes as a number
-            reader = _next_reader(reader, text)
-            sign = _SIGNS.get(reader)
-        return reader
+    def __init__(self, reader: ModuleType) -> None:
+        self.reader = reader
+        self.first_line: Line | None = None  # of the log that `reader` is for, once the format has changed
 
-    return reader_of
+    def starts_another_log(self, number: int, text: bytes) -> bool:
+        sign = _SIGNS.get(self.reader)
+        is_own = (self.reader is claude_code and text.startswith(_SNAPSHOT)) or (sign and sign in text)
+        if is_own or (self.first_line and self.first_line[0] == number):
+            return False
+        if (reader := _next_reader(self.reader, text)) is self.reader:
+            return False
+        self.reader, self.first_line = reader, (number, text)
+        return True
 
 
 def _next_reader(current: ModuleType, text: bytes) -> ModuleType:

@@ -25,6 +25,7 @@ class Records:
     def __init__(self, name: str, lines: Iterable[Line] = (), *, is_document: bool = False) -> None:
         self.name, self.lines, self.is_document = name, iter(lines), is_document
         self.problems: dict[int | None, str] = {}
+        self.ends_before: Callable[[int, bytes], bool] = lambda *_: False  # a line of another format
 
     @classmethod
     def from_stream(cls, name: str, stream: IO[bytes], size: int | None) -> Self:
@@ -42,30 +43,49 @@ class Records:
         return records
 
     def decode(
-        self, decoder: "msgspec.json.Decoder[Record]", is_needed: Callable[[Any], bool] = lambda _: True
+        self,
+        decoder: "msgspec.json.Decoder[Record]",
+        is_needed: Callable[[Any], bool] = lambda _: True,
+        fits: Callable[[Record], object] = lambda _: False,
     ) -> Iterator[tuple[int, Record]]:
-        """Each record with its line. One of another shape is a problem only if it is needed."""
-        decode = decoder.decode
+        """Each record with its line. One of another shape is a problem only if it is needed.
+
+        A record that `fits` is plainly of this format, which spares a second look at its line.
+        """
+        decode, ends_before = decoder.decode, self.ends_before
         for number, line in self.lines:
             try:
                 record = decode(line)
             except (ValueError, RecursionError) as fault:
-                pieces, reason = salvage(line)
-                if self.is_document and reason not in (None, TOO_DEEP):  # there, a line number says nothing
-                    reason = f"{reason}: {fault}"
+                if ends_before(number, line):
+                    return
+                yield from self._salvaged(number, line, fault, decode, is_needed)
             else:
+                if not fits(record) and ends_before(number, line):
+                    return
                 yield number, record
-                continue
-            for piece in pieces:
-                try:
-                    yield number, decode(piece)
-                except RecursionError:
-                    reason = TOO_DEEP
-                except ValueError as error:
-                    if is_needed(json.loads(piece)):
-                        reason = f"a record of an unexpected shape: {error}"
-            if reason:
-                self.problems[number] = reason
+
+    def _salvaged(
+        self,
+        number: int,
+        line: bytes,
+        fault: Exception,
+        decode: Callable[[bytes], Record],
+        is_needed: Callable[[Any], bool],
+    ) -> Iterator[tuple[int, Record]]:
+        pieces, reason = salvage(line)
+        if self.is_document and reason not in (None, TOO_DEEP):  # there, a line number says nothing
+            reason = f"{reason}: {fault}"
+        for piece in pieces:
+            try:
+                yield number, decode(piece)
+            except RecursionError:
+                reason = TOO_DEEP
+            except ValueError as error:
+                if is_needed(json.loads(piece)):
+                    reason = f"a record of an unexpected shape: {error}"
+        if reason:
+            self.problems[number] = reason
 
     def _split(self, stream: IO[bytes]) -> Iterator[Line]:
         pieces = iter(partial(stream.readline, MAX_LINE_BYTES + 1), b"")

@@ -40,8 +40,8 @@ def salvage(line: bytes) -> tuple[list[bytes], str | None]:
 
 
 def is_too_deep(value: object, text: bytes) -> bool:
-    """`text` is the value as JSON. Nearly all are short or flat, and need no search."""
-    if len(text) <= 2 * MAX_DEPTH or (type(value) is dict and _FLAT.issuperset(map(type, value.values()))):
+    """`text` is the value as JSON. Nearly all are flat, and need no search."""
+    if type(value) is dict and _FLAT.issuperset(map(type, value.values())):
         return False
     if text.count(b"{") + text.count(b"[") <= MAX_DEPTH:
         return False

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from retrykit.readers.repair import TOO_DEEP, is_too_deep
+from retrykit.readers.repair import MAX_DEPTH, TOO_DEEP, is_too_deep
 from retrykit.readers.suspects import suspect_text
 
 PREVIEW_CHARACTERS = 200
@@ -51,7 +51,7 @@ class Call(msgspec.Struct, gc=False):
     turn_key: str
     format: str
     line: int
-    place: int  # among the calls and results of its thread in this file
+    position: int  # among the calls and results of its thread in this file
     call_id: str
     tool: str
     server: str | None
@@ -70,7 +70,7 @@ class Call(msgspec.Struct, gc=False):
 
 class Result(msgspec.Struct, gc=False):
     call_id: str
-    place: int
+    position: int
     result_line: int
     returned_at: str | None
     is_error: bool | None
@@ -120,7 +120,7 @@ class Thread:
 
     @property
     def content(self) -> str | None:
-        """A digest of all of it, if only its place in a file names it: an archive follows it by this."""
+        """A digest of a conversation that has no id, by which an archive follows it from file to file."""
         return None
 
     @property
@@ -156,24 +156,21 @@ class Thread:
         input: Any,
         at: str | None = None,
         server: str | None = None,
-        *,
         caller: str | None = None,
     ) -> None:
         if key in self.calls:
             return
         text = encode({} if input is None else input)
-        if is_too_deep(input, text):
+        if len(text) > 2 * MAX_DEPTH and is_too_deep(input, text):
             raise Unreadable(f"an input {TOO_DEEP}")
-        if tool.startswith("mcp__"):
-            server = tool.split("__")[1]
-        place = len(self.calls) + len(self.results)
+        position = len(self.calls) + len(self.results)
         self.format = self.format or format
         self.calls[key] = Call(
             key,
             turn.key,
             format,
             line,
-            place,
+            position,
             call_id,
             tool,
             server,
@@ -195,7 +192,6 @@ class Thread:
         at: str | None = None,
         denial: str | None = None,
         other: bytes = b"",
-        *,
         exit_code: int | None = None,
         standing: int = ORDINARY,
     ) -> Result:
@@ -205,7 +201,7 @@ class Thread:
             return self.results[key]
         if exit_code is None and is_error is not False and (stated := EXIT_CODE.match(text)):
             exit_code = int(stated[1])
-        encoded = text.encode()
+        encoded, is_short = text.encode(), len(text) <= 2 * PREVIEW_CHARACTERS
         result = self.results[key] = Result(
             call_id,
             len(self.calls) + len(self.results),
@@ -214,10 +210,10 @@ class Thread:
             is_error,
             None if is_error is False else _head_and_tail(text, ERROR_CHARACTERS),
             denial,
-            _head_and_tail(text, PREVIEW_CHARACTERS),
+            text if is_short else _head_and_tail(text, PREVIEW_CHARACTERS),
             len(encoded),
             digest(encoded + other),
-            None if is_error or call_id in self.trusted else suspect_text(text),
+            None if is_short or is_error or call_id in self.trusted else suspect_text(text),
             exit_code if exit_code is None or abs(exit_code) < 2**63 else None,
             standing,
         )
@@ -254,11 +250,7 @@ class Conversation(Thread):
 
 
 encode = msgspec.json.Encoder().encode
-
-
-def digest(content: bytes) -> str:
-    """Archives hold these, so the method can never change."""
-    return xxh3_64_hexdigest(content)
+digest = xxh3_64_hexdigest  # archives hold these, so the method can never change
 
 
 def _head_and_tail(text: str, each: int) -> str:

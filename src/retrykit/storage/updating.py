@@ -19,7 +19,8 @@ _NAMES = ("session_id", "thread_id", "key", "former_key", "turn_key", "rewound_b
 def outdated(old: Facts) -> Facts:
     """Facts in today's shape, null where nothing was recorded. With no size, each file is read again."""
     label = _OUTDATED + pl.col("part").str.strip_prefix(_OUTDATED)
-    tables = (pl.concat(pair, how="diagonal") for pair in zip(concatenate([]), old, strict=True))
+    renamed = (table.rename({"place": "position"}, strict=False) for table in old)  # since version 3
+    tables = (pl.concat(pair, how="diagonal") for pair in zip(concatenate([]), renamed, strict=True))
     facts = Facts(*(table.with_columns(part=label) if "part" in table else table for table in tables))
     if "exit_code" not in old.calls:  # version 1
         calls, strays = (

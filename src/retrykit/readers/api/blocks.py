@@ -119,7 +119,7 @@ def add_call(
         raise Unreadable("a tool call without an id or a name")
     server = call.server_name or call.toolset_name
     caller = call.caller.tool_id if isinstance(call.caller, Caller) else None
-    thread.call(key, turn, format, line, call.id, call.name, call.input, at, server, caller=caller)
+    thread.call(key, turn, format, line, call.id, call.name, call.input, at, server, caller)
 
 
 def add_result(
@@ -128,11 +128,13 @@ def add_result(
     if block.tool_use_id is None:
         raise Unreadable("a tool result without the id of its call")
     content, failed, exit_code = block.content, bool(block.is_error), None
+    if isinstance(content, str):
+        return thread.answer(key, line, block.tool_use_id, content, failed, at, denial)
     if block.type != "tool_result" and isinstance(content, dict):  # a server tool has no flag
         exit_code = content["return_code"] if isinstance(content.get("return_code"), int) else None
         failed = failed or bool(exit_code) or str(content.get("type")).endswith("_error")
     text, other = result_text(content)
-    return thread.answer(key, line, block.tool_use_id, text, failed, at, denial, other, exit_code=exit_code)
+    return thread.answer(key, line, block.tool_use_id, text, failed, at, denial, other, exit_code)
 
 
 def context_size(usage: Usage) -> int:

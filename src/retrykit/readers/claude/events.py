@@ -70,7 +70,7 @@ class EventThread(Thread):
     ) -> None:
         call_id, message_id = use.id or "", message.id
         key = f"{call_id} {message_id}"
-        if not (call_id.startswith(API_IDS) and message_id and message_id.startswith("msg_")):
+        if not (message_id and message_id.startswith("msg_") and call_id.startswith(API_IDS)):
             key = f"{key} {stamp} {[block is use for block in message.content or ()].index(True)}"
             if use.type == "tool_use" and use.id is not None and use.name and not self._latest_calls:
                 self._rename(turn, key)
@@ -87,8 +87,7 @@ class EventThread(Thread):
         content: str | list[Block] | None,
         at: str | None,
         stamp: str,
-        *,
-        is_meta: bool = False,
+        is_meta: bool,
         denial: str | None = None,
     ) -> str | None:
         """Add a line of results or of speech, and return the id of the call that it answers."""

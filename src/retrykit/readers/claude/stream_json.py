@@ -1,6 +1,7 @@
 """The output of `claude -p --output-format stream-json` and of the Agent SDK."""
 
 from collections import defaultdict
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -67,7 +68,7 @@ def recognises(record: Any) -> bool:
 def read(records: Records) -> list[Thread]:
     sessions: defaultdict[str, dict[str | None, _Stream]] = defaultdict(dict)
     session_id, version, run_is_new = records.name, None, False
-    for number, line in records.decode(_DECODER, _holds_a_message):
+    for number, line in records.decode(_DECODER, _holds_a_message, fits=attrgetter("session_id")):
         if not (line.session_id or line.message or line.subtype):
             continue
         session_id = line.session_id or session_id
@@ -125,7 +126,7 @@ class _Stream(EventThread):
             self.assistant(number, message, at, stamp)
             return
         is_meta = bool(line.is_synthetic) or is_not_human(line.origin)
-        self.user(number, message.content, at, stamp, is_meta=is_meta)
+        self.user(number, message.content, at, stamp, is_meta)
         for meta in line.tool_result_meta or ():
             self.deny(meta.id, meta.non_execution_kind)
 

@@ -1,15 +1,16 @@
 """Claude Code's own transcripts, with their four ways of logging a subagent."""
 
 import re
+from collections import defaultdict
 from contextlib import suppress
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
 from retrykit.readers.api.blocks import Block, Message
 from retrykit.readers.claude.events import EventThread, is_not_human, spoken_text
-from retrykit.readers.claude.rewinds import Rewinds
 from retrykit.readers.records import Records
 from retrykit.readers.rows import Thread, Unreadable, encode
 
@@ -67,6 +68,7 @@ class _Meta(msgspec.Struct, rename="camel"):
 
 
 _DECODER = msgspec.json.Decoder(_Line, strict=False)
+_NAMES_A_SESSION = attrgetter("session_id")
 _META = msgspec.json.Decoder(_Meta)
 
 
@@ -81,7 +83,7 @@ def recognises(record: Any) -> bool:
 
 def read(records: Records) -> list[Thread]:
     transcript = _Transcript(records.name)
-    for number, line in records.decode(_DECODER, _holds_a_message):
+    for number, line in records.decode(_DECODER, _holds_a_message, fits=_NAMES_A_SESSION):
         try:
             kind = line.type
             if kind == "assistant" or kind == "user":
@@ -94,8 +96,8 @@ def read(records: Records) -> list[Thread]:
         except Unreadable as error:
             records.problems[number] = str(error)
     transcript.add_meta()
-    for rewinds in transcript.rewinds.values():
-        rewinds.mark()
+    for thread in transcript.threads.values():
+        thread.mark_rewinds()
     return list(transcript.threads.values())
 
 
@@ -106,33 +108,60 @@ def _holds_a_message(record: Any) -> bool:
     return not isinstance(record, dict)
 
 
+class _Thread(EventThread):
+    """Also finds rewinds: a prompt that replaces an earlier one has the same parent line."""
+
+    def __init__(self, session_id: str, agent_id: str | None) -> None:
+        super().__init__("claude-code", session_id, agent_id)
+        self.calls_before: defaultdict[str | None, dict[str, int]] = defaultdict(dict)  # by parent and stamp
+        self.hidden: list[range] = []  # the calls that each rewind took out of the model's view
+        self.last_line: str | None = None
+        self.rewound_from: str | None = None  # the last line before a rewind, until a response follows
+
+    def note_prompt(self, parent: str | None, stamp: str, previous: str | None) -> None:
+        siblings, made = self.calls_before[parent], len(self.calls)
+        if siblings and previous and stamp not in siblings:  # else it is history written again
+            self.hidden.append(range(next(reversed(siblings.values())), made))
+            self.rewound_from = previous
+        siblings.setdefault(stamp, made)
+
+    def confirm_rewind(self, parent: str | None) -> None:
+        """A response that goes on from the old branch, or from none, shows that nothing was rewound."""
+        if parent in (None, self.rewound_from):
+            self.hidden.pop()
+        self.rewound_from = None
+
+    def mark_rewinds(self) -> None:
+        calls = list(self.calls.values())
+        for span in self.hidden:
+            for number in span if span.stop < len(calls) else ():
+                calls[number].rewound_by = calls[number].rewound_by or calls[span.stop].key
+
+
 class _Transcript:
     def __init__(self, path: str) -> None:
         self.path = path
-        self.threads: dict[tuple[str, str | None], EventThread] = {}
+        self.threads: dict[tuple[str, str | None], _Thread] = {}
         self.session_id = path  # until a line names one
         name = _AGENT_FILE.fullmatch(path)
         self.own_agent = name[2] if name else None
         self.meta_path = f"{name[1]}.meta.json" if name else None
         self.sidechains: dict[str | None, str] = {}  # a line's uuid -> its unnamed subagent
         self.claimed: set[str] = set()
-        self.latest: EventThread | None = None
-        self.rewinds: dict[Thread, Rewinds] = {}
+        self.latest: _Thread | None = None
 
-    def thread(self, line: _Line, agent_id: str | None) -> EventThread:
+    def thread(self, line: _Line, agent_id: str | None) -> _Thread:
         self.session_id = line.session_id or self.session_id
         thread = self.threads.get((self.session_id, agent_id))
         if thread is None:
-            thread = EventThread("claude-code", self.session_id, agent_id)
-            self.threads[self.session_id, agent_id] = thread
-            self.rewinds[thread] = Rewinds(thread)
+            thread = self.threads[self.session_id, agent_id] = _Thread(self.session_id, agent_id)
         if line.cwd:
             thread.cwd, thread.first_cwd = line.cwd, thread.first_cwd or line.cwd
         thread.version = line.version or thread.version
         self.latest = thread
         return thread
 
-    def thread_of(self, line: _Line) -> EventThread:
+    def thread_of(self, line: _Line) -> _Thread:
         if line.agent_id or not line.is_sidechain:
             thread = self.latest
             if (
@@ -165,28 +194,25 @@ class _Transcript:
                 return call.call_id
         return None
 
-    def add_message(self, number: int, line: _Line, thread: EventThread) -> None:
+    def add_message(self, number: int, line: _Line, thread: _Thread) -> None:
         at, message = line.timestamp, line.message
         if message is None:
             raise Unreadable(f"a line of type {line.type} without a message")
         stamp = thread.note_line(self.path, number, at, line.uuid)
-        rewinds = self.rewinds[thread]
-        previous, rewinds.last_line = rewinds.last_line, line.uuid
+        previous, thread.last_line = thread.last_line, line.uuid
         if line.type == "assistant":
-            if rewinds.left_at:
-                rewinds.response(line.parent_uuid)
+            if thread.rewound_from:
+                thread.confirm_rewind(line.parent_uuid)
             if not line.is_api_error_message:
                 thread.assistant(number, message, at, stamp)
             return
         if line.is_compact_summary:
             thread.compacted = True
         is_meta = bool(line.is_meta or line.is_compact_summary or (line.origin and is_not_human(line.origin)))
-        call_id = thread.user(
-            number, message.content, at, stamp, is_meta=is_meta, denial=line.tool_denial_kind
-        )
+        call_id = thread.user(number, message.content, at, stamp, is_meta, line.tool_denial_kind)
         started = line.tool_use_result
         if call_id is None and thread.agent_id is None:
-            rewinds.prompt(line.parent_uuid, stamp, previous)
+            thread.note_prompt(line.parent_uuid, stamp, previous)
         elif (
             call_id
             and isinstance(started, _ToolUseResult)
@@ -194,7 +220,7 @@ class _Transcript:
         ):
             self.add_start(line, thread, call_id, started)
 
-    def add_start(self, line: _Line, thread: EventThread, call_id: str, started: _ToolUseResult) -> None:
+    def add_start(self, line: _Line, thread: _Thread, call_id: str, started: _ToolUseResult) -> None:
         """Link a call to the shell command or the subagent that it started."""
         if isinstance(started.background_task_id, str):
             thread.tasks[started.background_task_id] = call_id
