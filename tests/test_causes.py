@@ -220,6 +220,7 @@ def test_what_came_before_tells_the_reasons_apart():
         ("cat web/a", "web/a", "/work/shop", "-e web/a ."),
         ("cd /work/shop && cat web/a", "web/a", "/work/shop/web", "-e web/a ."),
         (r"cat C:\\w\\a".replace("\\\\", "\\"), "C:wa", "/work/shop", "forward slashes"),
+        ('gh pr create -b "see `lib/a`"', "lib/a", "/work/shop", "holds backticks"),
         ("cat /wrok/shop/a", "/wrok/shop/a", "/work/shop", "character for character"),
     ],
 )

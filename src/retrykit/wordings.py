@@ -53,10 +53,15 @@ def filled(template: str, values: dict[str, str]) -> str:
     return _PLACEHOLDER.sub(lambda name: values.get(name[1], name[0]), template)
 
 
+def _with_shared(entry: dict[str, Any]) -> dict[str, Any]:
+    shared: dict[str, Any] = _FILE["shared"].get(entry.get("shares"), {})
+    return shared | {key: value for key, value in entry.items() if key != "shares"}
+
+
 def _wording(entry: dict[str, Any]) -> Wording:
-    keys = _FILE["shared"].get(entry.pop("shares", ""), {}) | entry
-    keys["error_class"], reasons = keys.pop("class", ""), keys.pop("reason", [])
-    # A reason is a case of its slip that has an explanation, and so a name and a remedy of its own.
+    keys = _with_shared(entry)
+    keys["error_class"], reasons = keys.pop("class", ""), map(_with_shared, keys.pop("reason", []))
+    # A reason is a case that has an explanation, and so a name and a remedy of its own.
     inherited = keys | {"paste": "", "worth": 0.5}
     return Wording(**keys, reasons=tuple(Wording(**inherited | reason) for reason in reasons))
 

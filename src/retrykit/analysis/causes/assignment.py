@@ -109,14 +109,14 @@ def _cause(failure: dict[str, Any], past: set[str]) -> Cause | None:
         cwd = (
             failure["cwd"] if failure["format"] == "claude-code" else ""
         )  # Codex names a folder in each call
-        facts = past | facts_of_call(failure["input"], path, root, cwd)
+        facts = past | facts_of_call(failure["input"], path or caught, root, cwd)
         wording = next((reason for reason in wording.reasons if reason.when in facts), wording)
     subject = plain(_subject(wording.subject_is, caught, path, root))
     advice = plain(_reason_given(failure["text"]), 300) if failure["error_class"] == "blocked" else ""
     if wording.cause:
         name = filled(wording.cause, {"program": culprit, "subject": subject, "message": message})
     else:
-        wording = wording if wording.action else _unnamed(failure, tool)
+        wording = wording if wording.action else _unnamed(failure)
         name = _name(_owner(failure, culprit, message), message, failure["error_class"])
     argument = "" if steps else plain(subjects.blamed_argument(arguments, failure["text"]))
     of_a_program = wording.of_a_program or not wording.cause
@@ -156,7 +156,7 @@ def _reason_given(refusal: str) -> str:
     )
 
 
-def _unnamed(failure: dict[str, Any], tool: str) -> Wording:
+def _unnamed(failure: dict[str, Any]) -> Wording:
     """The remedy for an error that no wording names."""
     kind, is_command = failure["error_class"], shell_command(failure["input"]) is not None
     if MASK in failure["subject"]:
@@ -165,12 +165,19 @@ def _unnamed(failure: dict[str, Any], tool: str) -> Wording:
         return UNNAMED["silent"]
     if kind in ("blocked", "auth", "harness", "transient"):
         return UNNAMED[kind]
-    if is_command or tool == "WebFetch":
+    if is_command or kind == "command_failed" or failure["tool"] == "WebFetch":
         return UNNAMED["address" if re.search(r"\b404\b", failure["signature"]) else "command"]
-    is_of_a_harness = failure["format"] in ("claude-code", "stream-json", "codex") and not failure["server"]
-    if is_of_a_harness or re.search(BUILTIN, tool):
+    if _is_built_in(failure):
         return UNNAMED["builtin"]
     return UNNAMED.get(f"tool_{kind}", UNNAMED["tool"])
+
+
+def _is_built_in(failure: dict[str, Any]) -> bool:
+    """Whether the tool is one of the harness's own, other than a shell."""
+    has_a_harness = failure["format"] in ("claude-code", "stream-json", "codex") and not failure["server"]
+    return (
+        bool(has_a_harness or re.search(BUILTIN, failure["tool"])) and shell_command(failure["input"]) is None
+    )
 
 
 def _owner(failure: dict[str, Any], culprit: str, message: str) -> str:
@@ -180,7 +187,7 @@ def _owner(failure: dict[str, Any], culprit: str, message: str) -> str:
     is_telling &= failure["has_message"] and kind not in ("invalid_input", "too_large", "blocked")
     if server and (is_telling or kind in ("auth", "harness")):
         return f"mcp__{server}"
-    return "" if is_telling else culprit
+    return "" if is_telling and not _is_built_in(failure) else culprit
 
 
 def _name(owner: str, message: str, kind: str) -> str:

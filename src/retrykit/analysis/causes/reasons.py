@@ -10,6 +10,7 @@ from retrykit.inputs import file_of, parse, patch_of
 from retrykit.shell import LOOK, operands, shell_command, shows_files, steps_of
 
 _ABSOLUTE = re.compile(r"[/~$]|[A-Za-z]:")
+_GIT_BASH_PATH = r"(?i)[a-z]:[/\\]+(?:tmp|[a-z]|program files[/\\]git)[/\\]"
 _TOUCHING = ("Read", "Write", "Edit", "MultiEdit", "NotebookEdit")
 
 
@@ -44,12 +45,16 @@ def _name(path: str) -> str:
 
 
 def facts_of_call(input: str, path: str, root: str, cwd: str) -> set[str]:
-    """What a failed call shows by itself. `root` is the folder in which its thread began."""
+    """What a call shows about the `path` or program that it missed. Its thread began in `root`."""
     command, arguments = shell_command(input) or "", parse(input)
     old_text = str(arguments.get("old_string", "")) if isinstance(arguments, dict) else ""
     facts = {
         "has_tabs": bool(re.search(r"(?m)^\t", old_text)) and not patch_of(arguments),
         "lost_backslashes": bool(path) and path not in command and path in command.replace("\\", ""),
+        "in_backticks": bool(path)
+        and f"`{path}" in command
+        and all(path not in (s.program, *s.wrappers, *s.words) for s in steps_of(input)),
+        "is_git_bash_path": bool(re.match(r"[A-Za-z]:", root) and re.match(_GIT_BASH_PATH, path)),
         "in_node_modules": bool(re.search(r"node_modules[/\\]\.?[@\w]", path)),
         "folder_was_left": bool(command) and _folder_was_left(input, path, root, cwd),
         "other_root": _mistypes(path, root),

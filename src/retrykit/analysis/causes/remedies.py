@@ -15,7 +15,7 @@ from retrykit.wordings import REMEDIES, TRIGGERED, UNNAMED, Wording, filled
 
 _NOTES = {"claude-code": "CLAUDE.md", "stream-json": "CLAUDE.md", "codex": "AGENTS.md"}
 _FOR_TOOLS = [wording for name, wording in UNNAMED.items() if name.startswith(("tool", "harness"))]
-_LISTED = ["format", "version", "culprit", "subject", "message", "advice", "argument", "file", "input"]
+_LISTED = ["format", "version", "culprit", "subject", "message", "advice", "argument", "file", "input", "cwd"]
 
 
 def remedies(table: pl.DataFrame, failures: pl.DataFrame) -> pl.Series:
@@ -49,6 +49,7 @@ def _values(cause: dict[str, Any]) -> dict[str, str]:
         "subject": _listed(cause["subject"], 1, "the one in question"),
         "subjects": _listed(cause["subject"], 3, "several places"),
         "files": _listed(cause["file"], 3, "files"),
+        "folders": _listed([re.split(r"[/\\]", cwd or "")[-1] for cwd in cause["cwd"]], 3, "a subfolder"),
         "search": shlex.quote(subject),
         "message": code(_without_suggestions(message or "no message", cause["input"][0] or "")),
         "trigger": cause["trigger"] or "",

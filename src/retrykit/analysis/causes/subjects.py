@@ -103,13 +103,16 @@ def gist(signature: str, values: list[str], of_a_tool: bool) -> str:
             # In a signature, a word with a digit or a slash is already a placeholder.
             words = [r"<\w+>" if re.search(r"[\d/]", word) else re.escape(word) for word in value.split()]
             signature = re.sub(rf"(?<![\w<]){' '.join(words)}(?![\w>])", "…", signature, count=1)
+    signature = re.sub(r"(?<=\(s\): ).*|(?<=: )[\w-]+(?:, [\w-]+)+$", "…", signature)  # a list of the moment
     return plain(re.sub(r"(?i)^(?:error|fatal): ", "", _GAPS.sub("…", signature))) or "no message"
 
 
 def given_values(arguments: Any) -> list[str]:
     """The texts in a call's arguments, but for an action, which is among the fixed words of its errors."""
     values = (
-        value for name, value in arguments_in(arguments) if name not in ("method", "action", "operation")
+        value
+        for name, value in arguments_in(arguments)
+        if name not in ("method", "action", "operation", "type")
     )
     items = (item for value in values for item in (value if isinstance(value, list) else [value]))
     return [item for item in items if isinstance(item, str)]

@@ -17,6 +17,7 @@ from retrykit.wordings import REMEDIES
 
 _REACH = 20  # calls before the retry that are looked at
 _REMARKS = ("description", "justification", "explanation")
+_IDLE_TOOLS = ("Read", "Grep", "Glob", "LS", "TodoWrite", "TaskUpdate", "update_plan", "write_stdin", "wait")
 _TYPES = {'"': "text", "[": "a list", "{": "an object", "n": "null"}  # by the first character of JSON
 _SENTENCES = {
     "corrected": "{name} → {value}",
@@ -222,5 +223,4 @@ def _mending(call: _Call, failure: dict[str, Any]) -> list[Change]:
     if call.tool in ("Edit", "MultiEdit", "Write", "apply_patch"):
         return [] if failure["error_class"] == "transient" else [Change("edited")]
     tool, _ = called(call.tool, call.input)
-    looks = tool in ("Read", "Grep", "Glob", "LS", "TodoWrite", "TaskUpdate", "update_plan")
-    return [] if looks or tool == failure["culprit"] else [Change("first", tool)]
+    return [] if tool in _IDLE_TOOLS or tool == failure["culprit"] else [Change("first", tool)]
