@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 
 import pytest
-from builder import Session
+from builder import Session, assert_same
 from polars.testing import assert_frame_equal
 
 import retrykit as rk
@@ -133,6 +133,27 @@ def test_a_transcript_and_an_api_log_of_one_run_count_once(tmp_path, lines, sess
     assert sorted(corpus.calls["is_error"]) == [False, True]
     assert (corpus.turns["calls"].sum(), corpus.sessions.height) == (2, sessions)
     assert corpus.turns.height == (3 if lines in (6, 7) else 4), "the talk after a copy is the transcript's"
+
+
+def test_a_transcript_and_the_spans_of_one_session_count_once(tmp_path):
+    call_id = "toolu_01Qm4Zr8Tb2Vx6Kd9Wn3Hs5"
+    session = Session().prompt().use(call_id, "Read", {"file_path": "a.py", "limit": 5}).answer(call_id).say()
+    alone = rk.load(session.write(tmp_path / "transcript.jsonl"))
+    tool = {"tool_name": "Read", "tool_use_id": call_id, "file_path": "a.py"}
+    steps = [("llm_request", {"output_tokens": 20}), ("tool", tool), ("llm_request", {"output_tokens": 20})]
+    spans = [
+        {
+            "name": f"claude_code.{name}",
+            "trace_id": "t",
+            "span_id": str(n),
+            "attributes": {"session.id": "s1", **more},
+        }
+        | {"start_time": 10**18 + 2 * n * 10**9, "end_time": 10**18 + (2 * n + 1) * 10**9}
+        for n, (name, more) in enumerate(steps)
+    ]
+    (tmp_path / "spans.json").write_text(json.dumps(spans))
+    assert rk.load(tmp_path / "spans.json").calls["call_id"].to_list() == [call_id]
+    assert_same(rk.load(tmp_path), alone)
 
 
 def test_a_stand_in_id_makes_no_copy_of_another_call(tmp_path):

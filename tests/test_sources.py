@@ -108,3 +108,10 @@ def test_a_link_to_itself_costs_only_that_link(tmp_path):
     (tmp_path / "loop.jsonl").symlink_to("loop.jsonl")
     with pytest.warns(UserWarning, match="loop.jsonl: a link that leads nowhere"):
         assert rk.load(tmp_path).calls.height == 1
+
+
+def test_a_report_of_a_plain_table_says_to_use_from_calls(tmp_path):
+    table = Session().call().load().calls
+    for frame in (table, table.to_pandas()):
+        with pytest.raises(TypeError, match=r"rk\.from_calls"):
+            rk.report(tmp_path / "page.html", frame)

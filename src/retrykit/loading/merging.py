@@ -8,7 +8,14 @@ from retrykit.loading.facts import ANSWER, Facts
 from retrykit.loading.outcomes import with_outcomes
 from retrykit.loading.overlaps import split_traces, with_shared_keys
 from retrykit.loading.projects import with_projects
-from retrykit.readers.conventions import AGENT_ASKED_FOR, FLAGS, HAS_UNIQUE_ID, IN_CONVERSATIONS, SERVER
+from retrykit.readers.conventions import (
+    AGENT_ASKED_FOR,
+    FLAGS,
+    HAS_UNIQUE_ID,
+    IN_CONVERSATIONS,
+    IN_SPANS,
+    SERVER,
+)
 from retrykit.readers.rows import EMPTY_LIST, ORDINARY, OUTCOME
 from retrykit.tables import Corpus
 from retrykit.tables.schema import CALLS, LOGGED, PROBLEMS, TURNS
@@ -72,9 +79,11 @@ def _ranked(parts: pl.DataFrame) -> pl.DataFrame:
     """Of several copies, the one in the part of lowest `rank` counts.
 
     That is in the session that ends first; there, in the main thread; there, in the fullest file.
+    Spans record the least, so they come last.
     """
     ended_at = pl.col("ended_at").max()
     order = [
+        IN_SPANS.fill_null(False),
         ended_at.over("session_id"),
         "session_id",
         pl.col("agent_id").is_not_null(),

@@ -76,8 +76,10 @@ def _from_any_copy(name: str) -> pl.Expr:
 
 
 def _with_transcripts_keys(facts: Facts) -> Facts:
-    """A call in both a transcript and an API log is the transcript's, and so is the talk around it."""
-    logged = facts.calls.lazy().filter(conventions.IN_API_LOG, conventions.HAS_UNIQUE_ID)
+    """A call that an API log or spans repeat is the transcript's, and so is the talk around it."""
+    logged = facts.calls.lazy().filter(
+        conventions.IN_API_LOG | conventions.IN_SPANS, conventions.HAS_UNIQUE_ID
+    )
     written = facts.calls.lazy().filter(conventions.IN_TRANSCRIPT)
     same = (
         logged.join(written, on=["call_id", "tool"], suffix="_new")

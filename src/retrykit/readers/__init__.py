@@ -62,7 +62,7 @@ def read_text(document: bytes) -> Contents:
 
 def _read(file: File | None, records: Records) -> Contents:
     head: list[Line] = []
-    trial = Records(records.name, _noting(records.lines, head))
+    trial = Records(records.name, _noting(records.lines, head), is_document=records.is_document)
     decoded = (record for _, record in trial.decode(_ANY))
     values = list(islice(decoded, 1))
     reader = recognition.first_reader(chain(values, decoded))

@@ -80,7 +80,7 @@ def _add_response(thread: Conversation, line: int, message: _Message) -> None:
     turn.at = time_of(message.created)
     note_usage(turn, message.usage or Usage())
     for index, call in enumerate(calls):
-        if (function := call.function or call.custom) is None:
-            raise Unreadable("a tool call without a function")
+        if (function := call.function or call.custom) is None or not function.name:
+            raise Unreadable("a tool call without a function's name")
         key, input = f"{turn.key} {index}", function.input or parsed(function.arguments or {})
         thread.call(key, turn, _FORMAT, line, call.id or "", function.name, input, turn.at)
