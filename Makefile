@@ -24,10 +24,12 @@ test-browser: $(VENV)/.has-dev $(VENV)/.has-browser
 # The settings go through the environment, so that the shell expands nothing in them.
 report: export RETRYKIT_SOURCE = $(SOURCE)
 report: export RETRYKIT_ERROR_PATTERN = $(value ERROR_PATTERN)
+report: export RETRYKIT_SINCE = $(SINCE)
 report: $(VENV)/.has-notebooks
 	$(if $(SOURCE),,$(error Name the transcripts, as in: make report SOURCE=~/.claude/projects))
 	@$(BIN)/python -c 'import os, sys, retrykit as rk; sys.tracebacklimit = 0; env = os.environ; \
-		print(rk.report("reports/report.html", env["RETRYKIT_SOURCE"], error_pattern=env["RETRYKIT_ERROR_PATTERN"] or None))'
+		print(rk.report("reports/report.html", env["RETRYKIT_SOURCE"], \
+		error_pattern=env["RETRYKIT_ERROR_PATTERN"] or None, since=env["RETRYKIT_SINCE"] or None))'
 
 # Stores fresh outputs in the notebooks.
 notebooks: $(VENV)/.has-notebooks

@@ -3,8 +3,10 @@
 import ast
 import graphlib
 import inspect
+import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import polars as pl
@@ -16,22 +18,11 @@ from retrykit import briefing, display
 
 PACKAGE = Path(rk.__file__).parent
 # Each may import only from itself and from those before it.
-LAYERS = (
-    *(
-        "frames",
-        "inputs",
-        "shell",
-        "wordings",
-        "signatures",
-        "errors",
-        "retries",
-        "tables",
-        "readers",
-        "loading",
-        "storage",
-    ),
-    *("analysis", "symptoms", "datasets", "display", "views", "plots", "briefing", "pipeline"),
-)
+LAYERS = [
+    *["frames", "inputs", "shell", "wordings", "signatures", "errors", "retries", "tables"],
+    *["readers", "loading", "storage", "analysis", "symptoms", "views"],
+    *["plots", "datasets", "display", "briefing", "pipeline"],
+]
 MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
     for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}
@@ -72,9 +63,18 @@ def run(code, folder=None):
 
 
 def test_heavy_libraries_wait_until_they_are_used():
-    heavy = "genai_prices ipywidgets jsonschema loky matplotlib pandas pooch scipy"
+    heavy = "genai_prices ipywidgets jinja2 jsonschema loky matplotlib pandas pooch scipy"
     code = f"import sys; from retrykit import *; print(set({heavy!r}.split()) & set(sys.modules))"
     assert run(code) == "set()"
+
+
+def test_every_library_that_is_imported_is_declared():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))["project"]
+    declared = {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in project["dependencies"]}
+    sources = "\n".join(path.read_text("utf-8") for path in MODULES.values())
+    imported = set(re.findall(r"(?m)^ *(?:from (?=\S+ import )|import )(\w+)", sources))
+    imported -= {*sys.stdlib_module_names, "compression", "retrykit"}
+    assert imported == declared - {"pyarrow"}  # with which polars hands frames to pandas
 
 
 def test_no_module_hides_a_function():
@@ -111,7 +111,7 @@ better=None, confidence=0.95)
 .mask(frame)
 .price(turns, prices=None)
 .recovery(calls, rule=None)
-.report(path, *sources, error_pattern=None)
+.report(path, *sources, error_pattern=None, since=None)
 .retry_rates(calls, by='tool', rule=None, *, cluster='session_id')
 .show_episode(calls, thread_id, seq)
 .triggers(calls)
@@ -125,11 +125,24 @@ better=None, confidence=0.95)
 .plots.recovery(recovery, ax=None)
 .plots.timeline(calls, ax=None)
 .plots.trend(rates, metric='fault_rate', ax=None)
+.briefing.as_markdown(causes, across='project')
+.briefing.changes(corpus, calls, causes, across='project')
+.briefing.chart(ax)
 .briefing.cost_caveats(gaps)
+.briefing.doubtful_results(calls, n=5)
+.briefing.failure_kinds(calls)
 .briefing.failures(kinds)
-.briefing.findings(corpus, calls, rates, costs)
+.briefing.fault_rates(summary)
+.briefing.is_after(when)
+.briefing.other_causes(summary)
 .briefing.overview(corpus)
-.briefing.shortlist(calls, rates, costs)
+.briefing.price_gaps(priced)
+.briefing.short_errors()
+.briefing.slips(summary)
+.briefing.spending(summary)
+.briefing.summarise(corpus, *, since=None)
+.briefing.verdicts(summary)
+.briefing.with_cold_dollars(turns, prices=None)
 .display.dollars(amount)
 .display.join(*parts)
 .display.percent(share)
@@ -138,16 +151,14 @@ better=None, confidence=0.95)
 """
 
 
-def test_briefing_passes_on_what_copies_of_notebook_04_import():
-    passed_on = "as_markdown changes chart failure_kinds price_gaps short_errors with_cold_dollars"
-    assert set(passed_on.split()) <= set(vars(briefing))
-
-
 def public(module):
-    names = getattr(module, "__all__", [name for name in vars(module) if not name.startswith("_")])
-    values = {name: getattr(module, name) for name in names}
-    functions = {name: value for name, value in values.items() if inspect.isfunction(value)}
-    return {name: f for name, f in functions.items() if f.__module__.startswith(module.__name__)}
+    values = {name: getattr(module, name) for name in getattr(module, "__all__", vars(module))}
+    own = module.__name__ if not hasattr(module, "__all__") else "retrykit"
+    return {
+        name: value
+        for name, value in values.items()
+        if inspect.isfunction(value) and value.__module__.startswith(own) and not name.startswith("_")
+    }
 
 
 def signature(function):

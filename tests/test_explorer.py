@@ -6,7 +6,7 @@ import pytest
 from builder import Session
 
 import retrykit as rk
-from retrykit.views.pieces import GREEN, main_argument, side_by_side
+from retrykit.views.call_text import differences, main_argument
 
 KEY = "sk-ant-" + "api03-" + "Zq7Xw2Lp9Rt4" * 4
 PLANTED = f"<script>alert(1)</script> $x$ {KEY}"
@@ -28,7 +28,7 @@ def shop():
     session.call("Read", {"file_path": "/a/cart.py"}, error="File does not exist.")
     session.call("Glob", {"pattern": "cart*"}).call("Read", {"file_path": "/a/src/cart.py"})
     for name in ("tax", "logo"):
-        session.call("Read", {"file_path": f"/{name}"}, error="EISDIR: illegal operation on a directory")
+        session.call("Draw", {"file_path": f"/{name}"}, error="Error: the pen is out of ink")
     return session.call("Bash")
 
 
@@ -42,7 +42,7 @@ def test_from_cause_to_message_to_call():
         *(f"{n} × {cause}" for cause, n in rk.causes(shop().load()).select("cause", "failures").rows()),
         "3 × No fault: rejected",
     ]
-    assert labels(messages) == ["2 × Read: EISDIR: illegal operation on a directory"]
+    assert labels(messages) == ["2 × Draw: the pen is out of ink"]
     calls.index = 1
     assert "0.jsonl, line 15" in page.value
     causes.index = 1
@@ -82,11 +82,45 @@ def test_a_call_is_named_by_its_main_argument(input, main):
 
 def test_a_change_is_found_in_a_long_value_and_equal_fields_are_left_out():
     text = "".join(f"line {n}\n" for n in range(20_000))
-    before, after = ({"path": "a.py", "old": f"{text}{word}\n{text}"} for word in ("colour", "color"))
-    markup = side_by_side(json.dumps(before), json.dumps(after | {"all": True}), ("A", "B"), GREEN)
-    assert marks(markup) == ["colour", "color", "true"]
-    assert "a.py" not in markup
-    assert len(markup) < 5000
+    before, after = ({"path": "a.py", "n": 1, "old": f"{text}{word}\n{text}"} for word in ("colour", "color"))
+    left, right = differences(json.dumps(before), json.dumps(after | {"all": True}), most=8)
+    assert list(left) == list(right) == ["path", "old", "all"]
+    assert left["all"] is None
+    marked = [[text for text, differs in side["old"] if differs] for side in (left, right)]
+    assert marked == [["colour"], ["color"]]
+    assert len(str([left, right])) < 2000
+
+
+def test_the_heading_is_the_picked_call_and_a_failure_stands_beside_the_attempt_that_worked():
+    session = Session()
+    for name in ("cart", "carts", "cart_"):
+        session.call("Read", {"file_path": f"/a/{name}.py"}, error=f"No file {name}")
+    calls = rk.mark_retries(session.call("Read", {"file_path": "/a/cart2.py"}).load().calls, "next_call")
+    thread = calls["thread_id"][0]
+    first, last = (rk.show_episode(calls, thread, seq) for seq in (0, 3))
+    assert marks(first.markup) == ["cart", "cart2"]
+    assert marks(last.markup) == ["cart_", "cart2"]
+    assert repr(last) == "Read: recovered, 4 attempts (0.jsonl, line 7)"
+
+    unrecovered = rk.show_episode(rk.mark_retries(calls.head(3), "next_call"), thread, 2)
+    heading = unrecovered.markup.partition("Attempt 2")[0]
+    assert re.search(r"(?s)/a/cart_\.py.*line 5.*No file cart_", heading)
+
+
+def test_an_inferred_failure_says_so_and_shows_its_real_head_and_tail(tmp_path):
+    output = "Starting the import\n" + "a row\n" * 200 + "bash: psql: command not found\n" + "Tidied up\n"
+    Session().call("Bash", {"command": "./import.sh | cat"}, result=output).write(tmp_path / "s.jsonl")
+    page = parts(rk.explore(rk.load(tmp_path, infer_errors=True)))[-1].value
+    assert re.search(r"(?s)was inferred.*psql: command not found.*Starting the import.*Tidied up", page)
+
+
+def test_nobody_is_named():
+    mail = {"file_path": "/Users/annlee/to/bo.ek@example.org"}
+    session = Session().call("Read", mail, error="No \u202e/Users/annlee/to").call("Read", mail)
+    *lists, page = parts(rk.explore(session.load()))
+    shown = str([page.value, *map(labels, lists)])
+    assert "~/to/[e-mail]" in shown
+    assert not re.search(r"annlee|bo\.ek|u202e", shown)
 
 
 def test_own_classes_are_used():
@@ -114,7 +148,7 @@ def test_transcript_text_is_masked_and_stays_text(padding):
     view = rk.show_episode(corpus.calls, corpus.calls["thread_id"][0], 1)
     assert view._repr_html_() == page.value
     assert "&lt;script&gt;" in page.value
-    assert "&quot;1&quot;</code>" in page.value
+    assert "&#34;1&#34;</code>" in page.value
     assert "[masked]" in labels(lists[1])[0]
     assert "<script" not in page.value
     assert "$" not in re.sub(r"<code[^>]*>[^<]*</code>", "", page.value)  # MathJax skips code
@@ -124,7 +158,7 @@ def test_transcript_text_is_masked_and_stays_text(padding):
 def test_any_attempt_finds_its_episode_and_other_calls_get_advice():
     calls = shop().load().calls
     thread = calls["thread_id"][0]
-    assert rk.show_episode(calls, thread, 3) == rk.show_episode(calls, thread, 5)
+    assert marks(rk.show_episode(calls, thread, 3).markup) == marks(rk.show_episode(calls, thread, 5).markup)
     for place in [(thread, 4), ("no such thread", 3)]:
         with pytest.raises(ValueError, match=r"rk\.episodes"):
             rk.show_episode(calls, *place)

@@ -11,7 +11,7 @@ from cells import code_cells, run
 
 import retrykit as rk
 
-RELEASE = "6071c97"
+RELEASE = "b86fde1"
 
 
 def git(*arguments):
@@ -38,7 +38,7 @@ def users_folder(tmp_path, monkeypatch):
 
 def test_the_whole_release_is_found():
     assert "README.md" in PAGES
-    assert len(NOTEBOOKS) == 7
+    assert len(NOTEBOOKS) == 8
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -13,11 +13,13 @@ import sys
 sys.path.insert(0, "site")
 import retrykit as rk
 assert "site" in rk.datasets.path("simulated").parts
+assert "Simulated data" in rk.report("page.html", rk.datasets.path("simulated")).read_text("utf-8")
+assert "IPython" not in sys.modules and "matplotlib" not in sys.modules
 print(rk.load(rk.datasets.path("mixed-tools")).calls.height, len(rk.copy_notebooks("mine")))
 """
 
 
-def test_the_wheel_carries_its_data_notebooks_and_types(tmp_path):
+def test_the_wheel_carries_its_data_notebooks_templates_and_types(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as contents:
         contents.extractall(tmp_path / "site")

@@ -5,6 +5,7 @@ import os
 import re
 import warnings
 from concurrent.futures import Executor
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -122,16 +123,31 @@ def report(
     path: str | os.PathLike[str],
     *sources: Source | Corpus,
     error_pattern: str | re.Pattern[str] | None = None,
+    since: date | str | None = None,
 ) -> Path:
-    """Write one HTML page on what to change first, and return where it is.
+    """Write what to change first, and return where it is: a page, or Markdown if `path` ends in .md.
 
     The sources are those of `load`, with `infer_errors=True`; or pass one corpus, which is taken as it is.
+    With `since`, a date or a version, it opens with what became of the changes that it would have named then.
 
-    >>> rk.report("report.html", "~/.claude/projects")  # doctest: +SKIP
+    >>> rk.report("report.html", "~/.claude/projects", since="2026-08-03")  # doctest: +SKIP
     """
-    from retrykit.views.report import write_report
+    from retrykit.analysis.stats.sides import is_after
+    from retrykit.analysis.summary import summarise
+    from retrykit.briefing import made_up
+    from retrykit.views.report import as_agent_brief, as_page
 
-    return write_report(path, lambda: _corpus(sources, error_pattern))
+    file = Path(path).expanduser()
+    if file.suffix.lower() not in (".html", ".htm", ".md") or file.is_dir():  # it may be a transcript
+        raise ValueError(f'Name the page to write first, as "report.html" or "changes.md", not {file}.')
+    if since is not None:
+        is_after(since)  # refuses a wrong date before the load
+    corpus = _corpus(sources, error_pattern)
+    write = as_agent_brief if file.suffix.lower() == ".md" else as_page
+    text = write(corpus, summarise(corpus, since=since), made_up(corpus))
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text, "utf-8")
+    return file
 
 
 def _corpus(sources: tuple[Any, ...], error_pattern: str | re.Pattern[str] | None) -> Corpus:

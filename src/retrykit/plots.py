@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from retrykit.analysis.arguments import as_polars, classified, marked
-from retrykit.analysis.masking.hiding import mask_text
+from retrykit.analysis.masking.shown import shown_text
 from retrykit.errors import CLASSES
 from retrykit.frames import Frame, as_table
 from retrykit.tables import counted
@@ -22,8 +22,9 @@ __all__ = ["before_after", "error_classes", "rates", "recovery", "timeline", "tr
 
 # Okabe and Ito's colours. Shape or text always says the same as colour does.
 _BLUE, _RED, _GREEN, _ORANGE, _PINK, _SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
-_GREY, _FAINT = "#767676", "#76767630"
+_GREY, _FAINT, _PLAIN = "#767676", "#76767630", "#222222"  # plain is for a change that is not judged
 _SERIES = list(zip([_BLUE, _RED, _GREEN, _ORANGE, _PINK, _SKY], "osD^vP", strict=True))
+_VERDICTS = {"better": _BLUE, "worse": _RED, "higher": _PLAIN, "lower": _PLAIN}
 _UNITS = {
     "fault_rate": "Faults, % of calls that ran",
     "error_rate": "Errors, % of calls with a known outcome",
@@ -209,7 +210,7 @@ def before_after(comparison: Frame, ax: "Axes | None" = None) -> "Axes":
     metrics = {row.get("metric") or "fault_rate" for row in table.iter_rows(named=True)}
     keys = _keys(table, measures) or (["metric"] if "metric" in table else [])
     ax = _rows(ax, _names(table, keys), list(map(_change_note, table.iter_rows(named=True))), width=4)
-    colours = [{"better": _BLUE, "worse": _RED}.get(verdict, _GREY) for verdict in table["verdict"]]
+    colours = [_VERDICTS.get(verdict, _GREY) for verdict in table["verdict"]]
     for note, colour in zip(ax.child_axes[-1].get_yticklabels(), colours, strict=True):
         note.set(color=colour, weight="normal" if colour == _GREY else "bold")
     ax.axvline(0, color=_GREY, linewidth=0.8, zorder=1)
@@ -282,7 +283,7 @@ def _names(table: pl.DataFrame, keys: list[str]) -> list[str]:
 
 def _label(value: object) -> str:
     """Masked, on one line, and cut in the middle, since the names of one server's tools start alike."""
-    text = " ".join(mask_text("(none)" if value is None else str(value)).split())
+    text = " ".join(shown_text("(none)" if value is None else str(value)).split())
     text = text.removesuffix("+00:00").removesuffix(" 00:00:00")
     if len(text) > _LONGEST_LABEL:
         text = text.removeprefix("mcp__")

@@ -1,127 +1,155 @@
-"""Rows of `causes` as changes to make: cards for a page, and Markdown for a pull request."""
+"""Rows of `causes` as changes to make: cards for a page, and Markdown for a pull request or an agent."""
 
-import html
+import json
 import re
 from typing import Any
 
 import polars as pl
 
-from retrykit.analysis.causes.subjects import code
-from retrykit.analysis.masking.hiding import mask
-from retrykit.display import Html, dollars, percent, say
-from retrykit.shell import shell_command
+from retrykit.analysis.causes.subjects import called, code
+from retrykit.analysis.evidence import with_evidence
+from retrykit.analysis.masking.shown import shown
+from retrykit.frames import Frame, as_table
 from retrykit.tables import Corpus, counted
-from retrykit.tables.paths import relative, root_of
-from retrykit.views import pieces
-from retrykit.views.pieces import as_code, box, faint, labelled
+from retrykit.views.call_text import differences, fields, place
+from retrykit.views.markup import Html, cut, dollars, draw, percent, template
 
 Cause = dict[str, Any]
 
-_NONE = "These logs show nothing to fix: no fault or refusal is known to be going on."
-_HOME = r"""(?:/[a-z]|[A-Z]:)?[/\\](?:Users|home)[/\\][^/\\\s'"]+"""
+_NO_CHANGE = "No change is clearly worth making: no cause recurs, goes on and is more than an everyday slip."
+_NO_OUTCOME = (
+    "No change can be named, because this log does not say which calls failed. "
+    'Load it with `infer_errors=True`, or with an `error_pattern` such as `"^Error"`.'
+)
+_PLURALS = {"person": "people", "task": "tasks", "task_id": "tasks", "project": "projects"}
 _STATUSES = {
-    "ongoing": "Ongoing: last seen on {:%Y-%m-%d}, with no clear sign that it has stopped.",
+    "ongoing": "Ongoing: last seen on {:%Y-%m-%d}.",
     "stopped": "Stopped: last seen on {:%Y-%m-%d}, and absent since for too long to be chance.",
-    "unknown": "Cannot tell: last seen on {:%Y-%m-%d}, and too few such calls have been made there since.",
+    "unknown": "Last seen on {:%Y-%m-%d}. Too few such calls have been made since to tell if it goes on.",
+    "dormant": "Not asked for since {:%Y-%m-%d}. The search tells whether an instruction still names it.",
 }
 
 
-def changes(corpus: Corpus, calls: pl.DataFrame, causes: pl.DataFrame, across: str = "project") -> Html:
-    """A card for each row of `causes`, with its typical case from the `calls` that `mark_causes` gave."""
-    if causes.is_empty():
-        return say(f"<i>{_NONE}</i>")
-    keys = ["cause", "error_class", "path", "line"]
-    session = pl.when(pl.n_unique("session_id").over("path") > 1).then("session_id")  # if the file has many
-    cases = calls.select(*keys, "tool", "input", "^error_(text|signature)$", session).drop_nulls("cause")
-    shown = causes.join(cases, on=keys, how="left", nulls_equal=True, maintain_order="left_right")
-    shown = shown.unique(keys, keep="first", maintain_order=True).with_columns(relative(root_of(corpus)))
-    return Html("".join(_card(rank, row, across) for rank, row in enumerate(mask(shown).to_dicts(), 1)))
+def changes(corpus: Corpus, calls: Frame, causes: Frame, across: str = "project") -> Html:
+    """A card for each row of `causes`, with a case from the `calls` that `mark_causes` gave."""
+    cards = _cards(with_evidence(corpus, calls, causes), across)
+    for card in cards:
+        card["cases"] = list(map(_side_by_side, card["cases"][:1]))
+    return draw("cards", cards, why_none(corpus))
 
 
-def as_markdown(causes: pl.DataFrame, across: str = "project") -> str:
-    """The same changes without their cases. Transcript text is only in code, so it links to nothing."""
-    sections = []
-    for rank, cause in enumerate(mask(causes).to_dicts(), 1):
-        advice, _, paste = cause["remedy"].partition("\n")
-        facts = {**_facts(cause, across), "Remedy": advice}
-        lines = [f"### {rank}. {code(cause['cause'])}", ""]
-        lines += [f"- **{name}:** {_markdown(text)}" for name, text in facts.items()]
-        lines += ["", *(f"      {line}" for line in paste.splitlines())]  # a code block inside the list
-        sections.append("\n".join(lines).strip())
-    return "\n\n".join(sections) or _NONE
+def as_markdown(causes: Frame, across: str = "project") -> str:
+    """The same changes, with their `cases` if they have any. Transcript text is only ever in code."""
+    cards = _cards(as_table(causes, ["cause"], "the result of rk.causes"), across)
+    for card in cards:
+        card["cases"] = list(map(_as_json, card["cases"]))
+        card["cause"], card["action"] = code(card["cause"]), _in_markdown(card["action"])
+        card["facts"] = {name: _in_markdown(text) for name, text in card["facts"].items()}
+    return template("cards.md.j2").render(cards=cards).strip() or _NO_CHANGE
 
 
-def _facts(cause: Cause, across: str) -> dict[str, str]:
-    """Sentences in which whatever came from a transcript stands between backticks."""
+def why_none(corpus: Corpus) -> str:
+    outcomes = corpus.calls["is_error"]
+    return _NO_OUTCOME if len(outcomes) and not outcomes.count() else _NO_CHANGE
+
+
+def _cards(causes: pl.DataFrame, across: str) -> list[Cause]:
+    """Remedies, triggers and cases come masked. Names of tools, and the user's own of causes, may not."""
+    cards = []
+    for cause in causes.with_columns(shown(causes.select("cause", "tools"))).to_dicts():
+        action, _, paste = cause["remedy"].partition("\n")
+        facts = {
+            "Reach": _reach(cause, across),
+            "Inferred": _inferred(cause),
+            "Trigger": _trigger(cause),
+            "What worked": _worked(cause),
+            "Cost": _cost(cause),
+            "Status": _status(cause),
+        }
+        parts = {"action": action, "paste": paste, "facts": {n: text for n, text in facts.items() if text}}
+        cards.append(cause | parts | {name: cause.get(name) or [] for name in ("cases", "timeline")})
+    return cards
+
+
+def _reach(cause: Cause, across: str) -> str:
+    """In this sentence and the next ones, whatever came from a transcript stands between backticks."""
     tools = [code(tool) for tool in (cause["tools"] or "").split(", ")]
     named = ", ".join(tools if len(tools) < 5 else [*tools[:3], f"and {len(tools) - 3} more tools"])
-    spread = f" and {counted(cause['spread'], across)}" if cause["spread"] > 1 else ""
-    noun = "refusal" if cause["error_class"] == "blocked" else "fault"
     sessions = counted(cause["sessions"], "session")
-    facts = {
-        "Reach": f"{counted(cause['failures'], noun)} in {sessions}{spread}, using {named}.",
-        "Status": _status(cause),
-    }
-    if cause["failed_dollars"] is not None:
-        failed, detour = dollars(cause["failed_dollars"]), dollars(cause["detour_dollars"])
-        facts["Cost"] = f"{failed} for the failed calls, {detour} with their detours."
-        if unpriced := cause.get("unpriced_share"):
-            facts["Cost"] += (
-                f" That leaves out {percent(unpriced)} of their turns, which have no known price."
-            )
-    worked = re.sub(r"^\w", lambda first: first[0].upper(), cause["worked"] or "")
-    facts["What worked"] = (
-        f"{worked} ({cause['worked_in']:,} times)." if worked else "No one fix worked often enough to name."
+    if cause.get("all_sessions", 1) > 1:
+        sessions = f"{cause['sessions']:,} of {cause['all_sessions']:,} sessions"
+    if cause["spread"] > 1:
+        sessions += f", across {cause['spread']:,} {_PLURALS.get(across, f'values of {code(across)}')}"
+    text = f"{counted(cause['failures'], cause.get('kind') or 'failed call')} in {sessions}, using {named}."
+    if cause.get("in_subagents"):
+        text += f" Subagents had {cause['in_subagents']:,} of them."
+    return text
+
+
+def _inferred(cause: Cause) -> str | None:
+    if not cause.get("inferred"):
+        return None
+    some = "All" if cause["inferred"] == cause["failures"] else f"{cause['inferred']:,} of them"
+    return f"{some}, from the result's text: the log flags no error there."
+
+
+def _trigger(cause: Cause) -> str | None:
+    if not cause.get("trigger_calls"):
+        return cause.get("trigger")
+    return (
+        f"{cause['trigger']}: {cause['trigger_failures']:,} of {cause['trigger_calls']:,} such calls failed "
+        f"this way, against {cause['trigger_other_failures']:,} of {cause['trigger_other_calls']:,} others."
     )
-    return facts
 
 
-def _status(cause: Cause) -> str:
+def _worked(cause: Cause) -> str | None:
+    if worked := cause["worked"]:
+        return f"{worked[0].upper()}{worked[1:]} ({counted(cause['worked_in'], 'time')})."
+    return None
+
+
+def _cost(cause: Cause) -> str | None:
+    if cause["failed_dollars"] is None:
+        return None
+    failed, detour = dollars(cause["failed_dollars"]), dollars(cause["detour_dollars"])
+    text = f"{failed} for the failed calls, {detour} with their detours."
+    if unpriced := cause.get("unpriced_share"):
+        text += f" That leaves out {percent(unpriced)} of their turns, which have no known price."
+    return text
+
+
+def _status(cause: Cause) -> str | None:
     if cause["last_seen"] is None:
-        return "Cannot tell: these calls have no times."
-    sentence = _STATUSES[cause["status"]] if cause["failures"] > 1 else "Seen only once, on {:%Y-%m-%d}."
-    return sentence.format(cause["last_seen"])
+        return None
+    is_dormant = cause["status"] == "stopped" and cause.get("may_be_dormant")
+    return _STATUSES["dormant" if is_dormant else cause["status"]].format(cause["last_seen"])
 
 
-def _card(rank: int, cause: Cause, across: str) -> str:
-    facts = "".join(labelled(name, _html(text)) for name, text in _facts(cause, across).items())
-    advice, _, paste = cause["remedy"].partition("\n")
-    change = f"<b>Remedy.</b> {_html(advice)}"
-    if paste:
-        change += f'<div style="margin-top:4px;user-select:all">{as_code(paste, len(paste))}</div>'
-    heading = say('<b style="font-size:1.15em">{}. {}</b>', rank, cause["cause"]).markup
-    body = heading + box(change, pieces.BLUE) + facts + labelled("One case", _case(cause))
-    style = f"border:1px solid rgba({pieces.GREY},.35);border-radius:6px;padding:4px 14px 10px;margin:14px 0"
-    return f'<div style="{style};overflow-wrap:anywhere">{body}</div>'
+def _side_by_side(case: dict[str, Any]) -> dict[str, Any]:
+    failed, retry = differences(case["input"], case["working_input"] or case["input"], most=3)
+    return case | {
+        "tool": called(case["tool"], case["input"])[0],
+        "place": place(case, with_session=True),
+        "failed": failed,
+        "retry": retry,
+        "is_same": case["input"] == case["working_input"],
+    }
 
 
-def _case(cause: Cause) -> str:
-    """Only what the error is about and its gist, since a page gets forwarded."""
-    words = re.findall(r"\w+", (cause["error_signature"] or "").replace("<path>", "").lower())
-    blamed = [
-        f"{name}: {text}" for name, text in pieces.fields(cause["input"]).items() if name.lower() in words
-    ]
-    main = pieces.main_argument(cause["input"], or_any=False)
-    argument = main if shell_command(cause["input"]) else ", ".join(blamed) or main
-    argument = re.sub("<<.*", "<< …", re.sub(_HOME, "~", " ".join(argument.split())))  # no here-document
-    lines = [
-        f"<b>{as_code(cause['tool'])}</b> {as_code(argument, 130)}",
-        f"→ {as_code(cause['error_signature'], 200)}",
-    ]
-    if cause["path"]:
-        file = ", session ".join(filter(None, [cause["path"], cause["session_id"]]))
-        lines.append(faint(f"<small>{as_code(pieces.place(file, cause['line']))}</small>"))
-    return "<br>".join(lines)
+def _as_json(case: dict[str, Any]) -> str:
+    """In JSON no text has a line of its own, so none can pass for a heading or for the end of the data."""
+    record: dict[str, object] = {
+        "file": place(case, with_session=True),
+        "tool": called(case["tool"], case["input"])[0],
+        "error": case["error"],
+        "failure_was_inferred": case["is_inferred"],
+    }
+    sides = differences(case["input"], case["working_input"] or case["input"], most=6)
+    for name, side in zip(["input", "working_input"], sides, strict=True):
+        if case[name]:
+            record[name] = {key: cut(text, 500) for key, text in fields(case[name]).items() if key in side}
+    return json.dumps(record, ensure_ascii=False, indent=2)
 
 
-def _html(sentence: str) -> str:
-    parts = sentence.split("`")
-    return "".join(as_code(part) if n % 2 else html.escape(part) for n, part in enumerate(parts))
-
-
-def _markdown(sentence: str) -> str:
-    parts = " ".join(sentence.split()).split("`")
-    return "".join(
-        f"`{part or ' '}`" if n % 2 else re.sub(r"[\\*_\[\]<>&~$]", r"\\\g<0>", part)
-        for n, part in enumerate(parts)
-    )
+def _in_markdown(sentence: str) -> str:
+    return re.sub(r"(`[^`]+`)|[\\*_\[\]<>&~$`]", lambda found: found[1] or f"\\{found[0]}", sentence)

@@ -5,14 +5,17 @@ from typing import Any
 import polars as pl
 
 from retrykit.analysis.arguments import as_corpus, as_polars, classified, marked
-from retrykit.analysis.causes.assignment import cause_names
-from retrykit.analysis.causes.ranking import causes
-from retrykit.analysis.masking.hiding import mask
+from retrykit.analysis.causes.preparation import with_causes
+from retrykit.analysis.causes.ranking import ranked
+from retrykit.analysis.costs.caches import with_cold_dollars
+from retrykit.analysis.episodes import episode_attempts
+from retrykit.analysis.masking.shown import shown
 from retrykit.frames import Frame
 from retrykit.tables import Corpus, counted
 from retrykit.tables.paths import relative, root_of
-from retrykit.views.episode import NEEDS, draw
-from retrykit.views.pieces import cut, main_argument, place
+from retrykit.views.call_text import main_argument, place
+from retrykit.views.episode import NEEDS, episode_view
+from retrykit.views.markup import cut
 
 _CALL = ["thread_id", "seq"]
 
@@ -32,9 +35,10 @@ def explore(corpus: Corpus, calls: Frame | None = None) -> Any:
 
     corpus = as_corpus(corpus)
     calls = classified(marked(as_polars(corpus.calls if calls is None else calls, needs=NEEDS)))
-    root, ranked = root_of(corpus), causes(corpus, calls)
-    failures = _failures(calls, corpus)
-    summary = f"Explorer of {counted(failures.height, 'failed call')} and {counted(ranked.height, 'cause')}."
+    root, prepared = root_of(corpus), with_causes(calls)
+    causes = ranked(prepared, with_cold_dollars(corpus.turns), corpus.calls)
+    failures = _failures(prepared, root)
+    summary = f"Explorer of {counted(failures.height, 'failed call')} and {counted(causes.height, 'cause')}."
 
     class Explorer(widgets.VBox):  # type: ignore[misc]
         def __repr__(self) -> str:
@@ -59,46 +63,40 @@ def explore(corpus: Corpus, calls: Frame | None = None) -> Any:
         fill(lists[2], _calls(failures[rows]))
 
     def choose_call(key: tuple[str, int]) -> None:
-        page.value = draw(calls.filter(thread_id=key[0]), key[1], root).html
+        page.value = episode_view(calls.filter(thread_id=key[0]), key[1], root)._repr_html_()
 
     for select, choose in zip(lists, (choose_cause, choose_message, choose_call), strict=True):
         select.observe(lambda change, choose=choose: change.new is None or choose(change.new), "value")
-    fill(lists[0], _causes(failures, ranked))
+    fill(lists[0], _causes(failures, causes))
     titles = map(widgets.Label, ["1. Cause", "2. Message", "3. Failed call"])
     return Explorer([widgets.VBox([widgets.VBox(step) for step in zip(titles, lists, strict=True)]), page])
 
 
-def _failures(calls: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
-    """The failed calls, numbered by `row`, with what their labels need."""
-    failed = calls.filter("is_error")
-    names = cause_names(failed)
-    given = failed["cause"].cast(pl.String).fill_null(names) if "cause" in failed else names
-    places = corpus.calls.select(*_CALL, relative(root_of(corpus)), "line")
-    return (
-        failed.select(*_CALL, "tool", "input", "^error_(class|text|signature)$", cause=given)
-        .join(places, on=_CALL)
-        .sort("path", "line", *_CALL)
-        .with_row_index("row")
-    )
+def _failures(calls: pl.DataFrame, root: str) -> pl.DataFrame:
+    """The failed calls, masked with their episodes and numbered by `row`."""
+    attempts = episode_attempts(calls).with_columns(relative(root))
+    texts = shown(attempts.select(*_CALL, "episode", "tool", "input", "cause", "^error_(text|signature)$"))
+    failures = attempts.with_columns(texts.drop("thread_id")).filter("is_error")
+    return failures.sort("path", "line", *_CALL).with_row_index("row")
 
 
-def _causes(failures: pl.DataFrame, ranked: pl.DataFrame) -> Options:
-    keys = ["cause", "error_class"]
-    ranks = ranked.select(*keys, "sessions", "status").with_row_index("rank")
-    groups = failures.group_by(keys).agg("row").join(ranks, on=keys, how="left")
+def _causes(failures: pl.DataFrame, causes: pl.DataFrame) -> Options:
+    ranks = causes.select("group", "sessions", "status").with_row_index("rank")
+    no_cause = pl.when(pl.col("cause").is_null()).then("error_class")
+    groups = failures.group_by("group", "cause", no_cause).agg("row").join(ranks, on="group", how="left")
     groups = groups.sort("rank", "error_class", nulls_last=True)
-    shown = mask(groups.select(*keys, "sessions", "status"))
     labels = [
-        f"{cause} ({counted(sessions, 'session')}, {status})" if sessions else f"No fault: {kind}"
-        for cause, kind, sessions, status in shown.rows()
+        f"{cause} ({counted(sessions, 'session')}, {status})" if cause else f"No fault: {kind}"
+        for cause, kind, sessions, status in groups.select(
+            "cause", "error_class", "sessions", "status"
+        ).rows()
     ]
     return _options(labels, groups["row"])
 
 
 def _messages(failures: pl.DataFrame) -> Options:
     keys = ["tool", "error_signature"]
-    groups = mask(failures).group_by(keys).agg("row", pl.len())
-    groups = groups.sort("len", *keys, descending=[True, False, False])
+    groups = failures.group_by(keys).agg("row", pl.len()).sort("len", *keys, descending=[True, False, False])
     return _options([f"{tool}: {text}" for tool, text in groups.select(keys).rows()], groups["row"])
 
 
@@ -108,7 +106,7 @@ def _options(labels: list[str], rows: pl.Series) -> Options:
 
 def _calls(failures: pl.DataFrame) -> Options:
     labels = [
-        f"{tool} {cut(main_argument(input), 70)} · {place(path, line)}"
-        for tool, input, path, line in mask(failures.select("tool", "input", "path", "line")).rows()
+        f"{call['tool']} {cut(main_argument(call['input']), 70)} · {place(call)}"
+        for call in failures.select("tool", "input", "path", "line").iter_rows(named=True)
     ]
     return list(zip(labels, failures.select(_CALL).rows(), strict=True))

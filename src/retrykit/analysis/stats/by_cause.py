@@ -51,7 +51,8 @@ def _with_causes(sides: list[pl.DataFrame], match: By, cluster: str) -> pl.DataF
     calls = calls.with_columns(*keys, **absent)
     if not all("program" in side for side in sides):
         calls = calls.with_columns(programs(calls))
-    assigned = assign_causes(calls)
+    is_assigned = all("cause" in side and "of_a_program" in side for side in sides)  # as in a report
+    assigned = calls if is_assigned else assign_causes(calls)
     is_given = pl.when(_AFTER).then("cause" in sides[1]).otherwise("cause" in sides[0])
     return calls.with_columns(
         assigned["of_a_program"].fill_null(False),

@@ -1,0 +1,122 @@
+"""What a card shows beside a cause: its kind of failure, whom it reaches, when it struck, and some cases."""
+
+import re
+from typing import Any
+
+import polars as pl
+
+from retrykit.analysis.arguments import WAS_STOPPED, as_polars, classified, marked
+from retrykit.analysis.episodes import episode_attempts
+from retrykit.analysis.masking.shown import shown
+from retrykit.errors import MARKUP, match_wordings, unwrapped
+from retrykit.frames import Frame, as_table
+from retrykit.tables import Corpus
+from retrykit.tables.paths import relative, root_of
+from retrykit.wordings import WORDINGS, any_of
+
+KIND = (
+    pl.when("is_fault")
+    .then(pl.lit("fault"))
+    .when(WAS_STOPPED, error_class="blocked")
+    .then(pl.lit("refusal"))
+    .when(WAS_STOPPED)
+    .then(pl.lit("interruption"))
+    .when("is_error")
+    .then(pl.lit("failed check"))
+    .alias("kind")
+)
+IS_INFERRED = pl.any_horizontal(False, pl.col("^error_source$").eq_missing("inferred"))
+CASES, PERIODS = 3, 30
+_SHORT_ERROR, _ERROR_LINES = 300, 3
+_CALL, _RETRY, _EPISODE = (["thread_id", name] for name in ("seq", "retry_seq", "episode"))
+_TEXTS = ["input", "error_text", "working_input"]
+_BETWEEN = pl.col("retry_seq") - pl.col("seq") - 1
+
+
+def with_evidence(corpus: Corpus, calls: Frame, causes: Frame) -> pl.DataFrame:
+    """These rows of `causes` with what the `calls` of `mark_causes` show of each, unless they have it.
+
+    `kind` is null if a cause has several. `timeline` counts its failures in equal periods of the whole log.
+    """
+    causes = as_table(causes, ["cause"], "the result of rk.causes")
+    if "cases" in causes:
+        return causes
+    calls = classified(marked(as_polars(calls, needs=["cause"])))
+    at = pl.coalesce("called_at", "returned_at").dt.epoch("s")
+    period = ((at - at.min()) * PERIODS // (at.max() - at.min() + 1)).alias("period")
+    failures = calls.with_columns(period).filter(pl.col("cause").is_in(causes["cause"].implode()))
+    facts = failures.group_by("cause").agg(
+        kind=pl.when(KIND.n_unique() == 1).then(KIND.first()),
+        inferred=IS_INFERRED.sum(),
+        in_subagents=pl.count("agent_id"),
+        timeline=pl.concat_list((pl.col("period") == number).sum() for number in range(PERIODS)),
+    )
+    cases = _cases(calls, failures, root_of(corpus))
+    return (
+        causes.drop("inferred", strict=False)
+        .join(facts, on="cause", how="left", maintain_order="left")
+        .join(cases, on="cause", how="left", maintain_order="left")
+        .with_columns(all_sessions=calls["session_id"].n_unique())
+    )
+
+
+def _cases(calls: pl.DataFrame, failures: pl.DataFrame, root: str) -> pl.DataFrame:
+    """A list of `cases` for each cause, fit to show, each with the input of a retry that worked."""
+    chosen = _clearest(calls, failures)
+    attempts = episode_attempts(calls.filter(pl.col("thread_id").is_in(chosen["thread_id"].implode())))
+    attempts = attempts.join(attempts.join(chosen, on=_CALL, how="semi"), on=_EPISODE, how="semi")
+    errors = pl.Series([unwrapped(text or "") for text in attempts["error_text"]], dtype=pl.String)
+    attempts = attempts.with_columns(relative(root), error_text=errors.str.replace_all(MARKUP, ""))
+    attempts = shown(attempts).with_columns(attempts["thread_id"])  # a key, which is never shown
+    rows = chosen.join(attempts.drop("cause"), on=_CALL, maintain_order="left")
+    rows = rows.join(_working(attempts), on=_RETRY, how="left", maintain_order="left")
+    case = pl.struct(
+        *("path", "line", "tool", "input", "working_input"),
+        session_id=pl.when("shares_its_file").then("session_id"),
+        calls_between=_BETWEEN,
+        is_inferred=IS_INFERRED,
+        error=pl.Series(map(_telling_lines, rows.iter_rows(named=True)), dtype=pl.String),
+    )
+    return rows.select("cause", cases=case).group_by("cause").agg("cases")
+
+
+def _clearest(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
+    """Short cases whose retry soon worked with little changed, from as many sessions as there are."""
+    failed, error, retry = (pl.col(name).str.len_chars().cast(pl.Int64) for name in _TEXTS)
+    of_retry = 2 * (retry - failed).abs() + 30 * _BETWEEN
+    effort = failed.fill_null(0) + error.fill_null(0).clip(upper_bound=600) / 3 + of_retry.fill_null(800)
+    ordered = failures.join(_working(calls), on=_RETRY, how="left").sort(effort, *_CALL)
+    ordered = ordered.sort(pl.int_range(pl.len()).over("cause", "session_id"), maintain_order=True)
+    files = calls.group_by("path").agg(shares_its_file=pl.n_unique("session_id") > 1)
+    chosen = ordered.filter(pl.int_range(pl.len()).over("cause") < CASES)
+    chosen = chosen.join(files, on="path", nulls_equal=True, maintain_order="left")
+    return chosen.select(*_CALL, "cause", "shares_its_file", match_wordings(chosen)["wording"])
+
+
+def _working(calls: pl.DataFrame) -> pl.DataFrame:
+    return calls.filter(~pl.col("is_error")).select("thread_id", retry_seq="seq", working_input="input")
+
+
+def _telling_lines(failure: dict[str, Any]) -> str:
+    """A short error whole. Of a long one, the line that gave it its cause, and any that continue that."""
+    lines = [line.rstrip() for line in failure["error_text"].splitlines() if line.strip()]
+    if len(lines) <= _ERROR_LINES and sum(map(len, lines)) <= _SHORT_ERROR:
+        return "\n".join(lines)
+    signed = _words(failure["error_signature"] or "")
+    scores = pl.Series([len(signed & _words(line)) for line in lines])
+    if failure["wording"] is not None:
+        is_worded = pl.Series(lines).str.contains(any_of(WORDINGS[failure["wording"]].pattern))
+        scores += 100 * is_worded.cast(pl.Int64)
+    start = scores.arg_max() or 0
+    end = start + 1
+    while end < min(len(lines), start + _ERROR_LINES) and (
+        lines[end][0].isspace() or lines[end - 1][-1] in ":{["
+    ):
+        end += 1
+    text = "\n".join(lines[start:end]).strip()
+    has_more = len(text) > _SHORT_ERROR or end < len(lines)
+    return ("… " if start else "") + text[:_SHORT_ERROR] + (" …" if has_more else "")
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w{3,}", text.lower()))
