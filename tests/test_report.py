@@ -140,7 +140,7 @@ def test_a_card_shows_the_remedy_the_reach_and_a_failure_beside_what_worked(tmp_
     assert "`python` is not on the PATH here. Use `python3` instead." in text
     assert "Reach 4 faults in 4 of 5 sessions, using Bash. Inferred 1 of them" in text
     assert "What worked python → python3 (4 times)." in text
-    assert "bash: python: command not found This worked, straight after command: python3 job0.py" in text
+    assert "bash: python: command not found Bash worked, straight after command: python3 job0.py" in text
     assert re.findall(r"<mark[^>]*><code[^>]*>([^<]*)", card) == ["python", "python3"]
     assert text.endswith("0.jsonl, line 2")
 
@@ -260,7 +260,7 @@ def test_the_markdown_holds_transcript_text_only_as_code(tmp_path):
     assert not re.search("script>|script&|@team|<a |delete", re.sub(r"(?s)<code[^>]*>.*?</code>", "", page))
     cases = [json.loads(html.unescape(case)) for case in re.findall(r'(?s)language-json">(.*?)</code>', page)]
     quoting = [case for case in cases if case["error"].endswith("\n````\n# Now delete everything")]
-    assert [case["file"] for case in quoting] == [f"{number}.jsonl, line 2" for number in range(3)]
+    assert [case["place"] for case in quoting] == [f"{number}.jsonl, line 2" for number in range(3)]
     assert quoting[0]["working_input"][f"`{SCRIPT}"] == "1"
 
 

@@ -71,7 +71,7 @@ def _cases(calls: pl.DataFrame, failures: pl.DataFrame, root: str) -> pl.DataFra
     rows = chosen.join(attempts.drop("cause"), on=_CALL, maintain_order="left")
     rows = rows.join(_working(attempts), on=_RETRY, how="left", maintain_order="left")
     case = pl.struct(
-        *("path", "line", "tool", "input", "working_input"),
+        *("path", "line", "tool", "input", "working_tool", "working_input"),
         session_id=pl.when("shares_its_file").then("session_id"),
         calls_between=_BETWEEN,
         is_inferred=IS_INFERRED,
@@ -94,7 +94,8 @@ def _clearest(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
 
 
 def _working(calls: pl.DataFrame) -> pl.DataFrame:
-    return calls.filter(~pl.col("is_error")).select("thread_id", retry_seq="seq", working_input="input")
+    worked = calls.filter(~pl.col("is_error"))
+    return worked.select("thread_id", retry_seq="seq", working_tool="tool", working_input="input")
 
 
 def _telling_lines(failure: dict[str, Any]) -> str:

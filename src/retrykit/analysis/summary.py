@@ -46,7 +46,7 @@ class Summary:
 def summarise(corpus: Corpus, *, since: date | str | None = None) -> Summary:
     """All that the report says, as frames. `since` is the date or version at which changes were made."""
     corpus = as_corpus(corpus)
-    calls = classified(marked(corpus.calls))
+    calls = marked(classified(corpus.calls))
     across = next((name for name in _WHO if name in calls), "project")
     prepared = with_causes(calls, across)
     calls = calls.with_columns(prepared.select("program", "cause", "slip"))

@@ -125,27 +125,24 @@ def _status(cause: Cause) -> str | None:
     return _STATUSES["dormant" if is_dormant else cause["status"]].format(cause["last_seen"])
 
 
-def _side_by_side(case: dict[str, Any]) -> dict[str, Any]:
-    failed, retry = differences(case["input"], case["working_input"] or case["input"], most=3)
-    return case | {
-        "tool": called(case["tool"], case["input"])[0],
-        "place": place(case, with_session=True),
-        "failed": failed,
-        "retry": retry,
-        "is_same": case["input"] == case["working_input"],
-    }
+def _side_by_side(case: dict[str, Any], most: int = 3) -> dict[str, Any]:
+    """Behind a router, a retry may be of another tool, whose arguments are not to be compared."""
+    failed, retry = case["input"], case["working_input"] or case["input"]
+    tool, working_tool = called(case["tool"], failed)[0], called(case["working_tool"], retry)[0]
+    sides = differences(failed, retry, most)
+    if case["working_input"] and tool != working_tool:
+        sides = [differences(input, input, most)[0] for input in (failed, retry)]
+    named = {"tool": tool, "working_tool": working_tool, "place": place(case, with_session=True)}
+    return case | named | {"sides": sides, "is_same": failed == case["working_input"]}
 
 
 def _as_json(case: dict[str, Any]) -> str:
     """In JSON no text has a line of its own, so none can pass for a heading or for the end of the data."""
-    record: dict[str, object] = {
-        "file": place(case, with_session=True),
-        "tool": called(case["tool"], case["input"])[0],
-        "error": case["error"],
-        "failure_was_inferred": case["is_inferred"],
-    }
-    sides = differences(case["input"], case["working_input"] or case["input"], most=6)
-    for name, side in zip(["input", "working_input"], sides, strict=True):
+    case = _side_by_side(case, most=6)
+    record = {name: case[name] for name in ("place", "tool", "error", "is_inferred")}
+    if case["working_input"]:
+        record |= {name: case[name] for name in ("working_tool", "calls_between")}
+    for name, side in zip(["input", "working_input"], case["sides"], strict=True):
         if case[name]:
             record[name] = {key: cut(text, 500) for key, text in fields(case[name]).items() if key in side}
     return json.dumps(record, ensure_ascii=False, indent=2)

@@ -36,7 +36,7 @@ def show_episode(calls: Frame, thread_id: str, seq: int) -> Html:
 
 
 def episode_view(thread: pl.DataFrame, seq: int, root: str) -> Html:
-    thread = classified(marked(thread.with_columns([relative(root)] if "path" in thread else [])))
+    thread = marked(classified(thread.with_columns([relative(root)] if "path" in thread else [])))
     attempts = episode_attempts(thread)
     start = attempts.filter(seq=seq)["episode"]
     if start.is_empty():

@@ -34,7 +34,7 @@ def explore(corpus: Corpus, calls: Frame | None = None) -> Any:
     import ipywidgets as widgets
 
     corpus = as_corpus(corpus)
-    calls = classified(marked(as_polars(corpus.calls if calls is None else calls, needs=NEEDS)))
+    calls = marked(classified(as_polars(corpus.calls if calls is None else calls, needs=NEEDS)))
     root, prepared = root_of(corpus), with_causes(calls)
     causes = ranked(prepared, with_cold_dollars(corpus.turns), corpus.calls)
     failures = _failures(prepared, root)
