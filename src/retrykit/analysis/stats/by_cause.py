@@ -55,6 +55,7 @@ def _with_causes(sides: list[pl.DataFrame], match: By, cluster: str) -> pl.DataF
     assigned = calls if is_assigned else assign_causes(calls)
     is_given = pl.when(_AFTER).then("cause" in sides[1]).otherwise("cause" in sides[0])
     return calls.with_columns(
+        assigned["slip"],
         assigned["of_a_program"].fill_null(False),
         cause=pl.when(is_given).then(pl.col("cause").cast(pl.String)).otherwise(assigned["cause"]),
     ).with_columns(group=pl.col("cause").rank("dense").cast(pl.Int64) - 1)

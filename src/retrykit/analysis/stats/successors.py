@@ -7,7 +7,9 @@ from retrykit.analysis.masking.hiding import mask
 
 # The share of a cause's fall that another error must have gained. Chosen on seven public histories.
 _IF_NEW_WORDING, _OTHERWISE = 1 / 8, 1 / 2
-_ELSEWHERE = 1 / 4  # the weight of an error in the same tool, but in a program that never had the cause
+# A new wording weighs less in a program that never had the cause, or if it is of an everyday kind.
+_LESS = 1 / 3
+_IS_EVERYDAY = pl.col("slip").is_not_null() | pl.col("error_class").is_in(["check_failed", "rejected"])
 _NOISE = 4  # standard deviations, by which an error may rise by chance
 _AFTER = pl.col("is_after")
 
@@ -33,19 +35,19 @@ def _other_errors(errors: pl.DataFrame, falls: pl.DataFrame) -> pl.DataFrame:
         programs=pl.col("ran").unique(), of_a_program=pl.col("of_a_program").all()
     )
     names = {"wording": _wording(errors), "cause": pl.col("cause"), "any": pl.lit("")}
-    kept = ["row", "who", "tool", "ran", "session", "is_after", "error_class"]
+    kept = ["row", "who", "tool", "ran", "session", "is_after", "is_everyday"]
+    errors = errors.with_columns(is_everyday=_IS_EVERYDAY)
     named = errors.select(*kept, own_group="group", **names).unpivot(
         list(names), index=[*kept, "own_group"], variable_name="way", value_name="name"
     )
-    is_new = (pl.col("way") == "wording") & (_AFTER & (pl.col("error_class") != "rejected")).all()
-    had_it = pl.col("ran").is_in(pl.col("programs"))
+    is_new = (pl.col("way") == "wording") & _AFTER.all()
     return (
         named.drop_nulls("name")
         .with_columns(is_new=is_new.over("way", "name"))
         .join(places, on=["who", "tool"])
         .filter(pl.col("own_group").ne_missing(pl.col("group")))
-        .filter(had_it | (pl.col("is_new") & ~pl.col("of_a_program")))
-        .with_columns(weight=pl.when(had_it).then(1).otherwise(_ELSEWHERE))
+        .with_columns(had_it=pl.col("ran").is_in(pl.col("programs")))
+        .filter(pl.col("had_it") | (pl.col("is_new") & ~pl.col("of_a_program")))
     )
 
 
@@ -59,15 +61,18 @@ def _wording(errors: pl.DataFrame) -> pl.Expr:
 
 
 def _that_took_over(others: pl.DataFrame) -> pl.DataFrame:
-    later, usual, gain, fall, sessions = map(pl.col, ["later", "usual", "gain", "fall", "sessions"])
+    had_it, usual, gain, fall, sessions = map(pl.col, ["had_it", "usual", "gain", "fall", "sessions"])
+    weight = pl.when(had_it).then(1).otherwise(_LESS) * pl.when("is_everyday").then(_LESS).otherwise(1)
     rises = others.group_by("group", "fall", "way", "name", "is_new").agg(
         pl.col("row").filter(_AFTER),
-        later=pl.col("weight").filter(_AFTER).sum(),
+        weight=weight.sum().round(6),
+        later=(_AFTER & had_it).sum(),
         usual=pl.col("growth").filter(~_AFTER).sum(),
         sessions=pl.col("session").filter(_AFTER).n_unique(),
     )
-    is_reworded = pl.col("is_new") & (later >= _IF_NEW_WORDING * fall) & ((sessions > 1) | (later > 2))
+    recurs = (pl.col("weight") > 1) & ((sessions > 1) | (pl.col("later") > 2))
+    is_reworded = pl.col("is_new") & recurs & (pl.col("weight") >= _IF_NEW_WORDING * fall)
     has_risen = (gain - _NOISE * (usual + 1).sqrt() >= _OTHERWISE * fall) & (sessions > 2)
     # The sum of all other errors shows a change only where they were fewer than the cause's own.
     has_risen &= (pl.col("way") != "any") | (usual < fall)
-    return rises.with_columns(gain=(later - usual).round(6)).filter(later > 1, is_reworded | has_risen)
+    return rises.with_columns(gain=(pl.col("later") - usual).round(6)).filter(is_reworded | has_risen)
