@@ -12,8 +12,8 @@ from retrykit.readers.conventions import (
     AGENT_ASKED_FOR,
     FLAGS,
     HAS_UNIQUE_ID,
-    IN_CONVERSATIONS,
     IN_SPANS,
+    SAVED_AS_LISTS,
     SERVER,
 )
 from retrykit.readers.rows import EMPTY_LIST, ORDINARY, OUTCOME
@@ -69,7 +69,7 @@ def _without_stray_lists(facts: Facts) -> pl.DataFrame:
     path, format = pl.col("path"), pl.col("format")
     name, folder = path.str.extract(r"[^/\\]*$", 0), path.str.replace(r"[^/\\]*$", "")
     only_once = facts.files.select(name.filter(name.is_unique())).to_series()
-    usual = format.filter(IN_CONVERSATIONS).min()
+    usual = format.filter(SAVED_AS_LISTS).min()
     around = pl.coalesce(usual.over(name), pl.when(name.is_in(only_once.implode())).then(usual.over(folder)))
     parts = facts.parts.with_columns(format=pl.when(format == EMPTY_LIST).then(around).otherwise(format))
     return parts.filter(format.is_not_null() | facts.parts["format"].is_null())
@@ -135,6 +135,7 @@ def _logged(facts: Facts, parts: pl.DataFrame, turns: pl.DataFrame) -> pl.DataFr
 def _turns(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
     """Each turn once, in order, with the tokens of the copy that has the most output."""
     copies = facts.turns
+    # An earlier state of a conversation, from before its first call, has its turns under their former keys.
     outgrown = (
         copies.select("former_key")
         .drop_nulls()

@@ -1,7 +1,8 @@
 """Hands each log to the reader of its format, and tells of those that have none."""
 
 from collections.abc import Iterator
-from itertools import chain, count, islice
+from itertools import chain, islice
+from types import ModuleType
 from typing import NamedTuple
 
 import msgspec
@@ -79,21 +80,24 @@ def _read(file: File | None, records: Records) -> Contents:
             return Contents(file, False, runs, {})
         return Contents(file, True, [], trial.problems | records.problems)
     values.clear()
-    router, threads, used = recognition.Router(reader), [], set()
-    for number in count():
-        reader = router.reader
+    return Contents(file, True, _read_logs(reader, records, lines), records.problems)
+
+
+def _read_logs(first_reader: ModuleType, records: Records, lines: Iterator[Line]) -> list[Thread]:
+    """A file nearly always holds one log. Where others were joined to it, each goes to its own reader."""
+    router, threads = recognition.Router(first_reader), []
+    used: list[ModuleType] = []
+    while not used or router.reader is not used[-1]:
         # A conversation with no id is named by its file, and by the number of its log there.
-        name = f"{records.name} {number}" if reader in used else records.name
+        name = f"{records.name} {len(used)}" if router.reader in used else records.name
         its_lines = chain([router.first_line], lines) if router.first_line else lines
         log = Records(name, its_lines, is_document=records.is_document)
         if not records.is_document:
             log.ends_before = router.starts_another_log
-        threads += reader.read(log)
+        used.append(router.reader)
+        threads += router.reader.read(log)
         records.problems |= log.problems
-        used.add(reader)
-        if router.reader is reader:
-            break
-    return Contents(file, True, threads, records.problems)
+    return threads
 
 
 def _noting(lines: Iterator[Line], head: list[Line]) -> Iterator[Line]:

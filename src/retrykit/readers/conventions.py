@@ -12,7 +12,7 @@ HAS_RANDOM_ID = pl.col("call_id").str.contains(RANDOM_ID.pattern)
 IN_TRANSCRIPT = pl.col("format").is_in(["claude-code", "stream-json"])
 IN_CHAT_LOG = pl.col("format") == "openai-chat"
 IN_API_LOG = pl.col("format").is_in(["anthropic-messages", "openai-chat"])
-IN_CONVERSATIONS = IN_API_LOG | (pl.col("format") == "openai-responses")
+SAVED_AS_LISTS = IN_API_LOG | pl.col("format").is_in(["openai-responses", "stream-json"])
 IN_SPANS = pl.col("format") == "otel"
 TRACE = pl.col("key").str.split(" ").list.first()  # of a turn in spans
 

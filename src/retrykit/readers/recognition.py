@@ -19,8 +19,8 @@ from retrykit.readers.spans import traces as otel
 
 READERS = (openai_responses, messages, claude_code, stream_json, codex, otel)
 
-# Bytes that show a line to be of the format in hand, which spares decoding it twice.
 _SNAPSHOT = b'{"type":"file-history-snapshot"'  # Claude Code's commonest line with no session
+# Bytes that show a line to be of the format in hand, which spares decoding it twice.
 _SIGNS = {
     claude_code: b'"sessionId"',
     stream_json: b'"parent_tool_use_id"',
@@ -76,7 +76,7 @@ def tells_of_tool_calls(lines: Iterable[Line]) -> bool:
 
 
 def first_reader(records: Iterable[Any]) -> ModuleType | None:
-    """Plain talk looks the same in every API, so what follows it decides."""
+    """Messages without tools look the same in every API, so what follows them decides."""
     talks = None
     for record in records:
         if reader := _reader_of(record):

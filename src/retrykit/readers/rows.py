@@ -15,7 +15,7 @@ FIELD_CHARACTERS = 1000
 EXIT_CODE = re.compile(r"^(?:Error: )?Exit code:? (-?[0-9]{1,10})\b")
 EMPTY_LIST = "empty-list"  # the format of a file that holds only `[]`, until other files tell more
 
-# A result's standing. Of a call's results, in any of its copies, that of highest standing counts.
+# A call can have several results, in one file or in its copies. The one of highest `standing` counts.
 PLACEHOLDER = -1  # written for a call that has not run
 ORDINARY = 0
 OUTCOME = 1  # tells how work ended that went on after the call had returned
@@ -28,7 +28,7 @@ class Turn(msgspec.Struct, gc=False):
     prompted_at: str | None
     requested_at: str | None
     after_compaction: bool
-    former_key: str | None = None  # its key in a copy that ends before the call that settled it
+    former_key: str | None = None  # its key in a copy that ends before the conversation's first call
     history: str | None = None  # in a log of messages, a digest of all that was said up to here
     at: str | None = None
     model: str | None = None
@@ -134,6 +134,7 @@ class Thread:
         return encode(plain).decode() if plain else None
 
     def hear(self, at: str | None, *, from_person: bool) -> None:
+        """Note a message to the model: a prompt if it is `from_person`, or else a notice."""
         self.heard_at = at
         if from_person:
             self.new_prompts += 1
@@ -234,7 +235,7 @@ class Conversation(Thread):
     def respond(
         self, line: int, first_call: str | None, *, is_unique: bool = False, message_id: str | None = None
     ) -> Turn:
-        """The first call settles the session's id: alone, if the API gave it a unique one."""
+        """The session is named after its first call: by the API's id, or else by its file and history."""
         if first_call is not None and not self.calls:
             mark = digest((first_call if is_unique else self.history).encode())
             self.session_id = f"conversation-{mark}" if is_unique else f"{self.session_id}-{mark[:8]}"

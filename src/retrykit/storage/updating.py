@@ -132,7 +132,7 @@ def _statements(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _moved(old: pl.DataFrame, new: pl.DataFrame, reread: pl.Series, superseded: pl.Series) -> pl.Series:
-    """Conversations with no id that left their place and turned up in another, one for one."""
+    """The old parts of conversations with no id that have moved, within a file or to another."""
     old, new = (a.join(b, on="content", how="semi") for a, b in [(old, new), (new, old)])
     path, part, state = pl.col("path"), pl.col("part"), pl.struct("content", "modified")
     is_gone = path.is_in([each for each in {*old["path"], *new["path"]} if not Path(each).exists()])
@@ -149,7 +149,7 @@ def _moved(old: pl.DataFrame, new: pl.DataFrame, reread: pl.Series, superseded: 
 
 
 def _overwritten(parts: pl.DataFrame, said: pl.DataFrame, says: pl.DataFrame) -> pl.Series:
-    """Conversations with no id whose place another has taken: each says something that the other does not."""
+    """Conversations with no id that a rerun overwrote: old and new each say what the other does not."""
     parts = parts.drop_nulls("content")
     said = said.join(parts, on="part", how="semi").filter(~pl.col("is_amount"))
     says = says.filter(~pl.col("is_amount"))
