@@ -2,7 +2,9 @@
 
 import json
 import os
+import pickle
 import shutil
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +17,7 @@ import retrykit as rk
 
 VERSION_1 = Path(__file__).with_name("archive-v1")
 VERSION_2 = Path(__file__).with_name("archive-v2")
+VERSION_3 = Path(__file__).with_name("archive-v3")
 
 
 @pytest.fixture
@@ -51,7 +54,11 @@ def test_opening_keeps_every_value_and_writes_nothing(kept):
     assert corpus.sessions["format"].sort().to_list() == ["claude-code", "openai-chat"]
 
 
-def test_a_migration_killed_at_any_step_loses_nothing(kept, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("version", "fixture"), [pytest.param(1, VERSION_1, marks=pytest.mark.slow), (2, VERSION_2)]
+)
+def test_a_migration_killed_at_any_step_loses_nothing(version, fixture, tmp_path, monkeypatch):
+    kept = shutil.copytree(fixture, tmp_path / "kept")
     whole, left = rk.load(kept), []
     (empty := tmp_path / "empty.jsonl").touch()
 
@@ -66,7 +73,7 @@ def test_a_migration_killed_at_any_step_loses_nothing(kept, tmp_path, monkeypatc
     versions = {
         json.loads((folder / "retrykit-archive.json").read_text())["format_version"] for folder in left
     }
-    assert versions == {1, 3}
+    assert versions == {version, 3}
     for folder in left:
         assert_same(rk.load(folder), whole)
         assert_same(rk.archive(folder, empty), whole)
@@ -83,3 +90,29 @@ def test_an_archive_of_format_2_opens_whole_and_can_be_updated(tmp_path):
     (tmp_path / "copy.jsonl").write_bytes(b"".join(format_1_session().answer("toolu_open", "late").lines()))
     calls = rk.archive(kept, tmp_path / "copy.jsonl").calls
     assert (calls.height, calls["answered"].all()) == (5, True)
+
+
+def test_an_archive_of_format_3_opens_whole_and_knows_its_sources(tmp_path):
+    kept = shutil.copytree(VERSION_3, tmp_path / "kept-3")
+    with pytest.warns(UserWarning, match="retrykit-fixture: this source is gone"):
+        updated = rk.archive(kept)
+    for corpus in (rk.load(VERSION_3), rk.load(kept, VERSION_3), updated):
+        for name in ("calls", "turns"):
+            written = pl.read_parquet(VERSION_3 / f"{name}.parquet")
+            assert_frame_equal(getattr(corpus, name).select(written.columns), written)
+    in_worktree = updated.calls.filter(session_id="s2").select("project", "cwd").row(0)
+    assert in_worktree == ("shop", "/work/shop/.claude/worktrees/fix")
+    assert updated.turns["inference_geo"].drop_nulls().to_list() == ["us"]
+    (tmp_path / "copy.jsonl").write_bytes(b"".join(format_1_session().answer("toolu_open", "late").lines()))
+    calls = rk.archive(kept, tmp_path / "copy.jsonl").calls
+    assert (calls.height, calls["answered"].all()) == (updated.calls.height, True)
+
+
+def test_a_pickle_from_before_a_column_was_added_gets_it():
+    corpus = Session().call(error="no").load()
+    older = replace(
+        corpus, calls=corpus.calls.drop("cwd", "sandbox"), turns=corpus.turns.drop("inference_geo")
+    )
+    opened = pickle.loads(pickle.dumps(older))
+    assert (opened.calls.schema, opened.turns.schema) == (corpus.calls.schema, corpus.turns.schema)
+    assert rk.causes(opened)["failures"].to_list() == [1]
