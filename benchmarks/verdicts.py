@@ -36,8 +36,9 @@ def fixed(calls: pl.DataFrame, cause: str) -> pl.DataFrame:
 
 
 def reworded(calls: pl.DataFrame, cause: str) -> pl.DataFrame:
-    text = pl.when(cause=cause).then(pl.lit(NEW_WORDING)).otherwise("error_text")
-    return calls.with_columns(error_text=text).drop(DERIVED)
+    new = pl.when(cause=cause).then(pl.lit(NEW_WORDING))
+    texts = {name: new.otherwise(name) for name in ("error_text", "suspect_text")}
+    return calls.with_columns(**texts).drop(DERIVED)
 
 
 def measure(corpus: rk.Corpus, shuffles: int, planted_in: int) -> pl.DataFrame:

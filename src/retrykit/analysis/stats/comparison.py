@@ -27,7 +27,7 @@ _OWN_COSTS = re.compile(
     r"calls|turns|errors|faults|retries|attempts|result_bytes|(failed_|detour_|cold_)?dollars"
     r"|(model|tool)_seconds|(input|output|cache_read|cache_write(_1h)?)_tokens"
 )
-_THIN = (
+_LITTLE_OVERLAP = (
     "Little overlaps{}: under half of the data has a value of match that is on both sides, and the rest "
     "is left out. See matched_share."
 )
@@ -127,19 +127,18 @@ def _changes(
     numbered, keys = number_groups(rows, by)
     if metric in METRICS and splits_by_outcome(numbered, by):
         raise ValueError(
-            'A group made from the error itself holds only failures. To follow an error, pass by="cause" '
-            'alone, or count it alone with calls.with_columns(is_fault=pl.col("error_signature") == "...").'
+            "A group made from the error itself holds only failures: to follow an error, count it alone, "
+            'with by="cause" and no other key or metric.'
         )
     is_matched = bool(keys_of(rows, match))
     # Unmatched rows are tallied by project all the same, to see whether the mix explains a verdict.
     mix = match if is_matched else "project" if "project" in rows else None
-    tally = tally_sides(
-        rows, tally_keys(rows, rows_before, mix, cluster).with_columns(numbered["group"]), metric
-    )
+    units = tally_keys(rows, rows_before, mix, cluster)
+    tally = tally_sides(rows, units.with_columns(numbered["group"]), metric)
     is_share = metric in METRICS or rows[metric].cast(pl.Float64).drop_nans().is_in([0.0, 1.0]).all()
     if is_matched:
         found = verdicts.matched(tally, confidence, is_share)
-        _warn(_THIN, found.filter("has_little_overlap"), keys)
+        _warn(_LITTLE_OVERLAP, found.filter("has_little_overlap"), keys)
     else:
         found = verdicts.unmatched(tally, confidence, is_share, finds_pairs=cluster != "session_id")
         _warn(_MIXED, verdicts.explained_by_mix(found, tally, confidence, is_share), keys)

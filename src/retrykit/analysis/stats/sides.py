@@ -29,9 +29,8 @@ def is_after(when: date | str) -> pl.Expr:
         with suppress(ValueError):
             moment = datetime.fromisoformat("{}-{:0>2}-{:0>2}{}".format(*parts.groups()))
             at = pl.coalesce(pl.col("^(called_at|started_at)$"), pl.col("^returned_at$"))
-            return at.dt.convert_time_zone("UTC") >= moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(
-                UTC
-            )
+            moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+            return at.dt.convert_time_zone("UTC") >= moment
     raise ValueError(f"Write a date year first, as 2026-02-01, or a version, as 2.1.220, not {text!r}.")
 
 
