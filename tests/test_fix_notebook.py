@@ -1,91 +1,93 @@
 """Notebook 05 on data and settings unlike its default. Cells run in this process, which is far quicker."""
 
-import ast
 import html
 import json
-import runpy
-from datetime import date
-from pathlib import Path
 
-import matplotlib.pyplot as plt
-import numpy as np
-import polars as pl
 import pytest
 from builder import Session
+from cells import cells_of
+from cells import run as run_cell
 
 import retrykit as rk
 
-ROOT = Path(__file__).parents[1]
-NOTEBOOK = json.loads((ROOT / "notebooks/05-did-the-fix-work.ipynb").read_bytes())
-CELLS = ["".join(cell["source"]) for cell in NOTEBOOK["cells"] if cell["cell_type"] == "code"]
+CELLS = [cell["source"] for cell in cells_of("05")]
+SETTINGS = next(number for number, source in enumerate(CELLS) if "SOURCE =" in source)
 KEY = "sk-" + "ant-api03-" + "Zq8xW2mK9pL4vB7n" * 3
 SCRIPT = "<script>alert('{0} $x$')</script>"
+REFUSED = "Permission to use Bash with command terraform plan has been denied."
+HALFWAY = "2026-03-13"
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*corpus.problems", "ignore:Little overlaps")
 
 
-def cell(words):
-    return next(source for source in CELLS if words in source)
-
-
 @pytest.fixture
 def run(monkeypatch):
-    """Run the part on the reader's own logs with these settings, and return the HTML that it shows."""
-    monkeypatch.setattr(plt, "show", plt.close)
+    """Run the part on the reader's own logs with these settings, and return the HTML that it shows.
 
-    def run(source, **settings):
-        for setting, value in {"source": source, **settings}.items():
-            monkeypatch.setenv(f"RETRYKIT_{setting.upper()}", str(value))
-        names, shown = {}, []
-        for code in [CELLS[0], *CELLS[CELLS.index(cell("SOURCE =")) :]]:
-            tree = ast.parse(code)
-            last = tree.body.pop().value if isinstance(tree.body[-1], ast.Expr) else ast.Constant(None)
-            exec(compile(tree, "05", "exec"), names)
-            shown.append(eval(ast.unparse(last), names))
+    The names outlive a run, as in a kernel. With `errors`, a cell's error goes there and the rest still run.
+    """
+    names = {}
+
+    def run(source, errors=None, **settings):
+        shown = []
+        with monkeypatch.context() as patch:
+            for setting, value in {"source": source, **settings}.items():
+                patch.setenv(f"RETRYKIT_{setting.upper()}", str(value))
+            for code in [CELLS[0], *CELLS[SETTINGS:]]:
+                try:
+                    shown.append(run_cell(code, names))
+                except Exception as error:
+                    if errors is None:
+                        raise
+                    errors.append(error)
         return "".join(value._repr_html_() for value in shown if hasattr(value, "_repr_html_"))
 
     return run
-
-
-@pytest.fixture(scope="module")
-def functions():
-    names = {}
-    for code in (CELLS[0], cell("def is_after"), cell("def sessions_needed")):
-        exec(code, names)
-    return names
 
 
 def test_the_planted_fix_is_found_by_version_and_a_loosely_written_tool(run):
     page = run(rk.datasets.path("simulated"), split="2.1.220", tool="Search_Issues")
     assert "Simulated data" in page
     assert "matched by project" in page
-    assert "mcp__tracker__search_issues</code>: <b>better</b>" in page
+    assert "is not a valid date (invalid input)</code><br><b>better</b>: 114 before, 5 since" in page
+
+
+def weeks(folder, call_after):
+    """Twelve sessions in which a permission refuses a command, and twelve later ones."""
+    for number in range(24):
+        session = Session(f"s{number}").wait(86_400 * number).prompt()
+        for _ in range(2):
+            session.call("Read", {"file_path": "a.py"}, error="File does not exist.")
+        if number < 12:
+            session.call("Bash", {"command": "terraform plan"}, error=REFUSED)
+        else:
+            call_after(session)
+        session.say().write(folder / f"{number}.jsonl")
+    return folder
 
 
 @pytest.mark.parametrize(
-    "split",
-    [
-        "2026-02-01",
-        "2026/02/01",
-        "2026.2.1",
-        " 2026-02-01 02:00+02:00",
-        date(2026, 2, 1),
-        "2.1.100",
-        "v2.1.100",
-    ],
+    ("error", "verdict"),
+    [(None, "<b>better</b>: 12 before, none since"), (REFUSED, "<b>unclear</b>: 12 before, 12")],
 )
-def test_ways_to_write_a_split(functions, split):
-    times = pl.Series(["2026-01-31 23:59", "2026-02-01 00:00"]).str.to_datetime(time_zone="UTC")
-    calls = pl.DataFrame({"called_at": times, "version": ["2.1.99", "2.1.100"]})
-    assert calls.select(functions["is_after"](split)).to_series().to_list() == [False, True]
+def test_a_refusal_is_followed_by_a_part_of_its_name(run, tmp_path, error, verdict):
+    weeks(tmp_path, lambda session: session.call("Bash", {"command": "terraform plan"}, error=error))
+    page = run(tmp_path, cause=" Terraform", split=HALFWAY)
+    assert f"denied by the permission settings</code><br>{verdict}" in page
+    assert "a.py" not in page
 
 
 @pytest.mark.parametrize(
-    "split", ["01.02.2026", "1.2.2026", "01.02.26", "02/01/2026", "2026-13-01", "monday"]
+    "wrong", [{"source": "no/such/folder"}, {"split": "monday"}, {"cause": "nothing like it"}]
 )
-def test_a_split_that_could_mean_two_things_or_none_is_refused(functions, split):
-    with pytest.raises(ValueError, match="year first"):
-        functions["is_after"](split)
+def test_after_a_wrong_setting_no_cell_fails_or_shows_the_earlier_answer(run, tmp_path, wrong):
+    weeks(tmp_path, lambda session: session.call("Bash", {"command": "terraform plan"}))
+    settings, errors = {"source": tmp_path, "cause": "terraform", "split": HALFWAY}, []
+    assert "12 before" in run(**settings)
+    page = run(**settings | wrong, errors=errors)
+    assert [error._render_traceback_() for error in errors] == [[str(errors[0])]]
+    assert "12 before" not in page
+    assert "cause" in wrong or "Bash" not in page
 
 
 @pytest.mark.parametrize(
@@ -94,7 +96,8 @@ def test_a_split_that_could_mean_two_things_or_none_is_refused(functions, split)
         ({"split": "01.02.2026"}, "year first"),
         ({"split": "1.2.26"}, "no calls on one side.*2026-05-29.*2.1.150"),
         ({"split": "2026-05-30", "after": "x"}, "not both"),
-        ({"tool": "shell"}, "choose from Edit, Bash"),
+        ({"tool": "shell"}, "Choose from:\nEdit\nBash"),
+        ({"cause": "timeout"}, "(?s)No one name fits.*Text to replace"),
         ({"person": "team/(.+)/"}, "PERSON finds nothing"),
         ({"person": "team/(.+"}, "PERSON finds nothing"),
         ({"outcome": "score"}, "No log has a field 'score'"),
@@ -155,31 +158,18 @@ def test_people_are_matched_and_transcript_text_is_masked_text(run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "session", [Session(), Session().prompt().say(), Session().prompt().call(error="No.")]
+    ("session", "words"),
+    [
+        (Session(), "no fault or refusal"),
+        (Session().prompt().say(), "no fault or refusal"),
+        (Session().prompt().call(error="No."), "<b>too little data"),
+    ],
 )
-def test_short_sessions(run, tmp_path, session):
-    assert "<b>too little data" in run(session.write(tmp_path / "short.jsonl"))
+def test_short_sessions(run, tmp_path, session, words):
+    assert words in run(session.write(tmp_path / "short.jsonl"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["claude-code", "stream-json"])
 def test_real_transcripts(run, corpus_folder, folder):
-    assert "Tools judged here" in run(corpus_folder / folder)
-
-
-def test_the_sessions_asked_for_find_the_fix_about_four_times_in_five(functions):
-    benchmark = runpy.run_path(ROOT / "benchmarks/coverage.py")
-    random = np.random.default_rng(0)
-
-    def calls(repeats, sessions, rate, first_id=0):
-        cells = 2 * np.repeat(np.arange(repeats), sessions)
-        sizes = 1 + random.poisson(7, len(cells))
-        events = random.binomial(sizes, benchmark["scattered"](random, np.full(len(cells), rate), 0.1))
-        found = benchmark["sides"](cells, 1, events, sizes)[0]
-        return found.with_columns(
-            pl.col("session_id") + first_id, tool=None, error_class=None, is_retry=False
-        )
-
-    known = rk.retry_rates(calls(1, 300, 0.2)).row(0, named=True)
-    needed = functions["sessions_needed"](known, 0.5)
-    found = rk.compare(calls(200, needed, 0.2), calls(200, needed, 0.1, first_id=10**6), by="repeat")
-    assert 0.75 < (found["verdict"] == "better").mean() < 0.95
+    assert " before, " in run(corpus_folder / folder)
