@@ -162,7 +162,7 @@ def test_people_are_matched_and_transcript_text_is_masked_text(run, tmp_path):
     [
         (Session(), "no fault or refusal"),
         (Session().prompt().say(), "no fault or refusal"),
-        (Session().prompt().call(error="No."), "<b>too little data"),
+        (Session().prompt().call("Read", error="File does not exist."), "<b>too little data"),
     ],
 )
 def test_short_sessions(run, tmp_path, session, words):
@@ -170,6 +170,8 @@ def test_short_sessions(run, tmp_path, session, words):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("folder", ["claude-code", "stream-json"])
-def test_real_transcripts(run, corpus_folder, folder):
-    assert " before, " in run(corpus_folder / folder)
+@pytest.mark.parametrize(
+    ("folder", "words"), [("claude-code", " since"), ("stream-json", "444 are left out")]
+)
+def test_real_transcripts(run, corpus_folder, folder, words):
+    assert words in run(corpus_folder / folder)
