@@ -86,7 +86,7 @@ def tabulate(logs: Iterable[Contents]) -> Facts:
 
 
 def concatenate(batches: Sequence[Facts]) -> Facts:
-    return Facts(*(pl.concat(table, rechunk=True) for table in zip(*batches or [tabulate([])], strict=True)))
+    return Facts(*map(pl.concat, zip(*batches or [tabulate([])], strict=True)))
 
 
 def _frame(rows: list[tuple[Any, ...]], names: Sequence[str]) -> pl.DataFrame:

@@ -36,11 +36,14 @@ def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
         .join(turns.select(turn_key="key").with_row_index("turn_row"), on="turn_key")
         .sort("turn_row", "rank", "position")
     )
-    result_rows = dict.fromkeys(ANSWER, chosen["answer_row"]) | {"returned_at": chosen["return_row"]}
+    answers = pl.concat([facts.calls.select(ANSWER), facts.strays.select(ANSWER)])
     calls = pl.DataFrame(
         [
-            *facts.calls.drop(*ANSWER, "part", "turn_key", "position", "rewound_by")[chosen["row"]],
-            *(pl.concat([facts.calls[name], facts.strays[name]])[rows] for name, rows in result_rows.items()),
+            *_gathered(
+                facts.calls.drop(*ANSWER, "part", "turn_key", "position", "rewound_by"), chosen["row"]
+            ),
+            *_gathered(answers.drop("returned_at"), chosen["answer_row"]),
+            answers["returned_at"][chosen["return_row"]],
             *turns.select(*threads.columns, "turn", "prompt", "model")[chosen["turn_row"]],
             parts["path"][chosen["rank"]],
         ]
@@ -54,6 +57,11 @@ def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
     problems = pl.concat([facts.problems, split_traces(facts)]).unique().sort(list(PROBLEMS))
     calls = _with_rewinds(_finished(with_outcomes(calls, error_pattern)), facts.calls)
     return Corpus(calls.select(*CALLS), turns.select(*TURNS), problems, _logged(facts, parts, turns))
+
+
+def _gathered(table: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
+    """Gathering from chunks would copy the text, and joining all columns' chunks at once doubles them."""
+    return pl.DataFrame([column.rechunk()[rows] for column in table])
 
 
 def _looked_up(keys: pl.Series, table: pl.DataFrame) -> pl.DataFrame:
@@ -99,7 +107,8 @@ def _ranked(parts: pl.DataFrame) -> pl.DataFrame:
 
 def _threads(parts: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
     """A row per thread. A subagent of no stated type has the one that its parent's call asked for."""
-    parents = calls.filter(pl.col("call_id").is_in(parts["parent_call_id"].drop_nulls().implode()))
+    is_parent = pl.col("call_id").is_in(parts["parent_call_id"].drop_nulls().implode())
+    parents = calls.select("call_id", "input").filter(is_parent)
     asked_for = (
         parents.select(parent_call_id="call_id", asked_for=AGENT_ASKED_FOR)
         .unique()
@@ -118,7 +127,7 @@ def _threads(parts: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
 
 def _logged(facts: Facts, parts: pl.DataFrame, turns: pl.DataFrame) -> pl.DataFrame:
     """A row per session, but for those whose every response is a copy of another session's."""
-    formats = facts.calls.group_by("part").agg(called=pl.first("format"))  # for an old archive's parts
+    formats = facts.calls.select("part", called="format").unique("part", keep="first")  # for version 1
     has_turns = pl.col("part").is_in(facts.turns["part"].unique().implode())
     owns_turns = pl.col("session_id").is_in(turns["session_id"].unique().implode())
     return (
@@ -162,9 +171,10 @@ def _turns(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
         .sort("thread_id", "reached", "untimed", maintain_order=True)
     )
     return (
-        copies.drop(*_USAGE, "part", "former_key", "history", "stop_reason")[chosen["row"]]
+        _gathered(copies.drop(*_USAGE, "part", "former_key", "history", "stop_reason"), chosen["row"])
         .with_columns(
-            *copies.select(_USAGE)[chosen["fullest_row"]], *chosen.select("thread_id", "path", "stop_reason")
+            *_gathered(copies.select(_USAGE), chosen["fullest_row"]),
+            *chosen.select("thread_id", "path", "stop_reason"),
         )
         .with_columns(
             turn=pl.int_range(pl.len()).over("thread_id"),
