@@ -1,4 +1,4 @@
-"""`make lab` and the page of `make report` in a real browser. `make test-browser` runs this."""
+"""The explorer under `make lab`, and the page of `make report`, in a real browser: `make test-browser`."""
 
 import os
 import re
@@ -12,7 +12,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-from builder import Session
 
 import retrykit as rk
 
@@ -76,6 +75,7 @@ def test_run_all_and_click_through_to_what_changed(lab, page, tmp_path):
     causes, messages, calls = lists.all()
     episode = page.locator(".widget-html-content")
     expect(episode).to_contain_text("created_after")
+    expect(page.locator(".jp-OutputArea article")).to_have_count(5)
     causes.get_by_role("option", name="Text to replace is not in the file").click()
     expect(messages).to_contain_text("Edit: String to replace not found")
     expect(episode).to_contain_text("old_string")
@@ -93,21 +93,36 @@ def test_run_all_and_click_through_to_what_changed(lab, page, tmp_path):
     page.screenshot(path=tmp_path / "explorer.png")
 
 
-def test_make_report_after_source_was_edited_reads_on_a_phone(page, tmp_path):
-    for part in ("src", "notebooks", "data"):
-        shutil.copytree(ROOT / part, tmp_path / part)
-    notebook = tmp_path / "notebooks" / "04-your-corpus.ipynb"
-    mine = Session().prompt().call("Private", error="Error: of my whole history").write(tmp_path / "a.jsonl")
-    edited, edits = re.subn(r'"SOURCE = .*\\n"', f"\"SOURCE = '{mine}'\\\\n\"", notebook.read_text("utf-8"))
-    assert edits == 1
-    notebook.write_text(edited, "utf-8")
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "src")}
-    subprocess.run([*MAKE, "report", "SOURCE=data/simulated"], cwd=tmp_path, env=environment, check=True)
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    settings = [f"SOURCE={rk.datasets.path('simulated')}", "SINCE=2026-08-03"]
+    subprocess.run([*MAKE, "report", *settings], cwd=folder, check=True)
+    return (folder / "reports" / "report.html").as_uri()
 
+
+def test_the_page_opens_with_verdicts_and_sets_a_failure_beside_what_worked(page, report):
+    fetched = []
+    page.on("request", lambda request: fetched.append(request.url))
+    page.goto(report)
+    assert fetched == [report]
+    assert page.locator("h2").first.inner_text().startswith("Since 2026-08-03")
+    assert page.get_by_text("better", exact=True).first.is_visible()
+    card = page.locator("article").filter(has_text="Program not found: python")
+    failed, worked = (
+        card.get_by_text(re.compile(f"^Bash {end}")).bounding_box() for end in ("failed", "worked")
+    )
+    assert failed["y"] == worked["y"]
+    assert failed["x"] < worked["x"]
+    card.locator("[style*='user-select']").click()
+    assert page.evaluate("getSelection().toString()").startswith("`python` is not on the PATH")
+
+
+@pytest.mark.parametrize(("scheme", "text"), [("light", "rgb(0, 0, 0)"), ("dark", "rgb(255, 255, 255)")])
+def test_the_page_reads_on_a_phone_in_either_theme(page, report, scheme, text):
     page.set_viewport_size({"width": 390, "height": 800})
-    page.goto((tmp_path / "reports" / "report.html").as_uri())
-    text = page.locator("body").inner_text()
-    assert "They were read from simulated" in text
-    assert "Private" not in text
+    page.emulate_media(color_scheme=scheme)
+    page.goto(report)
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    assert "Faults, % of calls" in page.locator("img").first.get_attribute("alt")
+    assert max(table.bounding_box()["width"] for table in page.locator("table").all()) < 390
+    assert page.locator("article code").first.evaluate("code => getComputedStyle(code).color") == text

@@ -168,7 +168,8 @@ def _hidden(calls: pl.DataFrame) -> pl.DataFrame:
         kept.str.extract(any_of(rf"{_EXIT_CODE}(-?\d{{1,9}})")),
         text.str.extract(any_of(rf"{STATED_CODE}(\d{{1,9}})\W*$")),
     )
-    results = _results(calls).with_columns(
+    distinct = _results(calls).group_by(pl.exclude("row")).agg("row")  # a repeated call is judged once
+    results = distinct.with_columns(
         shape=_shape(), is_output=pl.col("tool").str.contains(SHELLS) | "has_command" | ran_code
     )
     suspects = pl.concat(
@@ -181,7 +182,9 @@ def _hidden(calls: pl.DataFrame) -> pl.DataFrame:
         code=code.cast(pl.Int64).replace(0, None),
     )
     columns = suspects.select("row", "input", "text", "shape", "kinds", "code")
-    found = {row: _failure(*result) for row, *result in columns.rows()}
+    found = {}
+    for rows, *result in columns.rows():
+        found.update(dict.fromkeys(rows, _failure(*result)))
     failures = pl.DataFrame(list(found.values()), {"lines": pl.String, "code": pl.Int64}, orient="row")
     return pl.DataFrame(column.clear(calls.height).scatter(list(found), column) for column in failures)
 
