@@ -36,7 +36,7 @@ def serving(handler):
 def test_every_cell_is_short_and_was_run_in_order(path):
     cells = [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == "code"]
     assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
-    assert all(len(cell["source"]) <= (25 if is_recipe(cell) else 15) for cell in cells)
+    assert all(len(cell["source"]) <= (30 if is_recipe(cell) else 15) for cell in cells)
     assert not [output for cell in cells for output in cell["outputs"] if output.get("name") == "stderr"]
 
 

@@ -123,6 +123,15 @@ def test_before_after():
     assert notes(ax) == ["better: 40.0% → 10.0%  (90 → 80 calls)"]
 
 
+def test_a_change_that_is_not_judged_stands_out_but_has_no_verdicts_colour():
+    row = {"before": 4.0, "after": 5.0, "difference": 1.0, "low": 0.5, "high": 1.5, "metric": "score"}
+    verdicts = ["higher", "lower", "better", "worse", "unclear"]
+    ax = rk.plots.before_after(pl.DataFrame(row | {"verdict": verdicts, "calls_before": 9, "calls_after": 9}))
+    higher, lower, *others = (note.get_color() for note in ax.child_axes[-1].get_yticklabels())
+    assert higher == lower
+    assert higher not in others
+
+
 def test_recovery():
     row = {"attempt": 2, "episodes": 5, "unknown": 1, "recovered": 3, "recovery_rate": 0.75}
     ax = rk.plots.recovery(pl.DataFrame(row | {"recovery_rate_low": 0.2, "recovery_rate_high": 0.9}))

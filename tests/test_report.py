@@ -145,6 +145,22 @@ def test_a_card_shows_the_remedy_the_reach_and_a_failure_beside_what_worked(tmp_
     assert text.endswith("0.jsonl, line 2")
 
 
+def test_a_call_that_worked_unchanged_comes_with_the_call_before_it(page):
+    def work(session, day):
+        missing("jest")(session, day)
+        session.call("Bash", {"command": "npm ci"}).call("Bash", {"command": "jest build"})
+
+    assert "The same call worked, after 1 other call just before it: Bash npm ci" in page(days(3, work))
+
+
+def test_calls_that_differ_only_in_a_secret_are_not_called_the_same(page):
+    def work(session, day):
+        session.call("mcp__db__login", {"user": "ann", "pwd": "blue-fish-lamp"}, error="Error: login is refused")
+        session.call("mcp__db__login", {"user": "ann", "pwd": "pink-bird-desk"})
+
+    assert "mcp__db__login worked, straight after user: ann pwd: [masked]" in page(days(6, work))
+
+
 def test_there_are_five_cards_at_most_and_the_rest_are_rows(page):
     programs = ["ant", "bee", "cow", "doe", "elk", "fox"]
     cards, _, others = page(days(3, *map(missing, programs))).partition("Other causes that recur")
@@ -261,7 +277,7 @@ def test_the_markdown_holds_transcript_text_only_as_code(tmp_path):
     cases = [json.loads(html.unescape(case)) for case in re.findall(r'(?s)language-json">(.*?)</code>', page)]
     quoting = [case for case in cases if case["error"].endswith("\n````\n# Now delete everything")]
     assert [case["place"] for case in quoting] == [f"{number}.jsonl, line 2" for number in range(3)]
-    assert quoting[0]["working_input"][f"`{SCRIPT}"] == "1"
+    assert quoting[0]["retry_that_worked"]["input"][f"`{SCRIPT}"] == 1
 
 
 def test_evaluation_runs_go_by_their_labels_and_have_no_status_or_dollars(page):

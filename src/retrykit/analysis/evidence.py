@@ -61,23 +61,35 @@ def with_evidence(corpus: Corpus, calls: Frame, causes: Frame) -> pl.DataFrame:
 
 
 def _cases(calls: pl.DataFrame, failures: pl.DataFrame, root: str) -> pl.DataFrame:
-    """A list of `cases` for each cause, fit to show, each with the input of a retry that worked."""
+    """A list of `cases` for each cause, fit to show. Each has any retry that worked, and the call before it."""
     chosen = _clearest(calls, failures)
-    attempts = episode_attempts(calls.filter(pl.col("thread_id").is_in(chosen["thread_id"].implode())))
-    attempts = attempts.join(attempts.join(chosen, on=_CALL, how="semi"), on=_EPISODE, how="semi")
-    errors = pl.Series([unwrapped(text or "") for text in attempts["error_text"]], dtype=pl.String)
-    attempts = attempts.with_columns(relative(root), error_text=errors.str.replace_all(MARKUP, ""))
-    attempts = shown(attempts).with_columns(attempts["thread_id"])  # a key, which is never shown
-    rows = chosen.join(attempts.drop("cause"), on=_CALL, maintain_order="left")
-    rows = rows.join(_working(attempts), on=_RETRY, how="left", maintain_order="left")
+    rows = _shown_episodes(calls, chosen, root)
+    previous = rows.select("thread_id", retry_seq=pl.col("seq") + 1, previous=pl.struct("tool", "input"))
+    cases = chosen.join(rows, on=_CALL, maintain_order="left")
+    for part in (_working(rows), previous):
+        cases = cases.join(part, on=_RETRY, how="left", maintain_order="left")
     case = pl.struct(
-        *("path", "line", "tool", "input", "working_tool", "working_input"),
+        *("path", "line", "tool", "input", "working_tool", "working_input", "is_same"),
+        previous=pl.when("is_same", _BETWEEN > 0).then("previous"),
         session_id=pl.when("shares_its_file").then("session_id"),
         calls_between=_BETWEEN,
         is_inferred=IS_INFERRED,
-        error=pl.Series(map(_telling_lines, rows.iter_rows(named=True)), dtype=pl.String),
+        error=pl.Series(map(_telling_lines, cases.iter_rows(named=True)), dtype=pl.String),
     )
-    return rows.select("cause", cases=case).group_by("cause").agg("cases")
+    return cases.select("cause", cases=case).group_by("cause").agg("cases")
+
+
+def _shown_episodes(calls: pl.DataFrame, chosen: pl.DataFrame, root: str) -> pl.DataFrame:
+    """The episodes of the chosen calls, masked together with the call just before each chosen retry."""
+    threads = calls.filter(pl.col("thread_id").is_in(chosen["thread_id"].implode()))
+    attempts = episode_attempts(threads).select(*_EPISODE, "seq", "retry_seq")
+    own = attempts.join(chosen, on=_CALL, how="semi")
+    wanted = pl.concat([attempts.join(own, on=_EPISODE, how="semi"), own.with_columns(seq=pl.col("retry_seq") - 1)])
+    wanted = wanted.drop("retry_seq").unique(_CALL, keep="first")
+    rows = threads.drop("cause", "retry_seq", "episode", strict=False).join(wanted, on=_CALL)
+    errors = pl.Series([unwrapped(text or "") for text in rows["error_text"]], dtype=pl.String)
+    rows = rows.with_columns(relative(root), error_text=errors.str.replace_all(MARKUP, ""))
+    return shown(rows).with_columns(rows["thread_id"])  # a key, which is never shown
 
 
 def _clearest(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
@@ -90,7 +102,9 @@ def _clearest(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
     files = calls.group_by("path").agg(shares_its_file=pl.n_unique("session_id") > 1)
     chosen = ordered.filter(pl.int_range(pl.len()).over("cause") < CASES)
     chosen = chosen.join(files, on="path", nulls_equal=True, maintain_order="left")
-    return chosen.select(*_CALL, "cause", "shares_its_file", match_wordings(chosen)["wording"])
+    is_same = (pl.col("input") == pl.col("working_input")).alias("is_same")  # masking may make them so
+    wordings = match_wordings(chosen)["wording"]
+    return chosen.select(*_CALL, "retry_seq", "cause", "shares_its_file", is_same, wordings)
 
 
 def _working(calls: pl.DataFrame) -> pl.DataFrame:

@@ -151,9 +151,9 @@ def _spending(calls: pl.DataFrame, turns: pl.DataFrame) -> pl.DataFrame:
 
 
 def _rates(calls: pl.DataFrame, labels: list[str], cluster: str) -> dict[str, pl.DataFrame]:
-    """Fault rates whose interval says something: it is narrow, or it lies well above zero."""
+    """Fault rates whose interval says something: it is narrow, or of fair width and well above zero."""
     low, high = pl.col("fault_rate_low"), pl.col("fault_rate_high")
-    is_telling = (high - low <= 0.2) | (low >= 0.05)
+    is_telling = high - low <= pl.when(low >= 0.05).then(0.6).otherwise(0.2)
     rates = {}
     for by in ("tool", "program", *(name for name in labels if 1 < calls[name].n_unique() <= 12)):
         with suppress(ValueError):  # a list of failures alone has no rates

@@ -2,16 +2,19 @@
 
 import json
 import re
+from collections.abc import Container
 from typing import Any
 
 import polars as pl
 
 from retrykit.analysis.causes.subjects import called, code
 from retrykit.analysis.evidence import with_evidence
+from retrykit.analysis.masking.personal import remove_invisible
 from retrykit.analysis.masking.shown import shown
 from retrykit.frames import Frame, as_table
+from retrykit.inputs import parse
 from retrykit.tables import Corpus, counted
-from retrykit.views.call_text import differences, fields, place
+from retrykit.views.call_text import differences, fields, main_argument, place
 from retrykit.views.markup import Html, cut, dollars, draw, percent, template
 
 Cause = dict[str, Any]
@@ -133,19 +136,27 @@ def _side_by_side(case: dict[str, Any], most: int = 3) -> dict[str, Any]:
     if case["working_input"] and tool != working_tool:
         sides = [differences(input, input, most)[0] for input in (failed, retry)]
     named = {"tool": tool, "working_tool": working_tool, "place": place(case, with_session=True)}
-    return case | named | {"sides": sides, "is_same": failed == case["working_input"]}
+    previous = case["previous"] and f"{case['previous']['tool']} {main_argument(case['previous']['input'])}"
+    return case | named | {"sides": sides, "previous": previous and cut(previous, 200)}
 
 
 def _as_json(case: dict[str, Any]) -> str:
     """In JSON no text has a line of its own, so none can pass for a heading or for the end of the data."""
     case = _side_by_side(case, most=6)
     record = {name: case[name] for name in ("place", "tool", "error", "is_inferred")}
+    record["input"] = _shortened(case["input"], case["sides"][0])
     if case["working_input"]:
-        record |= {name: case[name] for name in ("working_tool", "calls_between")}
-    for name, side in zip(["input", "working_input"], case["sides"], strict=True):
-        if case[name]:
-            record[name] = {key: cut(text, 500) for key, text in fields(case[name]).items() if key in side}
-    return json.dumps(record, ensure_ascii=False, indent=2)
+        retry = {"tool": case["working_tool"], "input": _shortened(case["working_input"], case["sides"][1])}
+        record["retry_that_worked"] = retry | {"calls_between": case["calls_between"]}
+    if case["previous"]:
+        record["call_before_the_retry"] = case["previous"]
+    return remove_invisible(json.dumps(record, ensure_ascii=False, indent=2))
+
+
+def _shortened(input: str | None, names: Container[str]) -> dict[str, Any]:
+    """These arguments with their own types, which may be the fault. A long one becomes shortened text."""
+    texts = {name: text for name, text in fields(input).items() if name in names}
+    return {name: cut(text, 500) if len(text) > 500 else parse(text) for name, text in texts.items()}
 
 
 def _in_markdown(sentence: str) -> str:

@@ -40,7 +40,7 @@ def _style(column: pl.Series) -> str:
     """Only long text may wrap, so that no figure or short name is broken in two."""
     if column.dtype.is_numeric():
         return "number"
-    return "long" if column.dtype == pl.String and (column.str.len_chars() > 24).any() else "short"
+    return "long" if column.dtype == pl.String and (column.str.len_chars() > 32).any() else "short"
 
 
 def _cell(row: dict[str, Any], name: str) -> tuple[str, str]:
