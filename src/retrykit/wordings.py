@@ -62,7 +62,7 @@ def _wording(entry: dict[str, Any]) -> Wording:
     keys = _with_shared(entry)
     keys["error_class"], reasons = keys.pop("class", ""), map(_with_shared, keys.pop("reason", []))
     # A reason is a case that has an explanation, and so a name and a remedy of its own.
-    inherited = keys | {"paste": "", "worth": 0.5}
+    inherited: dict[str, Any] = keys | {"paste": "", "worth": 0.5}
     return Wording(**keys, reasons=tuple(Wording(**inherited | reason) for reason in reasons))
 
 

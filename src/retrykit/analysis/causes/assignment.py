@@ -192,7 +192,7 @@ def _owner(failure: dict[str, Any], culprit: str, message: str) -> str:
 
 def _name(owner: str, message: str, kind: str) -> str:
     """It says its class unless the words imply it, so that a class of the user's own makes its own cause."""
-    message = re.sub(rf"^(?:{re.escape(owner)}: |[^:]+: (?=exit code))", "", message)
+    message = re.sub(rf"^(?:{re.escape(owner.partition(' ')[0])}: |[^:]+: (?=exit code))", "", message)
     if kind in _VERBS:
         return f"{owner or 'Command'} {_VERBS[kind]}: {message}"
     implied = "not_found" if re.search("(?i)not found|does not exist|no such", message) else "other"

@@ -45,8 +45,8 @@ class Feature(NamedTuple):
         return SENTENCES[self.kind].format(name=code(self.name), value=code(self.value), type=self.value)
 
 
-def features(calls: pl.DataFrame, columns: list[str], of_one_program: bool) -> dict[Feature, list[int]]:
-    """Each feature of these calls' inputs and `columns`, with the rows that have it."""
+def features(calls: pl.DataFrame, of_one_program: bool) -> dict[Feature, list[int]]:
+    """Each feature of these calls' inputs, models, versions and labels, with the rows that have it."""
     rows: dict[Feature, list[int]] = defaultdict(list)
     row = pl.int_range(pl.len()).alias("row")
     by_input = calls.select("input", row).drop_nulls()
@@ -56,7 +56,7 @@ def features(calls: pl.DataFrame, columns: list[str], of_one_program: bool) -> d
     for feature, having in list(rows.items()):
         if feature.kind == "present" and len(having) >= calls.height / 100:  # a rare one is not expected
             rows[Feature("absent", feature.name)] = list(set(by_input["row"]).difference(having))
-    for column in columns:
+    for column in calls.select("model", "version", "agent_type", "^label:.*$").columns:
         by_value = calls.select(row, value=pl.col(column).cast(pl.String)).drop_nulls()
         for value, same in by_value.group_by("value").agg("row").iter_rows():
             rows[Feature("column", column.removeprefix("label:"), value)] = same

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import polars as pl
 from rapidfuzz.distance import Indel
 
+from retrykit.analysis.causes.subjects import last_parts
 from retrykit.inputs import file_of, parse, patch_of
 from retrykit.shell import LOOK, operands, shell_command, shows_files, steps_of
 
@@ -55,6 +56,8 @@ def facts_of_call(input: str, path: str, root: str, cwd: str) -> set[str]:
         and f"`{path}" in command
         and all(path not in (s.program, *s.wrappers, *s.words) for s in steps_of(input)),
         "is_git_bash_path": bool(re.match(r"[A-Za-z]:", root) and re.match(_GIT_BASH_PATH, path)),
+        "is_one_word": bool(re.fullmatch(r"[a-z]+", last_parts(path, root))),
+        "is_run_by_a_script": bool(command) and path not in command,
         "in_node_modules": bool(re.search(r"node_modules[/\\]\.?[@\w]", path)),
         "folder_was_left": bool(command) and _folder_was_left(input, path, root, cwd),
         "other_root": _mistypes(path, root),

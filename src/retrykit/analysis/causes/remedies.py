@@ -45,8 +45,8 @@ def _values(cause: dict[str, Any]) -> dict[str, str]:
     )
     return {
         "program": _listed(cause["culprit"], 1, "this call"),
-        "programs": _listed(cause["culprit"], 3, "these calls"),
-        "subject": _listed(cause["subject"], 1, "the one in question"),
+        "programs": _listed(cause["culprit"], 3, "this call", joined_by="or"),
+        "subject": _listed(cause["subject"], 1, "the one that it names"),
         "subjects": _listed(cause["subject"], 3, "several places"),
         "files": _listed(cause["file"], 3, "files"),
         "folders": _listed([re.split(r"[/\\]", cwd or "")[-1] for cwd in cause["cwd"]], 3, "a subfolder"),
@@ -65,12 +65,12 @@ def _commonest(values: list[str], most: int) -> list[str]:
     return sorted(counts, key=lambda value: (-counts[value], len(value), value))[:most]
 
 
-def _listed(values: list[str], most: int, if_none: str) -> str:
+def _listed(values: list[str], most: int, if_none: str, joined_by: str = "and") -> str:
     """The commonest values as code, and a word for any others."""
     names = list(map(code, _commonest(values, most)))
     if most > 1 and len(set(filter(None, values))) > most:
-        names.append("others")
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]])) or if_none
+        names.append("others" if joined_by == "and" else "another")
+    return f" {joined_by} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]])) or if_none
 
 
 def _without_suggestions(message: str, input: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from retrykit.analysis.masking.personal import hide_personal, remove_invisible
@@ -15,6 +16,7 @@ _GAP = "(?:<(?:n|id|path|url|value|name)>|…)"
 _GAPS = re.compile(rf"""['"`]?{_GAP}(?:[:, ]{{0,2}}{_GAP})*['"`]?""")
 
 
+@lru_cache(maxsize=2**12)  # the same few programs, paths and messages recur
 def plain(text: str, longest: int = LONGEST) -> str:
     """Masked transcript text on one short line, without personal details or characters that are not seen."""
     line = " ".join(hide_personal(remove_invisible(text)).split())
