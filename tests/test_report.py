@@ -155,10 +155,12 @@ def test_a_call_that_worked_unchanged_comes_with_the_call_before_it(page):
 
 def test_calls_that_differ_only_in_a_secret_are_not_called_the_same(page):
     def work(session, day):
-        session.call("mcp__db__login", {"user": "ann", "pwd": "blue-fish-lamp"}, error="Error: login is refused")
-        session.call("mcp__db__login", {"user": "ann", "pwd": "pink-bird-desk"})
+        session.call(
+            "mcp__db__login", {"user": "ann", "pwd": "blue-fish-lamp"}, error="Error: login is refused"
+        )
+        session.call("mcp__db__login", {"user": "ann", "pwd": "blue-fish-lamps"})
 
-    assert "mcp__db__login worked, straight after user: ann pwd: [masked]" in page(days(6, work))
+    assert 'mcp__db__login worked, straight after user: ann pwd: "[masked]"' in page(days(6, work))
 
 
 def test_there_are_five_cards_at_most_and_the_rest_are_rows(page):
@@ -253,6 +255,12 @@ def test_since_opens_with_that_days_changes_and_recommends_none_that_worked(mend
 )
 def test_since_with_little_on_one_side(mended, page, since, said):
     assert said in page(mended, since=since)
+
+
+def test_since_with_a_label_that_some_sessions_lack(mended, page):
+    number = pl.int_range(pl.len())
+    labelled = mended.label(task=pl.when(number > 3).then(number % 5))
+    assert "better Program not found: ant" in page(labelled, since="2026-03-16")
 
 
 def test_a_wrong_date_is_refused_before_the_load(tmp_path):

@@ -61,7 +61,7 @@ def with_evidence(corpus: Corpus, calls: Frame, causes: Frame) -> pl.DataFrame:
 
 
 def _cases(calls: pl.DataFrame, failures: pl.DataFrame, root: str) -> pl.DataFrame:
-    """A list of `cases` for each cause, fit to show. Each has any retry that worked, and the call before it."""
+    """A list of `cases` for each cause, fit to show. Each has its working retry and the call before."""
     chosen = _clearest(calls, failures)
     rows = _shown_episodes(calls, chosen, root)
     previous = rows.select("thread_id", retry_seq=pl.col("seq") + 1, previous=pl.struct("tool", "input"))
@@ -84,7 +84,9 @@ def _shown_episodes(calls: pl.DataFrame, chosen: pl.DataFrame, root: str) -> pl.
     threads = calls.filter(pl.col("thread_id").is_in(chosen["thread_id"].implode()))
     attempts = episode_attempts(threads).select(*_EPISODE, "seq", "retry_seq")
     own = attempts.join(chosen, on=_CALL, how="semi")
-    wanted = pl.concat([attempts.join(own, on=_EPISODE, how="semi"), own.with_columns(seq=pl.col("retry_seq") - 1)])
+    wanted = pl.concat(
+        [attempts.join(own, on=_EPISODE, how="semi"), own.with_columns(seq=pl.col("retry_seq") - 1)]
+    )
     wanted = wanted.drop("retry_seq").unique(_CALL, keep="first")
     rows = threads.drop("cause", "retry_seq", "episode", strict=False).join(wanted, on=_CALL)
     errors = pl.Series([unwrapped(text or "") for text in rows["error_text"]], dtype=pl.String)
@@ -114,14 +116,14 @@ def _working(calls: pl.DataFrame) -> pl.DataFrame:
 
 def _telling_lines(failure: dict[str, Any]) -> str:
     """A short error whole. Of a long one, the line that gave it its cause, and any that continue that."""
-    lines = [line.rstrip() for line in failure["error_text"].splitlines() if line.strip()]
+    lines = [line.rstrip() for line in failure["error_text"].splitlines() if line.strip(" \t^~")]
     if len(lines) <= _ERROR_LINES and sum(map(len, lines)) <= _SHORT_ERROR:
         return "\n".join(lines)
-    signed = _words(failure["error_signature"] or "")
-    scores = pl.Series([len(signed & _words(line)) for line in lines])
+    signed = _words(f"{failure['error_signature']} {failure['cause']}")
+    scores = pl.Series([len(signed & _words(line)) / (1 + len(signed | _words(line))) for line in lines])
     if failure["wording"] is not None:
         is_worded = pl.Series(lines).str.contains(any_of(WORDINGS[failure["wording"]].pattern))
-        scores += 100 * is_worded.cast(pl.Int64)
+        scores += is_worded.cast(pl.Float64)
     start = scores.arg_max() or 0
     end = start + 1
     while end < min(len(lines), start + _ERROR_LINES) and (

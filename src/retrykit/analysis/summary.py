@@ -74,7 +74,7 @@ def summarise(corpus: Corpus, *, since: date | str | None = None) -> Summary:
         slips=slip_rates(prepared),
         runaways=_runaways(calls),
         spending=_spending(calls, turns),
-        rates=_rates(calls, labels, _independent(across)),
+        rates=_rates(calls, labels, _independent(calls, across)),
     )
 
 
@@ -106,14 +106,15 @@ def _verdicts(
     match = None if across == "project" else across
     calls = calls.with_columns(prepared["of_a_program"])  # spares `compare` assigning the causes again
     compared = compare(
-        calls.filter(~late), calls.filter(late), by="cause", match=match, cluster=_independent(across)
+        calls.filter(~late), calls.filter(late), by="cause", match=match, cluster=_independent(calls, across)
     )
     return named.select("cause").join(compared, on="cause", how="left", maintain_order="left")
 
 
-def _independent(across: str) -> str:
+def _independent(calls: pl.DataFrame, across: str) -> str:
     """The column whose values count as independent. Runs of one task do not."""
-    return "session_id" if across in ("project", "person") else across
+    is_of_tasks = across not in ("project", "person") and not calls[across].has_nulls()
+    return across if is_of_tasks else "session_id"
 
 
 def _runaways(calls: pl.DataFrame) -> pl.DataFrame:
