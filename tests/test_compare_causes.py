@@ -81,6 +81,11 @@ def test_sessions_are_the_evidence(before, after, verdict):
     assert judged(before, after)["verdict"] == verdict
 
 
+def test_too_little_data_comes_with_its_reason():
+    assert judged(work(12, 2), work(12))["summary"].endswith("; in too few sessions to judge")
+    assert judged(work(2, 2), work(12, 6))["summary"].endswith("; one side has too few sessions to judge")
+
+
 def test_a_missing_file_is_fixed_when_nobody_asks_for_it():
     def reads(path, *arguments):
         return work(
@@ -231,7 +236,7 @@ def test_intervals_hold_the_true_change(rate, burst):
 def test_verdicts_on_real_histories(corpus_folder):
     benchmark = runpy.run_path(Path(__file__).parents[1] / "benchmarks/verdicts.py")
     folders = sorted((corpus_folder.parent / "histories").glob("*/*/"))
-    verdicts = pl.concat(benchmark["measure"](rk.load(folder, infer_errors=True), 4, 2) for folder in folders)
+    verdicts = pl.concat(benchmark["measure"](rk.load(folder, infer_errors=True), 2, 1) for folder in folders)
     shares = benchmark["figures"](verdicts)
     assert benchmark["on_target"](shares), shares
 

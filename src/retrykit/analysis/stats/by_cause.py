@@ -200,4 +200,8 @@ def _summary(row: dict[str, Any], cluster: str) -> str:
             f"{text}; too early: it takes about {counted(row['calls_needed'], 'more such call')} without it"
         )
     units = "sessions" if cluster == "session_id" else f"values of {cluster}"
-    return text if row["recurs"] else f"{text}; in too few {units} to judge"
+    if not row["recurs"]:
+        return f"{text}; in too few {units} to judge"
+    if row["matched_share"] and not row["has_enough"]:
+        return f"{text}; one side has too few {units} to judge"
+    return text
