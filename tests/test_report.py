@@ -396,7 +396,7 @@ def test_notebook_04_shows_the_readers_logs_and_nothing_of_them_after_a_wrong_so
     [
         ("stream-json", "may be too low"),
         ("openai-chat", "no times recorded"),
-        ("../corpus-extra/codex/savekirk__session-bridge", "AGENTS.md"),
+        ("../corpus-extra/codex/savekirk__session-bridge", "misquoted edit"),
     ],
 )
 def test_real_transcripts(corpus_folder, page, folder, said):

@@ -34,7 +34,7 @@ def fields(input: str | None) -> dict[str, str]:
 
 def _as_text(value: object) -> str:
     """A string keeps its quotes only where it could pass for another type, often the fault itself."""
-    if not isinstance(value, str) or re.fullmatch(r"(?s)[-\d.\s]*|true|false|null|\[.*\]|\{.*\}", value):
+    if not isinstance(value, str) or re.fullmatch(r"(?s)\s*-?[\d.]*\s*|true|false|null|\[.*\]|\{.*\}", value):
         return json.dumps(value, ensure_ascii=False)
     return value
 

@@ -44,7 +44,9 @@ def slips(summary: Summary) -> Html:
     """Each everyday slip per 1,000 calls, beside its range in the public histories."""
     measures = ["rate", "low", "high", "public_low", "public_high"]
     rates = summary.slips.with_columns(pl.col(measures) * 1000)
-    rate, low, high, least, most = (pl.col(name).round(2).round_sig_figs(2) for name in measures)
+    rate, low, high, least, most = (
+        pl.when(n < 1).then(n.round(2)).otherwise(n.round(1)) for n in map(pl.col, measures)
+    )
     rows = rates.select(
         "slip",
         "failures",
