@@ -8,7 +8,11 @@ import retrykit as rk
 from retrykit.tables import schema
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    *sorted([*ROOT.glob("[bd]*/README.md"), *ROOT.glob("docs/*.md")]),
+]
 
 
 def samples(page):

@@ -32,7 +32,7 @@ _TYPES = {
     list: "a list",
     dict: "an object",
 }
-_OF_EVERY_COMMAND = ("command", "cmd", "commands", "description", "workdir")
+_OF_EVERY_COMMAND = ("command", "cmd", "commands", "script", "description", "workdir")
 _LONGEST_VALUE = 30
 
 

@@ -202,6 +202,9 @@ def _command_changes(old: list[Step], new: list[Step], failure: dict[str, Any]) 
     if goal not in now:
         yield Change("replaced", goal, step_name(main_step(new)))
         return
+    before, after = (_starter(steps[names.index(goal)]) for steps, names in ((old, was), (new, now)))
+    if before != after:
+        yield Change("replaced", f"{before} {goal}".strip(), f"{after} {goal}".strip())
     for step in new[: now.index(goal)]:
         if step_name(step) not in was and (step.rank > LOOK or step.program == "cd"):
             yield Change("first", step_name(step))
@@ -210,6 +213,14 @@ def _command_changes(old: list[Step], new: list[Step], failure: dict[str, Any]) 
     commands = [shell_command(failure[side]) or "" for side in ("input", "retry")]
     if commands[0] != commands[1] and len({re.sub("['\"]", "", command) for command in commands}) == 1:
         yield Change("quoting")
+
+
+def _starter(step: Step) -> str:
+    """What starts a program, such as `uv run` or `python -m`, without variables and time limits."""
+    words = [word for word in step.wrappers if re.fullmatch(r"-m|[a-z][\w.]*", word)]
+    return " ".join(
+        word for word in words if word not in (step_name(step), "timeout", "time", "env", "do", "then")
+    )
 
 
 def _flags(steps: list[Step], name: str) -> set[str]:
