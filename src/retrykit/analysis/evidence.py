@@ -8,11 +8,10 @@ import polars as pl
 from retrykit.analysis.arguments import WAS_STOPPED, as_polars, classified, marked
 from retrykit.analysis.episodes import episode_attempts
 from retrykit.analysis.masking.shown import shown
-from retrykit.errors import MARKUP, match_wordings, unwrapped
+from retrykit.errors import MARKUP, unwrapped
 from retrykit.frames import Frame, as_table
 from retrykit.tables import Corpus
 from retrykit.tables.paths import relative, root_of
-from retrykit.wordings import WORDINGS, any_of
 
 KIND = (
     pl.when("is_fault")
@@ -105,8 +104,7 @@ def _clearest(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
     chosen = ordered.filter(pl.int_range(pl.len()).over("cause") < CASES)
     chosen = chosen.join(files, on="path", nulls_equal=True, maintain_order="left")
     is_same = (pl.col("input") == pl.col("working_input")).alias("is_same")  # masking may make them so
-    wordings = match_wordings(chosen)["wording"]
-    return chosen.select(*_CALL, "retry_seq", "cause", "shares_its_file", is_same, wordings)
+    return chosen.select(*_CALL, "retry_seq", "cause", "shares_its_file", is_same)
 
 
 def _working(calls: pl.DataFrame) -> pl.DataFrame:
@@ -115,16 +113,13 @@ def _working(calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def _telling_lines(failure: dict[str, Any]) -> str:
-    """A short error whole. Of a long one, the line that gave it its cause, and any that continue that."""
+    """A short error whole. Of a long one, the line most like its signature, and any that continue that."""
     lines = [line.rstrip() for line in failure["error_text"].splitlines() if line.strip(" \t^~")]
     if len(lines) <= _ERROR_LINES and sum(map(len, lines)) <= _SHORT_ERROR:
         return "\n".join(lines)
-    signed = _words(f"{failure['error_signature']} {failure['cause']}")
-    scores = pl.Series([len(signed & _words(line)) / (1 + len(signed | _words(line))) for line in lines])
-    if failure["wording"] is not None:
-        is_worded = pl.Series(lines).str.contains(any_of(WORDINGS[failure["wording"]].pattern))
-        scores += is_worded.cast(pl.Float64)
-    start = scores.arg_max() or 0
+    signed = _words(failure["error_signature"] or "")
+    likeness = [len(signed & _words(line)) / (1 + len(signed | _words(line))) for line in lines]
+    start = likeness.index(max(likeness))
     end = start + 1
     while end < min(len(lines), start + _ERROR_LINES) and (
         lines[end][0].isspace() or lines[end - 1][-1] in ":{["
