@@ -5,8 +5,6 @@ from typing import Any
 
 import msgspec
 
-# In the input of a Codex script that prints a command's output alone, and so drops its exit code.
-PRINTS_ONLY_OUTPUT = r'"script":.*\.output\b'
 _FILE_KEY = re.compile(r"(?i)(?:(?:file|notebook|absolute|relative)_?)?path|(?:target_?)?file(?:_?name)?")
 _PATCHED_FILE = re.compile(r"(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)([^\r\n]+)")
 

@@ -22,6 +22,9 @@ from retrykit.shell import shell_steps as shell_steps
 Words: TypeAlias = frozenset[str]
 
 RULES = ("intent", "next_call", "literal", "repeat", "similar")
+OVERLAP = (
+    "Two calls share a thread_id and seq: load all sources in one call of rk.load, and stack none twice."
+)
 _OPTIONAL = ("error_text", "caller", "rewound_at", "is_poll")
 
 
@@ -57,7 +60,7 @@ def compare_rules(calls: Frame, within: int | None = None) -> pl.DataFrame:
     >>> rk.compare_rules(rk.load(rk.datasets.path("mixed-tools")).calls).rows()[:4]
     [('intent', 2, 0), ('next_call', 3, 0), ('literal', 17, 0), ('repeat', 28, 27)]
     """
-    runs = _in_runs(as_table(calls, (), "calls"), "intent")
+    runs = _in_runs(calls, "intent")
     blind, has_no_inputs = (0 < runs.height == runs[name].null_count() for name in ("failed", "input"))
     no_error_before = ~runs["failed"].shift().fill_null(False)
     rows = []
@@ -71,13 +74,21 @@ def compare_rules(calls: Frame, within: int | None = None) -> pl.DataFrame:
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def _in_runs(calls: pl.DataFrame, rule: str) -> pl.DataFrame:
+def last_attempts(calls: pl.DataFrame) -> pl.Series:
+    """For each marked call, the `seq` at which its chain of retries ends."""
+    links = calls.select("thread_id", "seq", "retry_seq").drop_nulls().sort("seq", descending=True)
+    # Links point forward, so going backward each call can take over the end of its retry's chain.
+    ends: dict[tuple[str, int], int] = {}
+    for thread, seq, retry in links.iter_rows():
+        ends[thread, seq] = ends.get((thread, retry), retry)
+    return pl.Series([ends.get(key, key[1]) for key in calls.select("thread_id", "seq").rows()], strict=False)
+
+
+def _in_runs(calls: Frame, rule: str) -> pl.DataFrame:
     """The calls in order, in one `run` per thread and tool, each with the `row` that it came from."""
     inputs = rule in ("intent", "similar")
     place = ["thread_id", "tool", "seq", "turn"]
-    needs = [*place, "is_error", *["input"] * inputs]
-    if missing := [name for name in needs if name not in calls.columns]:
-        raise ValueError(f"No column {', '.join(missing)} in calls; it has {', '.join(calls.columns)}.")
+    calls = as_table(calls, [*place, "is_error", "input"] if inputs else [*place, "is_error"], "calls")
     if gaps := [name for name in place if calls[name].has_nulls()]:
         raise ValueError(f"Every call needs a value in {', '.join(gaps)}.")
     calls = calls.with_columns(pl.lit(None).alias(name) for name in _OPTIONAL if name not in calls)
@@ -104,7 +115,7 @@ def _in_runs(calls: pl.DataFrame, rule: str) -> pl.DataFrame:
     runs = runs.with_columns(run=pl.col("row").first().over("thread_id", "tool")).sort("run", "seq")
     runs = runs.with_columns(at=pl.int_range(pl.len()))
     if runs.select((~_starts("run") & ~_starts("seq")).any()).item():
-        raise ValueError("Two calls share a thread_id and seq: load all sources in one call of rk.load.")
+        raise ValueError(OVERLAP)
     place_in_run = pl.col("at") - pl.when(_starts("run")).then("at").forward_fill()
     if "tool_seq" in runs and runs.select((pl.col("tool_seq") != place_in_run).any()).item():
         raise ValueError("Some calls are missing (tool_seq has gaps): mark first, then filter.")

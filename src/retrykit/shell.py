@@ -13,6 +13,10 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(name.strip() for name in text.split(","))
 
 
+# Patterns for a call's input: a Codex script that prints a command's output alone, or a closing `|| true`.
+PRINTS_ONLY_OUTPUT = r'"script":.*\.output\b'
+DROPS_EXIT_CODE = rf'{PRINTS_ONLY_OUTPUT}|\|\| *true"[,}}]'
+
 SCAFFOLD, LOOK, PREPARE, WORK = range(4)
 _SCAFFOLDING = _names("""cd, pushd, popd, set-location, pwd, echo, printf, write-host, write-output, out-null,
     export, set, unset, local, read, source, ., sleep, start-sleep, wait, trap, true, false, :, exit, return,
@@ -216,6 +220,17 @@ def relays(step: Step) -> bool:
 def answers_by_exit_code(step: Step) -> bool:
     """Whether a step is a search, a comparison or a probe, whose exit code 1 only means "no"."""
     return step.program in ("[", "[[") or _is_one_of(step, _PROBING)
+
+
+def probes_among(steps: list[Step]) -> list[Step]:
+    """The steps of which either answer was expected, as in `if a` or `a | b || true`."""
+    probes = [step for step in steps if "if" in step.wrappers]
+    pipeline: list[Step] = []
+    for step in steps:
+        if step.after == "||" and step.rank == SCAFFOLD and step.program != "exit":
+            probes += pipeline[-1:] if pipeline and answers_by_exit_code(pipeline[-1]) else pipeline
+        pipeline = [*pipeline, step] if step.after == "|" else [step]
+    return probes
 
 
 def is_check(step: Step) -> bool:

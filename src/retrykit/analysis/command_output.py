@@ -9,13 +9,12 @@ import polars as pl
 
 from retrykit.shell import (
     LOOK,
-    SCAFFOLD,
     WORK,
     Step,
     action_of,
-    answers_by_exit_code,
     is_check,
     operands,
+    probes_among,
     relays,
     shell_steps,
     shows_files,
@@ -128,17 +127,6 @@ def _working(steps: list[Step]) -> list[Step]:
     return [step for step in steps if step.rank == WORK and not relays(step)]
 
 
-def _probes(steps: list[Step]) -> list[Step]:
-    """The steps of which either answer was expected, as in `if a` or `a | b || true`."""
-    probes = [step for step in steps if "if" in step.wrappers]
-    pipeline: list[Step] = []
-    for step in steps:
-        if step.after == "||" and step.rank == SCAFFOLD and step.program != "exit":
-            probes += pipeline[-1:] if pipeline and answers_by_exit_code(pipeline[-1]) else pipeline
-        pipeline = [*pipeline, step] if step.after == "|" else [step]
-    return probes
-
-
 def _speakers(line: str) -> list[str]:
     """The parts of a line such as `bash: jq: command not found`. The first is the program that speaks."""
     first, *rest = re.split(" ?: ", re.sub("^fatal|^CONFLICT.*", "git", line))
@@ -164,7 +152,7 @@ def _is_own(line: str, kind: str, opens: bool, command: str, steps: list[Step]) 
 
 def _is_expected(line: str, kind: str, command: str, steps: list[Step]) -> bool:
     """Whether the command's author asked for this line."""
-    probes = _probes(steps)
+    probes = probes_among(steps)
     if kind in ("report", "verdict"):
         return kind == "report" and bool(_BREAKS_ON_PURPOSE.search(command))
     if "$?" in command and not _CRASH.search(line):  # the exit code is what was asked for

@@ -5,6 +5,7 @@ import polars as pl
 from retrykit.analysis.arguments import HIDES_ITS_RETRY, as_polars, classified, marked
 from retrykit.analysis.input_diffs import describe_changes
 from retrykit.frames import Frame
+from retrykit.retries import OVERLAP, last_attempts
 from retrykit.tables.schema import CALLS
 
 _CALL = ["thread_id", "seq"]
@@ -31,7 +32,7 @@ def episodes(calls: Frame, rule: str | None = None) -> pl.DataFrame:
     [(45, 2, 'recovered', 'offset: [447, 525] → 447, limit added')]
     """
     calls = as_polars(calls, needs=["thread_id", "seq", "turn", "tool", "is_error", "input"])
-    attempts = episode_attempts(_with_retries(marked(calls, rule)))
+    attempts = episode_attempts(_marked_with_successes(calls, rule))
     absent = [name for name in (*_PLACE, "error_text") if name not in attempts]
     attempts = attempts.with_columns(pl.lit(None, CALLS[name].dtype).alias(name) for name in absent)
     ends = calls.group_by("thread_id").agg(last_turn=pl.col("turn").max())
@@ -74,7 +75,7 @@ def recovery(calls: Frame, rule: str | None = None) -> pl.DataFrame:
     """
     from retrykit.analysis.stats.intervals import estimate  # numpy is slow to import, and `causes` needs none
 
-    calls = _with_retries(marked(as_polars(calls, needs=["thread_id", "seq", "is_error"]), rule))
+    calls = _marked_with_successes(as_polars(calls, needs=["thread_id", "seq", "is_error"]), rule)
     chained = _chained(calls)
     session = "session_id" if "session_id" in calls else "thread_id"
     worked = pl.col("worked")
@@ -112,7 +113,8 @@ def episode_attempts(calls: pl.DataFrame) -> pl.DataFrame:
     return classified(_chained(calls))
 
 
-def _with_retries(calls: pl.DataFrame) -> pl.DataFrame:
+def _marked_with_successes(calls: pl.DataFrame, rule: str | None) -> pl.DataFrame:
+    calls = marked(calls, rule)
     if calls["is_error"].all(ignore_nulls=False):
         retries = calls.select("thread_id", seq="retry_seq").drop_nulls()
         if retries.join(calls, on=_CALL, how="anti").height:
@@ -124,13 +126,9 @@ def _chained(calls: pl.DataFrame) -> pl.DataFrame:
     retries = calls.select("thread_id", seq="retry_seq").drop_nulls()
     failures = calls.filter("is_error").select(_CALL)
     chained = calls.join(pl.concat([failures, retries]), on=_CALL, how="semi").sort(_CALL)
-    # Links point forward, so going backward each call can take over the end of its retry's chain.
-    end_of: dict[tuple[str, int], int] = {}
-    for thread, seq, retry in chained.select(*_CALL, "retry_seq").reverse().iter_rows():
-        end_of[thread, seq] = seq if retry is None else end_of.get((thread, retry), retry)
-    if len(end_of) < chained.height:
-        raise ValueError("Two calls share a thread_id and seq: load all sources in one call of rk.load.")
-    return chained.with_columns(pl.Series("episode", list(end_of.values())[::-1], pl.Int64)).with_columns(
+    if chained.n_unique(_CALL) < chained.height:
+        raise ValueError(OVERLAP)
+    return chained.with_columns(episode=last_attempts(chained).cast(pl.Int64)).with_columns(
         episode=pl.col("seq").min().over(_KEY), attempt=pl.int_range(1, pl.len() + 1).over(_KEY)
     )
 

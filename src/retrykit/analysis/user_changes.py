@@ -3,6 +3,7 @@
 import polars as pl
 
 from retrykit.errors import IS_FAULT, classify_errors
+from retrykit.retries import OVERLAP
 
 _CALL = ["thread_id", "seq"]
 _FAILED = pl.col("is_error").fill_null(False)
@@ -24,10 +25,7 @@ def _refuse_overlap(calls: pl.DataFrame) -> None:
         return
     keys = calls.select(*_CALL, "^(session_id|retry_rule)$").drop_nulls(_CALL)
     if keys.hash_rows().n_unique() < keys.height:
-        raise ValueError(
-            "Two calls share a thread_id and seq: load all sources in one call of rk.load, "
-            "and stack no frames that overlap."
-        )
+        raise ValueError(OVERLAP)
 
 
 def _without_cleared_links(calls: pl.DataFrame) -> pl.DataFrame:

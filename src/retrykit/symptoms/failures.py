@@ -5,8 +5,7 @@ import re
 import polars as pl
 
 from retrykit.analysis.unflagged import hidden_errors
-from retrykit.inputs import PRINTS_ONLY_OUTPUT
-from retrykit.shell import shell_steps
+from retrykit.shell import PRINTS_ONLY_OUTPUT, shell_steps
 from retrykit.symptoms.history import History, findings, first_of_each, quoted
 
 _WAS_RETRIED = r"(?i)\bafter ([2-9]|\d\d+) (attempts|tries|retries)|\bretried \d+ times"

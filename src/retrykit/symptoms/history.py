@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from retrykit.analysis.masking.hiding import mask
+from retrykit.analysis.masking.hiding import mask, one_line
 
 
 class Thresholds(NamedTuple):
@@ -67,8 +67,7 @@ def findings(rows: pl.DataFrame, evidence: pl.Expr, advice: str | pl.Expr) -> pl
 
 def quoted(column: str) -> pl.Expr:
     """A column's text on one short line, for the evidence that `findings` masks."""
-    line = pl.col(column).str.replace_all(r"\s+", " ").str.strip_chars()
-    return line.str.replace("^(.{119})..+", "${1}…").fill_null("(not logged)")
+    return one_line(pl.col(column)).fill_null("(not logged)")
 
 
 def first_of_each(rows: pl.DataFrame, *keys: str) -> pl.DataFrame:

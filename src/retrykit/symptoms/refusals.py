@@ -100,9 +100,9 @@ def _effects(call: _Call) -> list[_Effect]:
 
 
 def _step_effects(step: Step) -> list[_Effect]:
-    effects = [("change", file) for file in changed_files(step)] + [("run", "sudo")] * (
-        "sudo" in step.wrappers
-    )
+    effects = [("change", file) for file in changed_files(step)]
+    if "sudo" in step.wrappers:
+        effects.append(("run", "sudo"))
     if shows_files(step):
         effects += [("read", file) for file in operands(step) if not file.endswith(" ")]  # no here-document
     elif not changed_files(step) and step.program not in ("echo", "printf"):

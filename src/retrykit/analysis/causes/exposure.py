@@ -9,11 +9,10 @@ import polars as pl
 
 from retrykit.analysis.arguments import WAS_STOPPED
 from retrykit.analysis.causes.programs import programs
-from retrykit.inputs import PRINTS_ONLY_OUTPUT
+from retrykit.shell import DROPS_EXIT_CODE
 
 KIND = ["who", "kind", "drops_exit_code"]
-_DROPS = rf'\|\| *true"[,}}]|{PRINTS_ONLY_OUTPUT}'  # `|| true` counts only at the command's end
-_DROPS_EXIT_CODE = pl.col("input").str.contains(_DROPS).fill_null(False).alias("drops_exit_code")
+_DROPS_EXIT_CODE = pl.col("input").str.contains(DROPS_EXIT_CODE).fill_null(False).alias("drops_exit_code")
 _WAS_TRIED = pl.col("is_error").is_not_null() & (~WAS_STOPPED | pl.col("error_class").eq_missing("blocked"))
 _TOOL = "tool " + pl.col("tool").fill_null("")
 _PROGRAM = "program " + pl.col("program").str.replace(r"^(\D+)[\d.]+( |$)", "$1$2")  # python3 is python

@@ -9,13 +9,13 @@ import polars.selectors as cs
 
 from retrykit.analysis.masking.named_secrets import is_secret_name, mask_named_values, quote_numbers
 from retrykit.analysis.masking.repeated_secrets import mask_repeats
+from retrykit.analysis.masking.shaped_secrets import MASK as MASK
 from retrykit.analysis.masking.shaped_secrets import mask_shaped_values
 from retrykit.frames import Frame, as_table, check_table
+from retrykit.retries import last_attempts
 
 if TYPE_CHECKING:
     import pandas as pd
-
-MASK = "[masked]"
 
 _TEXT = cs.string(include_categorical=True) | cs.enum()
 _LINKS = ("thread_id", "seq", "retry_seq", "episode")
@@ -49,14 +49,18 @@ def mask_text(text: str) -> str:
     if (masked := _mask_strings(texts)).item() == text:
         return text
     cell = pl.DataFrame({"text": texts, "masked": masked, "thread": 0, "episode": 0, "may_repeat": True})
-    return str(mask_repeats(cell, MASK).item())
+    return str(mask_repeats(cell).item())
 
 
 def quoted(column: str, length: int = 120) -> pl.Expr:
     """Transcript text on one short line. It is masked first, with all that its frame gives away."""
     rows = pl.struct(_TEXT | cs.by_name(column, *_LINKS, require_all=False)).alias(column)
     masked = rows.map_batches(lambda rows: mask(rows.struct.unnest())[column].cast(pl.String), pl.String)
-    line = masked.str.replace_all(r"\s+", " ").str.strip_chars()
+    return one_line(masked, length)
+
+
+def one_line(text: pl.Expr, length: int = 120) -> pl.Expr:
+    line = text.str.replace_all(r"\s+", " ").str.strip_chars()
     return line.str.replace(f"^(.{{{length - 1}}})..+", "${1}…")
 
 
@@ -83,21 +87,12 @@ def _scopes(frame: pl.DataFrame) -> pl.DataFrame:
     """A number for each row's `thread` and `episode`. Where the frame does not tell, a row is its own."""
     links = frame.select(cs.by_name(*_LINKS, require_all=False), row=pl.int_range(pl.len()))
     if "thread_id" in frame and "seq" in frame and "retry_seq" in frame:
-        links = links.with_columns(episode=_last_attempts(links))
+        links = links.with_columns(episode=last_attempts(links))
     thread = episode = row = pl.col("row")
     if "thread_id" in links:
         thread = row.min().over("thread_id")
         episode = row.min().over("thread_id", "episode") if "episode" in links else row
     return links.select(thread=thread, episode=episode)
-
-
-def _last_attempts(calls: pl.DataFrame) -> pl.Series:
-    """The `seq` at which each call's chain of retries ends."""
-    links = calls.select("thread_id", "seq", "retry_seq").drop_nulls().sort("seq", descending=True)
-    ends: dict[tuple[str, int], int] = {}
-    for thread, seq, retry in links.iter_rows():
-        ends[thread, seq] = ends.get((thread, retry), retry)
-    return pl.Series([ends.get(key, key[1]) for key in calls.select("thread_id", "seq").rows()], strict=False)
 
 
 def _mask_columns(columns: list[pl.Series], scopes: pl.DataFrame) -> list[pl.Series]:
@@ -111,7 +106,7 @@ def _mask_columns(columns: list[pl.Series], scopes: pl.DataFrame) -> list[pl.Ser
     cells = cells.hstack(scopes[cells["row"]]).with_columns(
         masked=pl.when(is_secret).then(pl.lit(MASK)).otherwise(_mask_strings(cells["text"]))
     )
-    texts, masked = mask_repeats(cells, MASK), []
+    texts, masked = mask_repeats(cells), []
     for column, part in zip(columns, parts, strict=True):
         masked.append(_with_texts(column, texts.head(part.height)))
         texts = texts.slice(part.height)
@@ -120,7 +115,7 @@ def _mask_columns(columns: list[pl.Series], scopes: pl.DataFrame) -> list[pl.Ser
 
 def _mask_strings(texts: pl.Series) -> pl.Series:
     distinct = texts.drop_nulls().unique()
-    masked = mask_named_values(mask_shaped_values(distinct, MASK), MASK)
+    masked = mask_named_values(mask_shaped_values(distinct))
     changed = masked != distinct
     return texts.replace(distinct.filter(changed), masked.filter(changed)) if changed.any() else texts
 

@@ -5,9 +5,10 @@ before its value is bounded, so the time grows with the text and not with its sq
 """
 
 import re
-from itertools import repeat
 
 import polars as pl
+
+from retrykit.analysis.masking.shaped_secrets import MASK
 
 _KINDS_OF_KEY = "api|access|secret|private|account|auth|signing|encryption|master|license|subscription"
 _WITH_DASH_P = "mongo|sshpass|login|twine|sqlcmd|cqlsh"
@@ -156,18 +157,18 @@ def quote_numbers(texts: pl.Series) -> pl.Series:
     )
 
 
-def mask_named_values(texts: pl.Series, mask: str) -> pl.Series:
+def mask_named_values(texts: pl.Series) -> pl.Series:
     plain = texts.str.replace_all(r"[^\x00-\x7f]", "?")  # so that bytes and characters count alike
     starts = plain.str.find_many(_TELLING.split("|"), ascii_case_insensitive=True, overlapping=True)
     rows = (starts.list.len() > 0).arg_true()
-    masked = list(map(_masked, texts.gather(rows), starts.gather(rows).to_list(), repeat(mask)))
+    masked = list(map(_masked, texts.gather(rows), starts.gather(rows).to_list()))
     return texts.clone().scatter(rows, masked) if masked else texts
 
 
-def _masked(text: str, starts: list[int], mask: str) -> str:
+def _masked(text: str, starts: list[int]) -> str:
     hidden = bytearray(len(text) + 1)  # a flag for each character, and one for the end
     for start in sorted(starts):
         for rule in _RULES if not hidden[start] and _ANY_RULE.match(text, start) else ():
             if match := rule.match(text, start):
                 hidden[match.start("secret") : match.end("secret")] = b"\1" * len(match["secret"])
-    return mask.join(text[kept.start() : kept.end()] for kept in re.finditer(b"\0+", hidden))
+    return MASK.join(text[kept.start() : kept.end()] for kept in re.finditer(b"\0+", hidden))

@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote
 import polars as pl
 
 from retrykit.analysis.masking.named_secrets import is_words
+from retrykit.analysis.masking.shaped_secrets import MASK
 
 _SHORTEST = 5
 _LONG = 8  # so many characters do not match by chance, even inside a longer word
@@ -24,7 +25,7 @@ _JSON_VALUE = re.compile(r'"\w+":|("(?:[^"\\]|\\.)*+"|-?\d[\d.eE+-]*)')
 _Pieces = dict[str, set[str]]  # the secrets, by each five characters that they hold
 
 
-def mask_repeats(cells: pl.DataFrame, mask: str) -> pl.Series:
+def mask_repeats(cells: pl.DataFrame) -> pl.Series:
     """The column `masked`, also without the secrets of other cells. `text` is each cell before masking.
 
     A secret is hidden throughout its `thread`, or, if it could be a word or code, in its `episode`.
@@ -32,7 +33,7 @@ def mask_repeats(cells: pl.DataFrame, mask: str) -> pl.Series:
     known: dict[tuple[str, int], _Pieces] = defaultdict(lambda: defaultdict(set))
     telling = cells.filter(pl.col("text") != pl.col("masked")).select("thread", "episode", "text", "masked")
     for thread, episode, text, masked in telling.unique().iter_rows():
-        for value in _hidden_values(text, masked, mask):
+        for value in _hidden_values(text, masked):
             pieces = known[("thread", thread) if _is_distinctive(value) else ("episode", episode)]
             for form in _forms(value):
                 for start in range(len(form) - _SHORTEST + 1):
@@ -49,13 +50,13 @@ def mask_repeats(cells: pl.DataFrame, mask: str) -> pl.Series:
     for thread, episode, text, found in suspects.select("thread", "episode", "masked", "found").iter_rows():
         scopes = [known["thread", thread], known["episode", episode]]
         is_own = any(piece in scope for scope in scopes for piece in found)
-        texts.append(_masked(text, scopes, mask) if is_own else text)
+        texts.append(_masked(text, scopes) if is_own else text)
     return cells["masked"].clone().scatter(suspects["cell"], pl.Series(texts, dtype=pl.String))
 
 
-def _hidden_values(text: str, masked: str, mask: str) -> Iterator[str]:
+def _hidden_values(text: str, masked: str) -> Iterator[str]:
     """What `text` has wherever `masked` has the mask. What was masked just after a cut is only a guess."""
-    before, *middle, last = masked.split(mask)
+    before, *middle, last = masked.split(MASK)
     rest = text[len(before) : len(text) - len(last)]
     for after in [*filter(None, middle), None]:
         value, _, rest = rest.partition(after) if after else (rest, "", "")
@@ -79,12 +80,12 @@ def _forms(value: str) -> set[str]:
     return {form for form in forms if len(form) >= _SHORTEST and not re.fullmatch(_DEFAULTS, form.lower())}
 
 
-def _masked(text: str, scopes: list[_Pieces], mask: str) -> str:
+def _masked(text: str, scopes: list[_Pieces]) -> str:
     """JSON is masked value by value, so that it stays JSON."""
 
     def masked_value(found: re.Match[str]) -> str:
         value = json.loads(found[1]) if found[0].startswith('"') and found[1] else found[1]
-        masked = value and _masked(value, scopes, mask)
+        masked = value and _masked(value, scopes)
         return found[0] if masked == value else json.dumps(masked, ensure_ascii=False)
 
     if text.startswith(("{", "[", '"')):
@@ -98,7 +99,7 @@ def _masked(text: str, scopes: list[_Pieces], mask: str) -> str:
     for start, end in reversed([run.span() for run in re.finditer(b"\1+", shared)]):
         secrets = [secret for scope in scopes for secret in scope.get(text[start : start + _SHORTEST], ())]
         if _is_repeat(text, start, end, secrets):
-            text = text[:start] + mask + text[end:]
+            text = text[:start] + MASK + text[end:]
     return text
 
 

@@ -2,6 +2,8 @@
 
 import polars as pl
 
+MASK = "[masked]"
+
 # Inputs are JSON text, in which a word may follow an escaped newline and a quote may be escaped.
 _START = r"(?:(?-u:\b)|_|\\[nrt]|%[0-9A-F]{2}|\[[0-9;]*m)"  # the last is a colour code
 _QUOTE = r"""\\*["']"""
@@ -55,11 +57,11 @@ _AT_A_CUT = "|".join(rule for rule in _RULES if _CUT in rule)
 _ELSEWHERE = "|".join(rule for rule in _RULES if _CUT not in rule)
 
 
-def mask_shaped_values(texts: pl.Series, mask: str) -> pl.Series:
+def mask_shaped_values(texts: pl.Series) -> pl.Series:
     rows = (texts.str.contains(_AT_A_CUT) | texts.str.contains(_ELSEWHERE)).arg_true()
     if rows.is_empty():
         return texts
     masked = texts.gather(rows)
     for rule in _RULES:
-        masked = masked.str.replace_all(rule, f"${{1}}{mask}${{2}}")
+        masked = masked.str.replace_all(rule, f"${{1}}{MASK}${{2}}")
     return texts.clone().scatter(rows, masked)

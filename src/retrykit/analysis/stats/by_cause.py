@@ -15,12 +15,11 @@ from retrykit.analysis.causes.programs import programs
 from retrykit.analysis.stats.groups import By, keys_of
 from retrykit.analysis.stats.intervals import count_margins, critical
 from retrykit.analysis.stats.successors import successors
-from retrykit.analysis.stats.tallies import SIDES, tally_keys
-from retrykit.analysis.stats.verdicts import FEW_SESSIONS
+from retrykit.analysis.stats.tallies import AFTER, EVENTS, FEW_SESSIONS, SIDES, TRIALS, tally_keys
 from retrykit.tables import counted
 
 COLUMNS = ["failures_before", "failures_after", "expected", "successor", "calls_needed", "summary"]
-_AFTER, _EVENTS, _TRIALS, _GROWTH = map(pl.col, ["is_after", "events", "trials", "growth"])
+_GROWTH = pl.col("growth")
 _SESSION = ["is_after", "cluster", "session"]
 
 
@@ -46,14 +45,14 @@ def _with_causes(sides: list[pl.DataFrame], match: By, cluster: str) -> pl.DataF
     is_matched = bool(keys_of(calls, match))
     keys = tally_keys(calls, sides[0].height, match if is_matched else _projects(calls, cluster), cluster)
     # A null in `match` matches nothing, but logs that name no project are still compared.
-    keys = keys.with_columns(who=pl.col("stratum").fill_null(-1 - (_AFTER & is_matched).cast(pl.Int64)))
+    keys = keys.with_columns(who=pl.col("stratum").fill_null(-1 - (AFTER & is_matched).cast(pl.Int64)))
     absent = {name: pl.lit(None, pl.String) for name in ("input", "cause") if name not in calls}
     calls = calls.with_columns(*keys, **absent)
     if not all("program" in side for side in sides):
         calls = calls.with_columns(programs(calls))
     is_assigned = all("cause" in side and "of_a_program" in side for side in sides)  # as in a report
     assigned = calls if is_assigned else assign_causes(calls)
-    is_given = pl.when(_AFTER).then("cause" in sides[1]).otherwise("cause" in sides[0])
+    is_given = pl.when(AFTER).then("cause" in sides[1]).otherwise("cause" in sides[0])
     return calls.with_columns(
         assigned["slip"],
         assigned["of_a_program"].fill_null(False),
@@ -87,8 +86,8 @@ def _tally(calls: pl.DataFrame) -> pl.DataFrame:
         pl.concat([trials, events], how="diagonal")
         .group_by("group", "who", *_SESSION)
         .agg(pl.col("events", "trials").cast(pl.Int64).sum())
-        .with_columns(trials=pl.max_horizontal(_TRIALS, _EVENTS))
-        .with_columns(growth=growth(_TRIALS), session_growth=growth(pl.lit(1)))
+        .with_columns(trials=pl.max_horizontal(TRIALS, EVENTS))
+        .with_columns(growth=growth(TRIALS), session_growth=growth(pl.lit(1)))
         .sort("group", "who", *_SESSION)  # so that sums of floats never vary
     )
 
@@ -98,41 +97,41 @@ def _totals(tally: pl.DataFrame) -> pl.DataFrame:
 
     `session_ratio` says how much faster its sessions grew than its calls.
     """
-    is_matched, has_failed = _GROWTH > 0, _EVENTS > 0
+    is_matched, has_failed = _GROWTH > 0, EVENTS > 0
     return tally.group_by("group").agg(
-        **{f"failures_{name}": _EVENTS.filter(side).sum() for name, side in SIDES.items()},
-        expected=_EVENTS.dot(_GROWTH * ~_AFTER),
-        unmatched=_EVENTS.filter(_AFTER & ~is_matched).sum(),
-        matched_share=_TRIALS.filter(is_matched).sum() / _TRIALS.sum(),
+        **{f"failures_{name}": EVENTS.filter(side).sum() for name, side in SIDES.items()},
+        expected=EVENTS.dot(_GROWTH * ~AFTER),
+        unmatched=EVENTS.filter(AFTER & ~is_matched).sum(),
+        matched_share=TRIALS.filter(is_matched).sum() / TRIALS.sum(),
         recurs=pl.col("cluster").filter(has_failed).n_unique() >= FEW_SESSIONS,
-        burst=_EVENTS.sum() / pl.struct("cluster", "is_after").filter(has_failed).n_unique(),
-        growth=(_EVENTS.dot(_GROWTH) / _EVENTS.filter(is_matched).sum()).fill_nan(1),
-        session_ratio=(_EVENTS.dot("session_growth") / _EVENTS.dot(_GROWTH)).fill_nan(1),
+        burst=EVENTS.sum() / pl.struct("cluster", "is_after").filter(has_failed).n_unique(),
+        growth=(EVENTS.dot(_GROWTH) / EVENTS.filter(is_matched).sum()).fill_nan(1),
+        session_ratio=(EVENTS.dot("session_growth") / EVENTS.dot(_GROWTH)).fill_nan(1),
     )
 
 
 def _estimates(tally: pl.DataFrame, confidence: float) -> pl.DataFrame:
     """Each side's `count`, with its `variance` between clusters. Earlier calls are weighted by `growth`."""
     is_matched = _GROWTH > 0
-    weight = pl.when(is_matched & ~_AFTER).then(_GROWTH).otherwise(1)
+    weight = pl.when(is_matched & ~AFTER).then(_GROWTH).otherwise(1)
     kept = tally.filter(is_matched | ~is_matched.any().over("group"))
     clusters = kept.group_by("group", "is_after", "cluster", maintain_order=True).agg(
-        events=weight.dot(_EVENTS), trials=weight.dot(_TRIALS), poisson=(weight**2).dot(_EVENTS)
+        events=weight.dot(EVENTS), trials=weight.dot(TRIALS), poisson=(weight**2).dot(EVENTS)
     )
-    rate = _EVENTS.sum() / _TRIALS.sum()
+    rate = EVENTS.sum() / TRIALS.sum()
     sides = clusters.group_by("group", "is_after").agg(
         pl.sum("poisson"),
-        count=_EVENTS.sum(),
+        count=EVENTS.sum(),
         rate=rate,
         clusters=pl.len().cast(pl.Int64),
-        variance=((_EVENTS - rate * _TRIALS) / (1 - _TRIALS / _TRIALS.sum())).pow(2).sum(),
-        in_bursts=_EVENTS.pow(2).sum(),
+        variance=((EVENTS - rate * TRIALS) / (1 - TRIALS / TRIALS.sum())).pow(2).sum(),
+        in_bursts=EVENTS.pow(2).sum(),
     )
     # At best each failure is independent of the others. At worst a cluster's failures are one event.
     penalty = (critical(sides["clusters"] - 1, confidence) / critical(math.inf, confidence)) ** 2
     variance = (pl.col("variance") * penalty).fill_nan(math.inf).clip("poisson", "in_bursts")
     sizes = kept.group_by("group", "is_after").agg(
-        calls=_TRIALS.sum(), sessions=pl.n_unique("session").cast(pl.Int64)
+        calls=TRIALS.sum(), sessions=pl.n_unique("session").cast(pl.Int64)
     )
     sides = sides.select("group", "is_after", "count", "rate", "clusters", variance=variance)
     sides = sides.join(sizes, on=["group", "is_after"])

@@ -5,14 +5,13 @@ import math
 import polars as pl
 
 from retrykit.analysis.stats.intervals import clopper_pearson, critical
-from retrykit.analysis.stats.tallies import SIDES
+from retrykit.analysis.stats.tallies import AFTER, EVENTS, SIDES, TRIALS
 
-_EVENTS, _TRIALS, _AFTER = pl.col("events"), pl.col("trials"), pl.col("is_after")
 _ROUNDING = 1e-9
 
 
 def on_both_sides(*keys: str) -> pl.Expr:
-    return (_AFTER.any() & ~_AFTER.all()).over(keys)
+    return (AFTER.any() & ~AFTER.all()).over(keys)
 
 
 def difference(tally: pl.DataFrame, confidence: float, is_share: bool) -> pl.DataFrame:
@@ -25,8 +24,8 @@ def difference(tally: pl.DataFrame, confidence: float, is_share: bool) -> pl.Dat
     weight = pl.col("contrast").abs()
     groups = tally.group_by("group").agg(
         pl.first("difference"),
-        **{f"rate_{name}": (weight * _EVENTS).filter(side).sum() for name, side in SIDES.items()},
-        size=1 / pl.max_horizontal((weight**2 * _TRIALS).filter(side).sum() for side in SIDES.values()),
+        **{f"rate_{name}": (weight * EVENTS).filter(side).sum() for name, side in SIDES.items()},
+        size=1 / pl.max_horizontal((weight**2 * TRIALS).filter(side).sum() for side in SIDES.values()),
     )
     groups = groups.join(_between_clusters(tally), on="group").join(_pooled_variance(tally), on="group")
     t, z = critical(groups["freedom"], confidence), critical(math.inf, confidence)[0]
@@ -43,32 +42,32 @@ def difference(tally: pl.DataFrame, confidence: float, is_share: bool) -> pl.Dat
 
 def _fitted(tally: pl.DataFrame) -> pl.DataFrame:
     """Adds the `difference`, each row's `contrast` (what one event adds to it) and its `residual`."""
-    total = _TRIALS.sum().over("stratum")
+    total = TRIALS.sum().over("stratum")
     side, contrast, change = pl.col("side"), pl.col("contrast"), pl.col("difference")
     return (
         tally.sort("stratum", "cluster", "session", "is_after")  # so that sums of floats never vary
         .with_columns(
-            side=_AFTER - (_AFTER * _TRIALS).sum().over("stratum") / total,
-            excess=_EVENTS - _TRIALS * _EVENTS.sum().over("stratum") / total,
+            side=AFTER - (AFTER * TRIALS).sum().over("stratum") / total,
+            excess=EVENTS - TRIALS * EVENTS.sum().over("stratum") / total,
         )
-        .with_columns(contrast=side / (side**2 * _TRIALS).sum().over("group"))
+        .with_columns(contrast=side / (side**2 * TRIALS).sum().over("group"))
         .with_columns(difference=(contrast * pl.col("excess")).sum().over("group"))
-        .with_columns(residual=pl.col("excess") - change * side * _TRIALS)
+        .with_columns(residual=pl.col("excess") - change * side * TRIALS)
     )
 
 
 def _between_clusters(tally: pl.DataFrame) -> pl.DataFrame:
     """The cluster-robust standard `error`, corrected for leverage, and its degrees of `freedom`."""
     side, contrast, share = pl.col("side"), pl.col("contrast"), pl.col("share")
-    imbalance = (side * _TRIALS).sum().over("stratum", "cluster") / _TRIALS.sum().over("stratum")
+    imbalance = (side * TRIALS).sum().over("stratum", "cluster") / TRIALS.sum().over("stratum")
     clusters = (
         tally.with_columns(imbalance=imbalance)
         .group_by("group", "cluster", maintain_order=True)
         .agg(
             influence=(contrast * pl.col("residual")).sum(),
-            share=(contrast * side * _TRIALS).sum(),
-            absorbed=(contrast * pl.col("imbalance") * _TRIALS).sum(),
-            is_pair=_AFTER.any() & ~_AFTER.all(),
+            share=(contrast * side * TRIALS).sum(),
+            absorbed=(contrast * pl.col("imbalance") * TRIALS).sum(),
+            is_pair=AFTER.any() & ~AFTER.all(),
         )
     )
     # The fit absorbs part of each cluster's own noise, so the residuals are scaled back up.
@@ -90,13 +89,13 @@ def _pooled_variance(tally: pl.DataFrame) -> pl.DataFrame:
     A pair with as many sessions on each side needs no floor, and adds nothing.
     """
     pair = pl.when(on_both_sides("stratum", "cluster")).then("cluster").alias("pair")
-    residual, total = pl.col("residual"), _TRIALS.sum()
-    spread = (residual**2 / _TRIALS).sum() - residual.sum() ** 2 / total
-    weight = (_TRIALS * _AFTER).sum() * (_TRIALS * ~_AFTER).sum() / total
+    residual, total = pl.col("residual"), TRIALS.sum()
+    spread = (residual**2 / TRIALS).sum() - residual.sum() ** 2 / total
+    weight = (TRIALS * AFTER).sum() * (TRIALS * ~AFTER).sum() / total
     scale = (pl.col("contrast") / pl.col("side")).first()
     blocks = tally.group_by("group", "stratum", pair, maintain_order=True).agg(
         pooled=(scale**2 * weight * spread / (pl.len() - 1)).fill_nan(0).clip(lower_bound=0),
-        is_even=_AFTER.mean() == 0.5,
+        is_even=AFTER.mean() == 0.5,
     )
     needs_floor = pl.col("pair").is_null() | ~pl.col("is_even")
     return blocks.group_by("group").agg(pl.col("pooled").filter(needs_floor).sum())

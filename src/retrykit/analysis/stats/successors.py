@@ -4,6 +4,7 @@ import polars as pl
 
 from retrykit.analysis.causes.exposure import PROGRAM_OR_TOOL
 from retrykit.analysis.masking.hiding import mask
+from retrykit.analysis.stats.tallies import AFTER
 
 # The share of a cause's fall that another error must have gained. Chosen on seven public histories.
 _IF_NEW_WORDING, _OTHERWISE = 1 / 8, 1 / 2
@@ -11,7 +12,6 @@ _IF_NEW_WORDING, _OTHERWISE = 1 / 8, 1 / 2
 _LESS = 1 / 3
 _IS_EVERYDAY = pl.col("slip").is_not_null() | pl.col("error_class").is_in(["check_failed", "rejected"])
 _NOISE = 4  # standard deviations, by which an error may rise by chance
-_AFTER = pl.col("is_after")
 
 
 def successors(calls: pl.DataFrame, falls: pl.DataFrame) -> pl.DataFrame:
@@ -30,7 +30,7 @@ def successors(calls: pl.DataFrame, falls: pl.DataFrame) -> pl.DataFrame:
 
 def _other_errors(errors: pl.DataFrame, falls: pl.DataFrame) -> pl.DataFrame:
     """The other errors in each group's tools. Each has three names: its wording, its cause, and "any"."""
-    earlier = errors.filter(~_AFTER).join(falls, on=["group", "who"])
+    earlier = errors.filter(~AFTER).join(falls, on=["group", "who"])
     places = earlier.group_by("group", "who", "tool", "growth", "fall").agg(
         programs=pl.col("ran").unique(), of_a_program=pl.col("of_a_program").all()
     )
@@ -40,7 +40,7 @@ def _other_errors(errors: pl.DataFrame, falls: pl.DataFrame) -> pl.DataFrame:
     named = errors.select(*kept, own_group="group", **names).unpivot(
         list(names), index=[*kept, "own_group"], variable_name="way", value_name="name"
     )
-    is_new = (pl.col("way") == "wording") & _AFTER.all()
+    is_new = (pl.col("way") == "wording") & AFTER.all()
     return (
         named.drop_nulls("name")
         .with_columns(is_new=is_new.over("way", "name"))
@@ -64,11 +64,11 @@ def _that_took_over(others: pl.DataFrame) -> pl.DataFrame:
     had_it, usual, gain, fall, sessions = map(pl.col, ["had_it", "usual", "gain", "fall", "sessions"])
     weight = pl.when(had_it).then(1).otherwise(_LESS) * pl.when("is_everyday").then(_LESS).otherwise(1)
     rises = others.group_by("group", "fall", "way", "name", "is_new").agg(
-        pl.col("row").filter(_AFTER),
+        pl.col("row").filter(AFTER),
         weight=weight.sum().round(6),
-        later=(_AFTER & had_it).sum(),
-        usual=pl.col("growth").filter(~_AFTER).sum(),
-        sessions=pl.col("session").filter(_AFTER).n_unique(),
+        later=(AFTER & had_it).sum(),
+        usual=pl.col("growth").filter(~AFTER).sum(),
+        sessions=pl.col("session").filter(AFTER).n_unique(),
     )
     recurs = (pl.col("weight") > 1) & ((sessions > 1) | (pl.col("later") > 2))
     is_reworded = pl.col("is_new") & recurs & (pl.col("weight") >= _IF_NEW_WORDING * fall)

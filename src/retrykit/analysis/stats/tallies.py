@@ -11,8 +11,9 @@ from retrykit.analysis.stats.groups import By, number_groups
 from retrykit.frames import as_table
 from retrykit.tables import counted
 
-FEW_CALLS = 10
-SIDES = {"before": ~pl.col("is_after"), "after": pl.col("is_after")}
+FEW_CALLS, FEW_SESSIONS = 10, 3
+EVENTS, TRIALS, AFTER = pl.col("events"), pl.col("trials"), pl.col("is_after")
+SIDES = {"before": ~AFTER, "after": AFTER}
 
 _KNOWN = pl.col("is_error").is_not_null()
 _RAN = (_KNOWN & ~WAS_STOPPED) | pl.col("is_fault").fill_null(False)

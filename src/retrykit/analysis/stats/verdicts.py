@@ -4,10 +4,8 @@ import polars as pl
 
 from retrykit.analysis.stats import intervals, regression
 from retrykit.analysis.stats.regression import on_both_sides
-from retrykit.analysis.stats.tallies import FEW_CALLS, SIDES
+from retrykit.analysis.stats.tallies import AFTER, FEW_CALLS, FEW_SESSIONS, SIDES, TRIALS
 
-FEW_SESSIONS = 3
-_AFTER, _TRIALS = pl.col("is_after"), pl.col("trials")
 # By the value of `better`: the verdicts on a fall and on a rise.
 WORDS = {"lower": ("better", "worse"), "higher": ("worse", "better"), None: ("lower", "higher")}
 
@@ -50,10 +48,10 @@ def unmatched(tally: pl.DataFrame, confidence: float, is_share: bool, finds_pair
         .agg(pl.sum("events", "trials"))
     )
     if is_share:
-        parts.append(intervals.difference(rest.filter(~_AFTER), rest.filter(_AFTER), confidence))
+        parts.append(intervals.difference(rest.filter(~AFTER), rest.filter(AFTER), confidence))
     else:  # these groups are on one side only
         means = {
-            f"rate_{name}": pl.col("events").filter(side).sum() / _TRIALS.filter(side).sum()
+            f"rate_{name}": pl.col("events").filter(side).sum() / TRIALS.filter(side).sum()
             for name, side in SIDES.items()
         }
         parts.append(rest.group_by("group").agg(**means).fill_nan(None))
@@ -66,8 +64,8 @@ def explained_by_mix(
     """The groups whose verdict fails within projects, where the mix explains a quarter of the change."""
     changed = _with_clear_change(found)
     tally = tally.join(changed, on="group", how="semi")
-    project_rate = (pl.sum("events") / _TRIALS.sum()).over("group", "stratum")
-    weight = pl.when(_AFTER).then(_TRIALS).otherwise(-_TRIALS) / _TRIALS.sum().over("group", "is_after")
+    project_rate = (pl.sum("events") / TRIALS.sum()).over("group", "stratum")
+    weight = pl.when(AFTER).then(TRIALS).otherwise(-TRIALS) / TRIALS.sum().over("group", "is_after")
     mixes = (
         tally.with_columns(shift=weight * project_rate)
         .group_by("group")
@@ -101,7 +99,7 @@ def _counts(tally: pl.DataFrame) -> pl.DataFrame:
     """A row per group: the calls and sessions on each side, and whether it `has_enough` for a verdict."""
     counts, enough = {}, []
     for name, side in SIDES.items():
-        counts[f"calls_{name}"] = _TRIALS.filter(side).sum()
+        counts[f"calls_{name}"] = TRIALS.filter(side).sum()
         counts[f"sessions_{name}"] = pl.col("session").filter(side).n_unique().cast(pl.Int64)
         enough += [
             counts[f"calls_{name}"] >= FEW_CALLS,
