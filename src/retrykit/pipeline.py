@@ -43,13 +43,13 @@ def load(
     >>> calls.filter("is_error").select("tool", "line", "result_line").rows()
     [('Read', 45, 46)]
     """
-    pattern, found = compiled(error_pattern), find(sources)
+    pattern, found = _compiled(error_pattern), find(sources)
     if found.archives:
         corpus, facts = archives.opened(found, pattern, executor)
     else:
         facts = read_files(found.files, executor)
         corpus = merge(facts, pattern)
-    return finished(corpus, found, infer_errors, facts.files)
+    return _finished(corpus, found, infer_errors, facts.files)
 
 
 def from_messages(
@@ -67,12 +67,12 @@ def from_messages(
     """
     if isinstance(messages, Corpus) or is_table(messages):
         raise TypeError("Expected a list of messages: for a table, use rk.from_calls.")
-    pattern = compiled(error_pattern)
+    pattern = _compiled(error_pattern)
     log = read_text(as_json(messages))
     if not log.is_transcript and messages not in ([], ()):
         advice = "for files, use rk.load, and for another framework's messages, rk.from_calls"
         raise ValueError(f"Expected a list of messages, each with a role and content; {advice}.")
-    return finished(merge(tabulate([log]), pattern), Found(), infer_errors)
+    return _finished(merge(tabulate([log]), pattern), Found(), infer_errors)
 
 
 def from_calls(
@@ -87,11 +87,11 @@ def from_calls(
     >>> rk.from_calls(table, error_pattern="^Error").calls.select("turn", "is_error", "error_text").rows()
     [(0, True, 'Error: no city'), (1, False, None)]
     """
-    pattern, corpus = compiled(error_pattern), corpus_of(frame)
+    pattern, corpus = _compiled(error_pattern), corpus_of(frame)
     if pattern and {"result", "result_preview", "is_error"}.isdisjoint(frame.columns):
         raise ValueError("There is no text to find errors in: name the column of results `result`.")
     corpus = dataclasses.replace(corpus, calls=with_outcomes(corpus.calls, pattern))
-    return finished(corpus, Found(), infer_errors)
+    return _finished(corpus, Found(), infer_errors)
 
 
 def archive(
@@ -114,9 +114,9 @@ def archive(
     >>> rk.archive(folder, rk.datasets.path("parameter-shape")).calls.height
     74
     """
-    pattern = compiled(error_pattern)
+    pattern = _compiled(error_pattern)
     corpus, facts, found = archives.update(Path(folder).expanduser(), sources, executor)
-    return finished(merge(facts, pattern) if pattern else corpus, found, infer_errors, facts.files)
+    return _finished(merge(facts, pattern) if pattern else corpus, found, infer_errors, facts.files)
 
 
 def report(
@@ -160,7 +160,7 @@ def _corpus(sources: tuple[Any, ...], error_pattern: str | re.Pattern[str] | Non
     return sources[0]  # type: ignore[no-any-return]
 
 
-def compiled(error_pattern: str | re.Pattern[str] | None) -> re.Pattern[str] | None:
+def _compiled(error_pattern: str | re.Pattern[str] | None) -> re.Pattern[str] | None:
     if error_pattern == "":
         raise ValueError('An empty error_pattern matches every result: give one such as "^Error", or None.')
     try:
@@ -169,8 +169,8 @@ def compiled(error_pattern: str | re.Pattern[str] | None) -> re.Pattern[str] | N
         raise ValueError(f'error_pattern is a regular expression, such as "^Error": {error}.') from None
 
 
-def finished(corpus: Corpus, found: Found, infer_errors: bool, files: pl.DataFrame | None = None) -> Corpus:
-    """The corpus with what depends on this load, and so is in no archive."""
+def _finished(corpus: Corpus, found: Found, infer_errors: bool, files: pl.DataFrame | None = None) -> Corpus:
+    """Adds what no archive keeps: problems with the sources, inferred errors and the folder loaded."""
     corpus = dataclasses.replace(corpus, problems=_problems(corpus, files, found))
     if infer_errors:
         from retrykit.analysis.unflagged import with_inferred_errors

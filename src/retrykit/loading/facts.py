@@ -35,11 +35,19 @@ _NO_ANSWER = (None,) * len(Result.__struct_fields__)
 
 class Facts(NamedTuple):
     files: pl.DataFrame
-    parts: pl.DataFrame  # a row per thread per file; the next three tables refer to it
+    parts: pl.DataFrame  # a part is what one file holds of one thread; the next three tables refer to it
     turns: pl.DataFrame
     calls: pl.DataFrame
     strays: pl.DataFrame  # results whose call is not in the same part
     problems: pl.DataFrame
+
+    @staticmethod
+    def empty() -> "Facts":
+        return tabulate([])
+
+    def filter_parts(self, is_kept: pl.Expr) -> "Facts":
+        """Keep the parts whose label meets a condition, with their turns, calls and strays."""
+        return Facts(*(table.filter(is_kept) if "part" in table else table for table in self))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Compressed to a third, since a worker waits while its result goes down the pipe."""
@@ -57,7 +65,7 @@ def tabulate(logs: Iterable[Contents]) -> Facts:
         path, size, modified = log.file or (None, None, None)
         rows["files"].append((path, size, modified, log.is_transcript))
         rows["problems"] += [(path, *problem) for problem in log.problems.items()]
-        # With the file's state in their label, an archive can hold parts from several states of one file.
+        # A part's label holds its file's size and time, so an archive can keep several states of one file.
         state = digest(repr(log.file).encode())
         for number, thread in enumerate(log.threads):
             part, calls = f"{state}-{number}", thread.calls.values()
@@ -86,7 +94,7 @@ def tabulate(logs: Iterable[Contents]) -> Facts:
 
 
 def concatenate(batches: Sequence[Facts]) -> Facts:
-    return Facts(*map(pl.concat, zip(*batches or [tabulate([])], strict=True)))
+    return Facts(*map(pl.concat, zip(*batches or [Facts.empty()], strict=True)))
 
 
 def _frame(rows: list[tuple[Any, ...]], names: Sequence[str]) -> pl.DataFrame:

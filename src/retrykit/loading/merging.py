@@ -8,10 +8,10 @@ from retrykit.loading.facts import ANSWER, Facts
 from retrykit.loading.outcomes import with_outcomes
 from retrykit.loading.overlaps import split_traces, with_shared_keys
 from retrykit.loading.projects import with_projects
-from retrykit.readers.conventions import (
+from retrykit.readers.expressions import (
     AGENT_ASKED_FOR,
     FLAGS,
-    HAS_UNIQUE_ID,
+    HAS_ANTHROPIC_ID,
     IN_SPANS,
     SAVED_AS_LISTS,
     SERVER,
@@ -26,7 +26,7 @@ _USAGE = [*_TOKENS, "speed", "service_tier", "iterations", "inference_geo"]
 
 def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
     facts = with_shared_keys(facts)
-    parts = _ranked(with_projects(_without_stray_lists(facts)))
+    parts = _ranked(with_projects(_with_empty_runs(facts)))
     threads = _threads(parts, facts.calls)
     turns = _turns(facts, parts)
     turns = turns.hstack(_looked_up(turns["thread_id"], threads))
@@ -55,12 +55,12 @@ def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
         )
     )
     problems = pl.concat([facts.problems, split_traces(facts)]).unique().sort(list(PROBLEMS))
-    calls = _with_rewinds(_finished(with_outcomes(calls, error_pattern)), facts.calls)
+    calls = _with_rewinds(_with_derived_columns(with_outcomes(calls, error_pattern)), facts.calls)
     return Corpus(calls.select(*CALLS), turns.select(*TURNS), problems, _logged(facts, parts, turns))
 
 
 def _gathered(table: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
-    """Gathering from chunks would copy the text, and joining all columns' chunks at once doubles them."""
+    """`table[rows]`, a column at a time, so that the text is never in memory twice."""
     return pl.DataFrame([column.rechunk()[rows] for column in table])
 
 
@@ -69,10 +69,10 @@ def _looked_up(keys: pl.Series, table: pl.DataFrame) -> pl.DataFrame:
     return keys.to_frame().join(table, on=keys.name, how="left", maintain_order="left").drop(keys.name)
 
 
-def _without_stray_lists(facts: Facts) -> pl.DataFrame:
-    """The parts. A file that holds only `[]` is a run if it lies among conversations, and has their format.
+def _with_empty_runs(facts: Facts) -> pl.DataFrame:
+    """The parts, where a file that holds only `[]` takes the format of the logs around it, or is dropped.
 
-    It has the name of one (`7/log.json`), or lies beside one under a name that no other file has.
+    It is a run if a log has the same name (`7/log.json`), or if a log lies beside it and its name is unique.
     """
     path, format = pl.col("path"), pl.col("format")
     name, folder = path.str.extract(r"[^/\\]*$", 0), path.str.replace(r"[^/\\]*$", "")
@@ -144,7 +144,7 @@ def _logged(facts: Facts, parts: pl.DataFrame, turns: pl.DataFrame) -> pl.DataFr
 def _turns(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
     """Each turn once, in order, with the tokens of the copy that has the most output."""
     copies = facts.turns
-    # An earlier state of a conversation, from before its first call, has its turns under their former keys.
+    # A copy that ends before a conversation's first call has its turns under their former keys: drop it.
     outgrown = (
         copies.select("former_key")
         .drop_nulls()
@@ -188,18 +188,18 @@ def _chosen_calls(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
 
     Its `return_row` is that of the result that the agent waited for, which a later outcome is not.
     """
-    homes = parts.select("part", "rank", home="thread_id")
+    of_parts = parts.select("part", "rank", "thread_id")
 
     def in_order(table: pl.DataFrame, *columns: str, first_row: int = 0) -> pl.DataFrame:
         standing = pl.col("standing").fill_null(ORDINARY)
         table = table.select("position", "call_id", standing, *columns).hstack(
-            _looked_up(table["part"], homes)
+            _looked_up(table["part"], of_parts)
         )
         return table.with_row_index("row", first_row).sort("rank", "position")
 
     copies = in_order(facts.calls, "key", "turn_key", "called_at", "result_line")
     calls = copies.filter(pl.col("key").is_first_distinct())
-    strays = _claimed(copies, in_order(facts.strays, "returned_at", first_row=copies.height))
+    strays = _strays_by_call(copies, in_order(facts.strays, "returned_at", first_row=copies.height))
     is_answered = pl.col("result_line").is_not_null()
     is_settled = is_answered & (pl.col("standing") == ORDINARY)
     in_doubt = pl.concat([calls.filter(~is_settled)["key"], strays["key"]])
@@ -217,10 +217,10 @@ def _chosen_calls(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _claimed(calls: pl.DataFrame, strays: pl.DataFrame) -> pl.DataFrame:
+def _strays_by_call(calls: pl.DataFrame, strays: pl.DataFrame) -> pl.DataFrame:
     """Stray results by the key of their call: the latest before them that has their id."""
-    scope = pl.when(HAS_UNIQUE_ID).then(pl.lit("")).otherwise("home")
-    returned = pl.when(~HAS_UNIQUE_ID).then("returned_at").dt.epoch().fill_null(2**62)
+    scope = pl.when(HAS_ANTHROPIC_ID).then(pl.lit("")).otherwise("thread_id")
+    returned = pl.when(~HAS_ANTHROPIC_ID).then("returned_at").dt.epoch().fill_null(2**62)
     candidates = calls.filter(pl.col("call_id").is_in(strays["call_id"].implode())).select(
         "key", "call_id", scope=scope, time=pl.col("called_at").dt.epoch().fill_null(0)
     )
@@ -257,7 +257,7 @@ def _with_rewinds(calls: pl.DataFrame, copies: pl.DataFrame) -> pl.DataFrame:
     return calls.hstack(_looked_up(calls["key"], first))
 
 
-def _finished(calls: pl.DataFrame) -> pl.DataFrame:
+def _with_derived_columns(calls: pl.DataFrame) -> pl.DataFrame:
     return calls.with_columns(
         *FLAGS,
         SERVER,

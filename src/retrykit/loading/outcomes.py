@@ -8,6 +8,7 @@ import polars as pl
 from retrykit.errors import SHELLS, unwrapped
 
 _MANY_RESULTS = 50  # so many with no error at all suggest a mistyped pattern
+_RESULT = pl.coalesce("error_text", "suspect_text", "result_preview")  # as much of it as was kept
 # An MCP result that was logged whole, as JSON or as a Python repr. It may be cut, so it is not parsed.
 _AROUND = r"(?:[^[:alnum:]]|\\n|meta|null|None|annotations|result|Ok|CallToolResult|is_?[Ee]rror|[Ff]alse)"
 _CONTENT = r"""(?:structured_?C|structured_c|c)ontent\\*["']?[:=]"""
@@ -18,13 +19,12 @@ _FLAG = rf"""\bis_?[Ee]rror(?:\\*["']: ?|=)(?:{{}}){_AROUND}*(?:\z|{_CONTENT}|da
 
 
 def with_outcomes(calls: pl.DataFrame, error_pattern: re.Pattern[str] | None) -> pl.DataFrame:
-    """Until now, a call of unknown outcome has had its result as `error_text`. From here, only errors do."""
+    """The readers keep a result of unknown outcome in `error_text`. After this step, only errors have one."""
     is_error, stated = pl.col("is_error"), pl.lit(_stated_by_results(calls))
-    result = pl.coalesce("error_text", "suspect_text", "result_preview")
     source = pl.col("error_source") if "error_source" in calls else pl.lit(None)
     calls = calls.with_columns(
         is_error=pl.when(stated).then(True).otherwise(is_error),
-        error_text=pl.when(stated).then(result).otherwise("error_text"),
+        error_text=pl.when(stated).then(_RESULT).otherwise("error_text"),
         error_source=pl.when(is_error | stated).then(source.fill_null("log")),
     )
     if error_pattern is not None:
@@ -38,14 +38,14 @@ def with_outcomes(calls: pl.DataFrame, error_pattern: re.Pattern[str] | None) ->
 
 def _stated_by_results(calls: pl.DataFrame) -> pl.Series:
     """For each call that the log does not flag, the `isError` of its MCP result, or null."""
-    is_error, text = pl.col("is_error"), pl.coalesce("error_text", "suspect_text", "result_preview")
+    is_error = pl.col("is_error")
     results = (
         calls.select("tool", "is_error", "error_text", "suspect_text", "result_preview")
         .with_row_index("row")
         .filter(pl.col("result_preview").str.contains(_MCP_RESULT), is_error.ne_missing(True))
         .filter(is_error.is_null() | ~pl.col("tool").str.contains(SHELLS))  # `cat` may print such a result
     )
-    failed, worked = (text.str.contains(_FLAG.format(value)) for value in ("true|True", "false|False"))
+    failed, worked = (_RESULT.str.contains(_FLAG.format(value)) for value in ("true|True", "false|False"))
     flags = results.select(pl.when(failed | worked).then(failed)).to_series()
     return pl.repeat(None, calls.height, dtype=pl.Boolean, eager=True).scatter(results["row"], flags)
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from retrykit.loading.facts import Facts
-from retrykit.readers import conventions
+from retrykit.readers import expressions
 
 
 def with_shared_keys(facts: Facts) -> Facts:
@@ -14,7 +14,7 @@ def with_shared_keys(facts: Facts) -> Facts:
 
 def _first_chat_calls(facts: Facts) -> pl.LazyFrame:
     """Each turn's first call in the chat logs, with the columns of its part."""
-    calls = facts.calls.lazy().filter(conventions.IN_CHAT_LOG)
+    calls = facts.calls.lazy().filter(expressions.IN_CHAT_LOG)
     first = calls.unique(["part", "turn_key"], keep="first", maintain_order=True)
     return first.join(facts.parts.lazy(), on="part", maintain_order="left")
 
@@ -28,7 +28,7 @@ def _repeated_requests(facts: Facts) -> pl.LazyFrame:
     same_start = "history", "occurrence"  # equal conversations in one file stay separate
     return (
         _first_chat_calls(facts)
-        .filter(pl.col("part").is_first_distinct(), conventions.HAS_RANDOM_ID)
+        .filter(pl.col("part").is_first_distinct(), expressions.HAS_RANDOM_ID)
         .join(turns, on=["part", "turn_key"])
         .sort("path", "part")
         .with_columns(occurrence=pl.int_range(pl.len()).over("path", "modified", "history"))
@@ -41,7 +41,7 @@ def _repeated_requests(facts: Facts) -> pl.LazyFrame:
 
 def _responses_saved_apart(facts: Facts) -> pl.LazyFrame:
     """A response that is alone in its file is the turn that a later request repeats."""
-    calls, is_alone = _first_chat_calls(facts).filter(conventions.HAS_RANDOM_ID), pl.col("records") == 1
+    calls, is_alone = _first_chat_calls(facts).filter(expressions.HAS_RANDOM_ID), pl.col("records") == 1
     repeated = calls.filter(~is_alone).select("call_id", "tool", "input", "session_id", new_key="turn_key")
     alone = calls.filter(is_alone).select("call_id", "tool", "input", "part", "turn_key")
     return alone.join(repeated, on=["call_id", "tool", "input"]).drop("call_id", "tool", "input")
@@ -78,12 +78,12 @@ def _from_any_copy(name: str) -> pl.Expr:
 def _with_transcripts_keys(facts: Facts) -> Facts:
     """A call that an API log or spans repeat is the transcript's, and so is the talk around it."""
     logged = facts.calls.lazy().filter(
-        conventions.IN_API_LOG | conventions.IN_SPANS, conventions.HAS_UNIQUE_ID
+        expressions.IN_API_LOG | expressions.IN_SPANS, expressions.HAS_ANTHROPIC_ID
     )
-    written = facts.calls.lazy().filter(conventions.IN_TRANSCRIPT)
+    written = facts.calls.lazy().filter(expressions.IN_TRANSCRIPT)
     same = (
         logged.join(written, on=["call_id", "tool"], suffix="_new")
-        .filter(conventions.HAS_RANDOM_ID | (pl.col("input") == pl.col("input_new")))
+        .filter(expressions.HAS_RANDOM_ID | (pl.col("input") == pl.col("input_new")))
         .select("key", "key_new", "turn_key", "turn_key_new")
         .sort("key_new")
         .collect()
@@ -106,9 +106,9 @@ def _with_transcripts_keys(facts: Facts) -> Facts:
 
 def split_traces(facts: Facts) -> pl.DataFrame:
     """A problem for each file that has only some of a trace: turns are worked out file by file."""
-    parts = facts.parts.lazy().filter(conventions.IN_SPANS)
+    parts = facts.parts.lazy().filter(expressions.IN_SPANS)
     steps = pl.concat(table.lazy().select("part", "key") for table in (facts.turns, facts.calls))
-    count, trace = pl.col("key").n_unique(), conventions.TRACE
+    count, trace = pl.col("key").n_unique(), expressions.TRACE
     partial = steps.join(parts, on="part").filter(count.over(trace, "path") < count.over(trace))
     reason = "part of a trace is in another file, so its turns and session may be wrong: join the files"
     return partial.select("path", line=pl.lit(None, pl.Int64), reason=pl.lit(reason)).unique().collect()

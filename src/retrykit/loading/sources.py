@@ -40,6 +40,16 @@ class Found:
     searched: dict[str, list[str]] = field(default_factory=dict)  # each folder or glob, and its files
     unreachable: dict[str, str] = field(default_factory=dict)  # what could not be looked at, and why
 
+    def add_file(self, path: str) -> None:
+        try:
+            path.encode()  # a table holds only UTF-8
+            status = os.stat(path)
+            self.files.append(File(path, status.st_size, status.st_mtime_ns))
+        except OSError as error:
+            self.unreachable[path] = f"could not be opened: {error.strerror}"
+        except UnicodeEncodeError:
+            self.unreachable[path.encode(errors="replace").decode()] = "its name is not UTF-8: rename it"
+
     def require_transcripts(self, read: pl.DataFrame) -> None:
         """Refuse a folder or glob with no log. `read` says of each path whether it `is_transcript`."""
         others = set(read.filter(~pl.col("is_transcript"))["path"])
@@ -58,6 +68,7 @@ def find(sources: Sequence[Source], known: Collection[str] = ()) -> Found:
     """
     found = Found()
     paths: set[str] = set()
+    # Each source must give something, but of the default folders one is enough.
     for patterns in [[pattern] for pattern in _flattened(sources)] if sources else [default_folders()]:
         matched = {pattern: _matches(pattern) for pattern in patterns}
         matches = [os.path.realpath(match) for each in matched.values() for match in each]
@@ -83,14 +94,7 @@ def find(sources: Sequence[Source], known: Collection[str] = ()) -> Found:
         else:
             raise FileNotFoundError(f"Nothing at {where}: name a file, a folder or a glob of transcripts.")
     for path in sorted(paths):
-        try:
-            path.encode()  # a table holds only UTF-8
-            status = os.stat(path)
-            found.files.append(File(path, status.st_size, status.st_mtime_ns))
-        except OSError as error:
-            found.unreachable[path] = f"could not be opened: {error.strerror}"
-        except UnicodeEncodeError:
-            found.unreachable[path.encode(errors="replace").decode()] = "its name is not UTF-8: rename it"
+        found.add_file(path)
     return found
 
 

@@ -1,54 +1,42 @@
 """Makes a corpus of any table that has a row per call."""
 
-import ast
-import json
 import warnings
-from contextlib import suppress
 from typing import Any
 
-import msgspec
 import polars as pl
 import polars.selectors as cs
 
 from retrykit.frames import check_table
-from retrykit.readers.api.items import parsed
-from retrykit.readers.api.objects import plain
-from retrykit.readers.conventions import FLAGS
-from retrykit.readers.repair import cleaned
-from retrykit.readers.rows import Thread, encode
+from retrykit.loading.cells import FREE_FORM, input_as_json, typed, with_text_cells
+from retrykit.readers.expressions import FLAGS, SERVER
+from retrykit.readers.rows import Thread
 from retrykit.tables import Corpus
-from retrykit.tables.schema import CALLS, FLAG, LOGGED, PROBLEMS, TEXT, TIME, TURNS, dtypes
-from retrykit.tables.user_tables import apart_from_analysis, plain_name, tidied, without_floats
+from retrykit.tables.schema import CALLS, LOGGED, PROBLEMS, TURNS, dtypes, with_all_columns
+from retrykit.tables.user_tables import apart_from_analysis, tidied, without_floats
 
-_FREE_FORM = ("input", "result")
-_COMPUTED = ("seq", "tool_seq", "turn", *_FREE_FORM)
+_COMPUTED = ("seq", "tool_seq", "turn", *FREE_FORM)
 _FROM_RESULT = ("error_text", "exit_code", "result_preview", "result_bytes", "result_hash", "suspect_text")
-_WANTED = {TIME: "datetimes or ISO 8601 text", FLAG: "true or false", TEXT: "text"}
-_TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "1", "1.0"], True)
-_TRUTHS |= dict.fromkeys(["false", "no", "f", "n", "0", "0.0"], False)
-_MAIN = ("session_id", "tool", "is_error", "exit_code", "turn", "called_at", "returned_at", *_FREE_FORM)
-_VERBATIM = (*_FREE_FORM, "error_text", "result_preview", "suspect_text")
+_MAIN = ("session_id", "tool", "is_error", "exit_code", "turn", "called_at", "returned_at", *FREE_FORM)
+_VERBATIM = (*FREE_FORM, "error_text", "result_preview", "suspect_text")
 
 
 def corpus_of(frame: Any) -> Corpus:
     """The corpus, with `error_text` still on the calls of unknown outcome, for a pattern to judge."""
     check_table(frame)
-    table = _checked(tidied(_with_text_cells(frame), _MAIN, _VERBATIM))
+    table = _checked(tidied(with_text_cells(frame), _MAIN, _VERBATIM))
     table = apart_from_analysis(
         table.with_columns(without_floats(column) for column in table if column.name in CALLS)
     )
     if "input" in table:
-        table = table.with_columns(pl.Series("input", map(_as_json, table["input"]), pl.String))
+        table = table.with_columns(pl.Series("input", map(input_as_json, table["input"]), pl.String))
     if table.schema.get("prompt") == pl.String and table["prompt"].str.contains(r"\D").any():
         table = table.rename({"prompt": "prompt_text"})  # a corpus's own `prompt` is a count
     extras = [name for name in table.columns if name not in {*CALLS, "result"}]
-    given = [_typed(column) for column in table if column.name in CALLS and column.name not in _COMPUTED]
-    calls = pl.concat([pl.DataFrame(schema=dtypes(CALLS)), table.with_columns(given)], how="diagonal_relaxed")
+    given = [typed(column) for column in table if column.name in CALLS and column.name not in _COMPUTED]
+    calls = with_all_columns(table.with_columns(given), CALLS)
     calls = calls.with_columns(pl.col("is_error").fill_null(pl.col("exit_code") != 0))
     calls = _numbered(_with_results(calls)).with_columns(
-        pl.col("format").fill_null("table"),
-        pl.col("server").fill_null(pl.col("tool").str.extract("^mcp__(.+?)__")),
-        *FLAGS,
+        pl.col("format").fill_null("table"), pl.col("server").fill_null(SERVER), *FLAGS
     )
     _warn_if_backwards(calls)
     problems = pl.DataFrame(schema=dtypes(PROBLEMS))
@@ -69,102 +57,12 @@ def _checked(table: pl.DataFrame) -> pl.DataFrame:
     return table.filter(is_filled)
 
 
-def _with_text_cells(frame: Any) -> Any:
-    """Arguments and results become text, and so do a pandas column's cells if they have no one type."""
-    if isinstance(frame, pl.DataFrame):
-        given = (column for column in frame if plain_name(column.name) in _FREE_FORM)
-        return frame.with_columns(
-            pl.Series(column.name, map(_as_text, _cells(column)), pl.String) for column in given
-        )
-    frame = frame.copy()
-    for name, cells in frame.items():
-        with suppress(ValueError, TypeError, OverflowError):
-            if plain_name(name) not in _FREE_FORM and pl.Series(cells).dtype not in (pl.Object, pl.Binary):
-                continue
-        frame[name] = list(map(_as_text, cells.astype(object).where(cells.notna(), None)))
-    return frame
-
-
-def _cells(column: pl.Series) -> Any:
-    return map(_pruned, column.to_list()) if column.dtype.is_nested() else without_floats(column)
-
-
-def _pruned(value: Any) -> Any:
-    """Drops null fields: polars gives every row of a struct column the fields of all rows."""
-    if isinstance(value, dict):
-        return {name: _pruned(field) for name, field in value.items() if field is not None}
-    return list(map(_pruned, value)) if isinstance(value, list) else value
-
-
-def _as_text(cell: Any) -> str | None:
-    if cell is None or isinstance(cell, bytes):
-        return None if cell is None else cell.decode(errors="replace")
-    value = msgspec.to_builtins(cell, enc_hook=plain)
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return text.encode(errors="replace").decode()  # a table cannot hold half a surrogate pair
-
-
-def _as_json(input: str | None) -> str | None:
-    """Compact JSON, also of a dict as Python prints it, which is how pandas writes one to a CSV file."""
-    if not input or input.isspace():
-        return None
-    value = parsed((cleaned(input.encode()) or input.encode()).decode())
-    if isinstance(value, str) and value.startswith(("{'", '{"')):
-        with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-            value = parsed(_as_text(_literal(ast.parse(value, mode="eval").body)))
-    return encode(value).decode()
-
-
-def _literal(node: ast.expr | None) -> Any:
-    """Nothing is run: `np.int64(3)` is 3, `nan` is null, and any other object stays as it was printed."""
-    match node:
-        case ast.Dict(keys, values):
-            return {str(_literal(key)): _literal(value) for key, value in zip(keys, values, strict=True)}
-        case ast.List(items) | ast.Tuple(items):
-            return list(map(_literal, items))
-        case ast.Call(args=[value]):
-            return _literal(value)
-        case ast.Name("nan") | None:
-            return None
-    return ast.unparse(node) if isinstance(node, ast.Call | ast.Name) else ast.literal_eval(node)
-
-
-def _typed(column: pl.Series) -> pl.Series:
-    dtype = CALLS[column.name].dtype
-    try:
-        if not column.count():
-            return pl.Series(column.name, dtype=dtype).clear(len(column))
-        if dtype == TIME:
-            return _as_times(column)
-        if dtype == pl.Boolean:
-            return column.cast(pl.String).str.to_lowercase().replace_strict(_TRUTHS)
-        return column.cast(dtype)
-    except (pl.exceptions.PolarsError, ValueError) as error:
-        wanted = _WANTED.get(dtype, "whole numbers")
-        advice = f"it begins with {column.drop_nulls()[0]!r}. Convert it, or rename it"
-        raise ValueError(f"The column {column.name} must hold {wanted}; {advice}.") from error
-
-
-def _as_times(column: pl.Series) -> pl.Series:
-    """A time with no zone is taken to be in UTC. A number is refused, as its unit is unknown."""
-    import pandas as pd
-
-    if column.dtype.is_numeric():
-        raise ValueError(column.dtype)
-    times = pd.to_datetime(column.to_pandas(), format="ISO8601", utc=True)
-    return pl.Series(column.name, times).cast(TIME)
-
-
 def _with_results(calls: pl.DataFrame) -> pl.DataFrame:
     """Results go through the readers' own code, so that previews and hashes agree with those of a log."""
     if "result" in calls:
         calls = calls.with_columns(pl.col("error_text").replace("", None))
-    thread = Thread("")
-    whole = calls.select(pl.coalesce("^result$", "error_text"), "is_error")
-    for row, (text, is_error) in enumerate(whole.iter_rows()):
-        if text is not None:
-            thread.answer(row, row, "", text, is_error)
-    results = [thread.results.get(row) for row in range(calls.height)]
+    thread, rows = Thread(""), calls.select(pl.coalesce("^result$", "error_text"), "is_error").iter_rows()
+    results = [None if text is None else thread.answer(0, "", text, is_error) for text, is_error in rows]
     for name in _FROM_RESULT:
         made = pl.Series([getattr(result, name, None) for result in results], dtype=CALLS[name].dtype)
         calls = calls.with_columns(calls[name].fill_null(made))
@@ -202,7 +100,7 @@ def _turns(calls: pl.DataFrame) -> pl.DataFrame:
     turns = calls.group_by("thread_id", "turn", maintain_order=True).agg(
         pl.col(shared).first(), at=pl.max("called_at"), calls=pl.len().cast(pl.Int64)
     )
-    return pl.concat([pl.DataFrame(schema=dtypes(TURNS)), turns], how="diagonal")
+    return with_all_columns(turns, TURNS)
 
 
 def _logged(calls: pl.DataFrame, extras: list[str]) -> pl.DataFrame:

@@ -1,16 +1,14 @@
-"""Hands each log to the reader of its format, and tells of those that have none."""
+"""Hands each log to the reader of its format, and reports those that have none."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
 from types import ModuleType
 from typing import NamedTuple
 
-import msgspec
-
 from retrykit.readers import recognition
 from retrykit.readers.api import messages
-from retrykit.readers.files import DAMAGED, bundles_json, opened
-from retrykit.readers.records import Line, Records
+from retrykit.readers.files import DAMAGED, DAMAGED_PACKING, bundles_json, opened
+from retrykit.readers.records import ANY_JSON, Line, Records
 from retrykit.readers.rows import EMPTY_LIST, Thread, digest, encode
 
 UNKNOWN_FORMAT = (
@@ -20,7 +18,6 @@ UNKNOWN_FORMAT = (
 
 _LINES_TO_RECOGNISE = 1000
 _BYTES_TO_RECOGNISE = 2**25
-_ANY = msgspec.json.Decoder()
 
 
 class File(NamedTuple):
@@ -51,7 +48,7 @@ def read_file(file: File) -> Contents:
             else:
                 reason = None
     except DAMAGED as error:
-        reason = f"the compressed file is cut short or damaged: {error}"
+        reason = f"{DAMAGED_PACKING}: {error}"
     except OSError as error:
         reason = f"could not be read: {error.strerror or error}"
     return Contents(file, None, [], {None: reason}) if reason else Contents(file, False, [], {})
@@ -64,7 +61,7 @@ def read_text(document: bytes) -> Contents:
 def _read(file: File | None, records: Records) -> Contents:
     head: list[Line] = []
     trial = Records(records.name, _noting(records.lines, head), is_document=records.is_document)
-    decoded = (record for _, record in trial.decode(_ANY))
+    decoded = (record for _, record in trial.decode(ANY_JSON))
     values = list(islice(decoded, 1))
     reader = recognition.first_reader(chain(values, decoded))
     lines: Iterator[Line] = chain(head, records.lines)
@@ -79,7 +76,7 @@ def _read(file: File | None, records: Records) -> Contents:
             runs = messages.read(Records(records.name, head), EMPTY_LIST) if is_empty_list else []
             return Contents(file, False, runs, {})
         return Contents(file, True, [], trial.problems | records.problems)
-    values.clear()
+    values.clear()  # a whole document may be large, and its reader decodes it again
     return Contents(file, True, _read_logs(reader, records, lines), records.problems)
 
 

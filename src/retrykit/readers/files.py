@@ -19,6 +19,7 @@ else:
     from backports import zstd
 
 DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, zstd.ZstdError, zipfile.BadZipFile, tarfile.TarError)
+DAMAGED_PACKING = "the compressed file is cut short or damaged"
 
 # The names that logs go by, also with a further ending, as in `run.jsonl.1.gz`.
 _LOG_NAME = re.compile(r"(?i)\.(?:(jsonl?|ndjson)|log)\b[^/\\]*$")
@@ -29,14 +30,14 @@ _OTHER_PACKINGS = (b"BZh", b"\xfd7zXZ", b"7z\xbc\xaf", b"Rar!")
 _MEMBERS_TO_LOOK_AT = 1000
 
 
-class Source(NamedTuple):
+class OpenFile(NamedTuple):
     stream: IO[bytes]
-    start: bytes
-    is_plain: bool  # so the stream is as long as the file
+    start: bytes  # its first few kilobytes
+    is_plain: bool  # neither packed nor recoded, so the stream is as long as the file
 
 
 @contextmanager
-def opened(path: str) -> Iterator[Source]:
+def opened(path: str) -> Iterator[OpenFile]:
     with open(path, "rb", 2**18) as file, ExitStack() as stack:
         stream: Any = file
         start = stream.peek()
@@ -49,7 +50,7 @@ def opened(path: str) -> Iterator[Source]:
         if "utf-8" not in encoding and re.match(r".{0,9}[\t-~]{2}", text := start.decode(encoding, "ignore")):
             stream = io.BufferedReader(_Recoded(io.TextIOWrapper(stream, encoding, "replace", newline="")))
             start = text.encode()
-        yield Source(stream, start, stream is file)
+        yield OpenFile(stream, start, stream is file)
 
 
 def json_ending(path: str) -> str:
@@ -58,15 +59,15 @@ def json_ending(path: str) -> str:
     return (found[1] or "").lower() if found else ""
 
 
-def bundles_json(path: str, source: Source) -> bool | None:
+def bundles_json(path: str, file: OpenFile) -> bool | None:
     """Whether a file packed in a way that is not read may have JSON in it; None for any other file."""
-    if source.start.startswith(_OTHER_PACKINGS):
+    if file.start.startswith(_OTHER_PACKINGS):
         return bool(_LOG_NAME.search(path) or _BUNDLE_NAME.search(path))
-    if source.start.startswith(b"PK\3\4"):
-        with zipfile.ZipFile(source.stream) as bundle:
+    if file.start.startswith(b"PK\3\4"):
+        with zipfile.ZipFile(file.stream) as bundle:
             return any(map(_LOG_NAME.search, bundle.namelist()))
-    if source.start[257:263] in (b"ustar\0", b"ustar "):
-        with tarfile.open(fileobj=source.stream, mode="r|") as members:
+    if file.start[257:263] in (b"ustar\0", b"ustar "):
+        with tarfile.open(fileobj=file.stream, mode="r|") as members:
             return any(_LOG_NAME.search(member.name) for member in islice(members, _MEMBERS_TO_LOOK_AT))
     return None
 

@@ -21,7 +21,7 @@ READERS = (openai_responses, messages, claude_code, stream_json, codex, otel)
 
 _SNAPSHOT = b'{"type":"file-history-snapshot"'  # Claude Code's commonest line with no session
 # Bytes that show a line to be of the format in hand, which spares decoding it twice.
-_SIGNS = {
+_MARKERS = {
     claude_code: b'"sessionId"',
     stream_json: b'"parent_tool_use_id"',
     codex: b'"payload"',
@@ -39,7 +39,7 @@ _ANY_TOOLS = re.compile(
                   | from" \s*:\s* "(?:function_call|observation)" | method" \s*:\s* "tools/call"
                   | tool(?:_?name)?" \s*:\s* "[^"]*" \s*,\s* "(?:tool_?)?(?:input|args|arguments)" )"""
 )
-_LINES = ("jsonl", "ndjson")
+_JSON_LINES = ("jsonl", "ndjson")
 _OPENS_A_LOG = re.compile(rb'"(?:role|call_id|resourceSpans|spans|span_id|trace_id|responses_create_params)"')
 # JSON, or a logger's time or level before it.
 _LOGGED_LINE = re.compile(rb'\{"|\W{0,2}(?:\d\d[-:/\d]|INFO|DEBUG)')
@@ -51,7 +51,7 @@ _OPENS_JSON = re.compile(rb"[\s\0]*(?:\[\s*)*(?:\{|\]|$)")
 def may_hold_json(name: str, start: bytes) -> bool:
     """Whether a file that starts so is JSON, or mostly lines of it. Prose that quotes some is not."""
     start = start.removeprefix(codecs.BOM_UTF8)
-    if _OPENS_JSON.match(start) or json_ending(name) in _LINES:
+    if _OPENS_JSON.match(start) or json_ending(name) in _JSON_LINES:
         return True
     lines = (line.rstrip() for line in start.splitlines() if b'{"' in line)
     return 2 * sum(len(line) for line in lines if line.startswith(b"{") or line.endswith(b"}")) > len(start)
@@ -66,7 +66,7 @@ def has_text_before_a_log(name: str, start: bytes) -> bool:
 
 def may_be_cut_short(name: str, start: bytes) -> bool:
     """A file with no whole record may yet be a transcript, cut inside its first one."""
-    return json_ending(name) in _LINES or bool(_OPENS_A_LOG.search(start))
+    return json_ending(name) in _JSON_LINES or bool(_OPENS_A_LOG.search(start))
 
 
 def tells_of_tool_calls(lines: Iterable[Line]) -> bool:
@@ -77,13 +77,13 @@ def tells_of_tool_calls(lines: Iterable[Line]) -> bool:
 
 def first_reader(records: Iterable[Any]) -> ModuleType | None:
     """Messages without tools look the same in every API, so what follows them decides."""
-    talks = None
+    provisional = None
     for record in records:
         if reader := _reader_of(record):
-            if not _is_plain_talk(reader, record):
-                return reader if reader is openai_responses else talks or reader
-            talks = reader
-    return talks
+            if not _is_chat_without_tools(reader, record):
+                return reader if reader is openai_responses else provisional or reader
+            provisional = reader
+    return provisional
 
 
 class Router:
@@ -94,8 +94,8 @@ class Router:
         self.first_line: Line | None = None  # of the log that `reader` is for, once the format has changed
 
     def starts_another_log(self, number: int, text: bytes) -> bool:
-        sign = _SIGNS.get(self.reader)
-        is_own = (self.reader is claude_code and text.startswith(_SNAPSHOT)) or (sign and sign in text)
+        marker = _MARKERS.get(self.reader)
+        is_own = (self.reader is claude_code and text.startswith(_SNAPSHOT)) or (marker and marker in text)
         if is_own or (self.first_line and self.first_line[0] == number):
             return False
         if (reader := _next_reader(self.reader, text)) is self.reader:
@@ -107,10 +107,12 @@ class Router:
 def _next_reader(current: ModuleType, text: bytes) -> ModuleType:
     try:
         record = msgspec.json.decode(text.removeprefix(codecs.BOM_UTF8))
-        other = current if current in _SIGNS and current.recognises(record) else _reader_of(record) or current
-        if other is current or (other is claude_code and _SIGNS[other] not in text):
+        if current in _MARKERS and current.recognises(record):
             return current
-        is_item = other is openai_responses or _is_plain_talk(other, record)
+        other = _reader_of(record) or current
+        if other is current or (other is claude_code and _MARKERS[other] not in text):
+            return current
+        is_item = other is openai_responses or _is_chat_without_tools(other, record)
     except (ValueError, RecursionError):
         return current
     # Codex's oldest rollouts hold bare items.
@@ -125,5 +127,5 @@ def _reader_of(record: Any) -> ModuleType | None:
     return reader
 
 
-def _is_plain_talk(reader: ModuleType, record: Any) -> bool:
+def _is_chat_without_tools(reader: ModuleType, record: Any) -> bool:
     return reader is messages and not _CHAT_TOOLS.search(encode(record))

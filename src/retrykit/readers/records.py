@@ -9,11 +9,12 @@ from typing import IO, Any, Self, TypeVar
 
 import msgspec
 
-from retrykit.readers.files import DAMAGED
+from retrykit.readers.files import DAMAGED, DAMAGED_PACKING
 from retrykit.readers.repair import TOO_DEEP, salvage
 
 MAX_LINE_BYTES = 128 * 2**20
 TOO_LONG = f"longer than the limit of {MAX_LINE_BYTES // 2**20} MiB"
+ANY_JSON = msgspec.json.Decoder()
 
 Record = TypeVar("Record")
 Line = tuple[int, bytes]
@@ -25,7 +26,7 @@ class Records:
     def __init__(self, name: str, lines: Iterable[Line] = (), *, is_document: bool = False) -> None:
         self.name, self.lines, self.is_document = name, iter(lines), is_document
         self.problems: dict[int | None, str] = {}
-        self.ends_before: Callable[[int, bytes], bool] = lambda *_: False  # a line of another format
+        self.ends_before: Callable[[int, bytes], bool] = lambda *_: False  # whether another log starts
 
     @classmethod
     def from_stream(cls, name: str, stream: IO[bytes], size: int | None) -> Self:
@@ -48,9 +49,9 @@ class Records:
         is_needed: Callable[[Any], bool] = lambda _: True,
         fits: Callable[[Record], object] = lambda _: False,
     ) -> Iterator[tuple[int, Record]]:
-        """Each record with its line. One of another shape is a problem only if it is needed.
+        """Each record with its number. One that the decoder refuses is a problem only if it `is_needed`.
 
-        A record that `fits` is plainly of this format, which spares a second look at its line.
+        A record that `fits` is plainly of this format, so `ends_before` need not look at it.
         """
         decode, ends_before = decoder.decode, self.ends_before
         for number, line in self.lines:
@@ -99,7 +100,7 @@ class Records:
                 while line and not line.endswith(b"\n"):
                     line = stream.readline(2**20)
         except DAMAGED as error:
-            self.problems[number + 1] = f"the compressed file is cut short or damaged: {error}"
+            self.problems[number + 1] = f"{DAMAGED_PACKING}: {error}"
 
     def _joined(self, lines: Iterable[Line]) -> Iterator[Line]:
         document = bytearray()

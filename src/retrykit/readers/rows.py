@@ -55,7 +55,7 @@ class Call(msgspec.Struct, gc=False):
     call_id: str
     tool: str
     server: str | None
-    input: str
+    input: str | None
     called_at: str | None
     version: str | None
     cwd: str | None
@@ -76,12 +76,16 @@ class Result(msgspec.Struct, gc=False):
     is_error: bool | None
     error_text: str | None  # kept for an unknown outcome too, for `error_pattern` to judge
     denial: str | None
-    result_preview: str
-    result_bytes: int
-    result_hash: str
+    result_preview: str | None
+    result_bytes: int | None
+    result_hash: str | None
     suspect_text: str | None
     exit_code: int | None
     standing: int
+
+    def mark_unrecorded(self) -> None:
+        """The log left out its text, which is not to say that it was empty."""
+        self.result_preview = self.result_bytes = self.result_hash = None
 
 
 class Unreadable(ValueError):
@@ -120,7 +124,7 @@ class Thread:
 
     @property
     def content(self) -> str | None:
-        """A digest of a conversation that has no id, by which an archive follows it from file to file."""
+        """Only a conversation with no id has this digest, by which an archive follows it when it moves."""
         return None
 
     @property
@@ -158,15 +162,15 @@ class Thread:
         at: str | None = None,
         server: str | None = None,
         caller: str | None = None,
-    ) -> None:
+    ) -> Call:
         if key in self.calls:
-            return
+            return self.calls[key]
         text = encode({} if input is None else input)
         if len(text) > 2 * MAX_DEPTH and is_too_deep(input, text):
             raise Unreadable(f"an input {TOO_DEEP}")
         position = len(self.calls) + len(self.results)
         self.format = self.format or format
-        self.calls[key] = Call(
+        call = self.calls[key] = Call(
             key,
             turn.key,
             format,
@@ -182,10 +186,10 @@ class Thread:
             self.sandbox,
             caller,
         )
+        return call
 
     def answer(
         self,
-        key: object,
         line: int,
         call_id: str,
         text: str,
@@ -195,10 +199,16 @@ class Thread:
         other: bytes = b"",
         exit_code: int | None = None,
         standing: int = ORDINARY,
+        key: object = None,
     ) -> Result:
-        """`other` is what the result holds besides text, such as an image; only the hash sees it."""
+        """`other` is what the result holds besides text, such as an image; only the hash sees it.
+
+        Where a log may repeat a result, its copies have one `key`, and the first counts.
+        """
         self.heard_at = at
-        if key in self.results:
+        if key is None:
+            key = len(self.results)
+        elif key in self.results:
             return self.results[key]
         if exit_code is None and is_error is not False and (stated := EXIT_CODE.match(text)):
             exit_code = int(stated[1])

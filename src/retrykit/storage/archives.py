@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from retrykit.loading.facts import Facts, concatenate
+from retrykit.loading.facts import Facts
 from retrykit.loading.merging import merge
 from retrykit.loading.parallel import read_files
 from retrykit.loading.sources import MANIFEST, Found, Source, default_folders, find
@@ -16,7 +16,7 @@ from retrykit.readers import File
 from retrykit.storage import store
 from retrykit.storage.updating import combined, lacking, outdated, unread, updated
 from retrykit.tables import Corpus
-from retrykit.tables.schema import CALLS, TURNS, dtypes
+from retrykit.tables.schema import CALLS, TURNS, with_all_columns
 
 _FINISHED = {store.FINISHED + name: name for name in ("calls", "turns", "problems", "logged")}
 
@@ -30,19 +30,19 @@ def opened(found: Found, pattern: re.Pattern[str] | None, executor: Executor | N
     first, is_alone = found.archives[0], len(found.archives) == 1 and not found.files and not pattern
     corpus = _finished_tables(first) if is_alone else None
     if corpus and not store.read_manifest(first).is_outdated:
-        return corpus, concatenate([])
+        return corpus, Facts.empty()
     try:
         kept = combined([_facts(folder, executor)[0] for folder in found.archives])
     except _Damaged:
         if corpus is None or corpus.logged is None:
             raise
-        return corpus, concatenate([])
+        return corpus, Facts.empty()
     facts = updated(kept, read_files(unread(found.files, kept), executor))
     return merge(facts, pattern), facts
 
 
 def update(folder: Path, sources: Sequence[Source], executor: Executor | None) -> tuple[Corpus, Facts, Found]:
-    if not store.exists(folder):
+    if not store.is_archive(folder):
         find(sources)  # a mistyped source leaves no empty archive behind
     with store.locked(folder):
         manifest, (facts, is_sound) = store.read_manifest(folder), _facts(folder, executor)
@@ -100,16 +100,15 @@ def _finished_tables(folder: Path) -> Corpus | None:
     if len(read) < (3 if manifest.format_version == 1 else 4):  # version 1 has no `logged`
         return None
     tables = {_FINISHED[name]: table for name, table in read.items()}
-    for name, columns in {"calls": CALLS, "turns": TURNS}.items():
-        tables[name] = pl.concat([pl.DataFrame(schema=dtypes(columns)), tables[name]], how="diagonal")
-    return Corpus(**tables)
+    calls, turns = with_all_columns(tables["calls"], CALLS), with_all_columns(tables["turns"], TURNS)
+    return Corpus(calls, turns, tables["problems"], tables.get("logged"))
 
 
 def _facts(folder: Path, executor: Executor | None) -> tuple[Facts, bool]:
     """An archive's facts, and whether all were sound. What is damaged is rebuilt, if nothing is lost."""
     manifest, tables = store.read_tables(folder, Facts._fields)
     damaged = [name for name in Facts._fields if name not in tables and manifest.generation]
-    facts = concatenate([])._replace(**tables)
+    facts = Facts.empty()._replace(**tables)
     if not damaged:
         return outdated(facts) if manifest.is_outdated else facts, True
     if (corpus := _finished_tables(folder)) is not None:
@@ -132,8 +131,7 @@ def _patched(facts: Facts, damaged: list[str], corpus: Corpus) -> Facts:
     if "files" in damaged:
         files = facts.parts.group_by("path").agg(pl.max("modified"), is_transcript=pl.lit(True))
         facts = facts._replace(files=pl.concat([facts.files, files], how="diagonal"))
-    has_part = pl.col("part").is_in(facts.parts["part"].implode())
-    return Facts(*(table.filter(has_part) if "part" in table else table for table in facts))
+    return facts.filter_parts(pl.col("part").is_in(facts.parts["part"].implode()))
 
 
 def _holds(facts: Facts, corpus: Corpus) -> bool:

@@ -91,8 +91,8 @@ def _read(folder: Path, manifest: Manifest, name: str) -> pl.DataFrame | None:
     return None
 
 
-def exists(folder: Path) -> bool:
-    """Whether there is an archive to update, or room for one; anything else raises."""
+def is_archive(folder: Path) -> bool:
+    """False for a folder that is new or empty. One that holds anything else raises."""
     names = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
     if MANIFEST in names:
         read_manifest(folder)  # refuses a newer format

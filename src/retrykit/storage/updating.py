@@ -8,9 +8,9 @@ import polars as pl
 
 from retrykit.loading.facts import Facts, concatenate
 from retrykit.readers import File
-from retrykit.readers.conventions import STATED_EXIT_CODE
+from retrykit.readers.expressions import STATED_EXIT_CODE
 
-# On the label of a part that earlier readers made, of any version. A fresh part sorts before it.
+# Opens the label of each part that earlier readers made, in any format version. Fresh parts sort before it.
 _OUTDATED = "v1."
 _AMOUNTS = ("output_tokens", "new_prompts")
 _NAMES = ("session_id", "thread_id", "key", "former_key", "turn_key", "rewound_by")
@@ -20,7 +20,7 @@ def outdated(old: Facts) -> Facts:
     """Facts in today's shape, null where nothing was recorded. With no size, each file is read again."""
     label = _OUTDATED + pl.col("part").str.strip_prefix(_OUTDATED)
     renamed = (table.rename({"place": "position"}, strict=False) for table in old)  # since version 3
-    tables = (pl.concat(pair, how="diagonal") for pair in zip(concatenate([]), renamed, strict=True))
+    tables = (pl.concat(pair, how="diagonal") for pair in zip(Facts.empty(), renamed, strict=True))
     facts = Facts(*(table.with_columns(part=label) if "part" in table else table for table in tables))
     if "exit_code" not in old.calls:  # version 1
         calls, strays = (
@@ -57,24 +57,20 @@ def updated(old: Facts, new: Facts) -> Facts:
     """
     state = pl.col("part").str.strip_prefix(_OUTDATED).str.split("-").list.first()
     is_read_again = state.is_in(new.parts.select(state).to_series().implode())
-    old = _without(old, is_read_again)
-    old = _without(old, pl.col("part").is_in(_outgrown(old, new).implode()))
+    old = old.filter_parts(~is_read_again)
+    old = old.filter_parts(~pl.col("part").is_in(_outgrown(old, new).implode()))
     is_reread = pl.col("path").is_in(new.files["path"].implode())
     earlier = old.parts.filter(is_reread)
-    said, says = _statements(old, earlier), _statements(new, new.parts)
-    most = says.group_by("path", "statement").agg(now=pl.max("amount"))
-    unsaid = said.join(most, on=["path", "statement"], how="left").filter(
+    said_before, said_now = _statements(old, earlier), _statements(new, new.parts)
+    most = said_now.group_by("path", "statement").agg(now=pl.max("amount"))
+    no_longer_said = said_before.join(most, on=["path", "statement"], how="left").filter(
         pl.col("amount") > pl.col("now").fill_null(-1)
     )
-    superseded = earlier.join(unsaid, on="part", how="anti")["part"]
+    superseded = earlier.join(no_longer_said, on="part", how="anti")["part"]
     dropped = pl.concat([superseded, _moved(old.parts, new.parts, earlier["part"], superseded)])
     is_kept = ~pl.col("part").is_in(dropped.implode())
     kept = Facts(*(table.filter(is_kept if "part" in table.columns else ~is_reread) for table in old))
-    return concatenate([_set_apart(kept, _overwritten(kept.parts, said, says)), new])
-
-
-def _without(facts: Facts, is_dropped: pl.Expr) -> Facts:
-    return Facts(*(table.filter(~is_dropped) if "part" in table else table for table in facts))
+    return concatenate([_set_apart(kept, _overwritten(kept.parts, said_before, said_now)), new])
 
 
 def _outgrown(old: Facts, new: Facts) -> pl.Series:
@@ -104,7 +100,10 @@ def _outgrown(old: Facts, new: Facts) -> pl.Series:
 
 
 def _statements(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
-    """A row for each thing that these parts say. Some have an `amount`, which a fuller file can raise."""
+    """A row for each thing that these parts say, such as "this call had that result".
+
+    Some have an `amount`, such as a turn's output tokens, which a fuller file can raise.
+    """
     kinds: list[tuple[pl.DataFrame, list[str], str | None]] = [
         (facts.turns, ["key"], None),
         (facts.turns, ["former_key"], None),
@@ -148,14 +147,13 @@ def _moved(old: pl.DataFrame, new: pl.DataFrame, reread: pl.Series, superseded: 
     )
 
 
-def _overwritten(parts: pl.DataFrame, said: pl.DataFrame, says: pl.DataFrame) -> pl.Series:
+def _overwritten(parts: pl.DataFrame, said_before: pl.DataFrame, said_now: pl.DataFrame) -> pl.Series:
     """Conversations with no id that a rerun overwrote: old and new each say what the other does not."""
     parts = parts.drop_nulls("content")
-    said = said.join(parts, on="part", how="semi").filter(~pl.col("is_amount"))
-    says = says.filter(~pl.col("is_amount"))
-    lost, gained = (
-        a.join(b, on=["thread_id", "statement"], how="anti") for a, b in [(said, says), (says, said)]
-    )
+    said_before = said_before.join(parts, on="part", how="semi").filter(~pl.col("is_amount"))
+    said_now = said_now.filter(~pl.col("is_amount"))
+    lost = said_before.join(said_now, on=["thread_id", "statement"], how="anti")
+    gained = said_now.join(said_before, on=["thread_id", "statement"], how="anti")
     return lost.join(gained, on="thread_id", how="semi")["part"]
 
 

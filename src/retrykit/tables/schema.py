@@ -109,3 +109,8 @@ PROBLEMS = {
 
 def dtypes(table: dict[str, Column]) -> pl.Schema:
     return pl.Schema({name: column.dtype for name, column in table.items()})
+
+
+def with_all_columns(table: pl.DataFrame, columns: dict[str, Column]) -> pl.DataFrame:
+    """These columns first, null where the table lacks them, and then its others."""
+    return pl.concat([pl.DataFrame(schema=dtypes(columns)), table], how="diagonal_relaxed")

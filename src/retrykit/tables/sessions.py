@@ -9,7 +9,7 @@ import polars as pl
 
 from retrykit.frames import as_table
 from retrykit.tables.paths import absolute, relative
-from retrykit.tables.schema import LOGGED, dtypes
+from retrykit.tables.schema import LOGGED, with_all_columns
 from retrykit.tables.user_tables import stripped, without_floats
 
 _SESSION = "the session"  # a name for its id that no key or label has
@@ -18,9 +18,8 @@ _SESSION = "the session"  # a name for its id that no key or label has
 def known_sessions(calls: pl.DataFrame, turns: pl.DataFrame, logged: pl.DataFrame | None) -> pl.DataFrame:
     """`logged`, and the sessions that only the other tables know, as in a corpus made by hand."""
     seen = (table.select(name for name in LOGGED if name in table) for table in (calls, turns))
-    empty = pl.DataFrame(schema=dtypes(LOGGED))
-    rows = pl.concat([empty if logged is None else logged, *seen], how="diagonal_relaxed")
-    return rows.unique("session_id", keep="first", maintain_order=True)
+    rows = pl.concat(seen if logged is None else [logged, *seen], how="diagonal_relaxed")
+    return with_all_columns(rows, LOGGED).unique("session_id", keep="first", maintain_order=True)
 
 
 def summarise(

@@ -12,7 +12,7 @@ _DECODER = msgspec.json.Decoder(Message, strict=False)
 
 
 def holds_results(message: dict[str, Any]) -> bool:
-    """Some logs give such a message a role of its own."""
+    """By its blocks, since some logs give a message of results a role other than `user`."""
     blocks = message.get("content")
     return isinstance(blocks, list) and any(
         isinstance(block, dict) and "tool_use_id" in block for block in blocks
@@ -26,7 +26,7 @@ def add_message(thread: Conversation, line: int, record: dict[str, Any]) -> None
         _add_response(thread, line, message, blocks)
     elif results := [block for block in blocks if block.type == "tool_result"]:
         for result in results:
-            add_result(thread, len(thread.results), line, result, None)
+            add_result(thread, line, result)
         if thread.turns:
             thread.turns[-1].result_messages = (thread.turns[-1].result_messages or 0) + 1
     elif record["role"] == "user":
@@ -42,11 +42,9 @@ def _add_response(thread: Conversation, line: int, message: Message, blocks: lis
     note_response(turn, message)
     for index, block in enumerate(blocks):
         if block.type.endswith("tool_result"):
-            add_result(thread, len(thread.results), line, block, None)
+            add_result(thread, line, block)
         elif block.type in USES:
-            add_call(
-                thread, _api_key(block, thread) or f"{turn.key} {index}", turn, _FORMAT, line, block, None
-            )
+            add_call(thread, _api_key(block, thread) or f"{turn.key} {index}", turn, _FORMAT, line, block)
 
 
 def _api_key(call: Block, thread: Conversation) -> str | None:

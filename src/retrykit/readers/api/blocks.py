@@ -113,7 +113,7 @@ def _note_iterations(turn: Turn, texts: list[msgspec.Raw]) -> None:
 
 
 def add_call(
-    thread: Thread, key: str, turn: Turn, format: str, line: int, call: Block, at: str | None
+    thread: Thread, key: str, turn: Turn, format: str, line: int, call: Block, at: str | None = None
 ) -> None:
     if call.id is None or not call.name:
         raise Unreadable("a tool call without an id or a name")
@@ -123,18 +123,23 @@ def add_call(
 
 
 def add_result(
-    thread: Thread, key: object, line: int, block: Block, at: str | None, denial: str | None = None
+    thread: Thread,
+    line: int,
+    block: Block,
+    at: str | None = None,
+    denial: str | None = None,
+    key: object = None,
 ) -> Result:
     if block.tool_use_id is None:
         raise Unreadable("a tool result without the id of its call")
     content, failed, exit_code = block.content, bool(block.is_error), None
     if isinstance(content, str):
-        return thread.answer(key, line, block.tool_use_id, content, failed, at, denial)
+        return thread.answer(line, block.tool_use_id, content, failed, at, denial, key=key)
     if block.type != "tool_result" and isinstance(content, dict):  # a server tool has no flag
         exit_code = content["return_code"] if isinstance(content.get("return_code"), int) else None
         failed = failed or bool(exit_code) or str(content.get("type")).endswith("_error")
     text, other = result_text(content)
-    return thread.answer(key, line, block.tool_use_id, text, failed, at, denial, other, exit_code)
+    return thread.answer(line, block.tool_use_id, text, failed, at, denial, other, exit_code, key=key)
 
 
 def context_size(usage: Usage) -> int:

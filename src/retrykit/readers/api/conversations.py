@@ -9,17 +9,18 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from retrykit.readers.records import Records
+from retrykit.readers.records import ANY_JSON, Records
 from retrykit.readers.repair import TOO_DEEP
 from retrykit.readers.rows import Conversation, Unreadable, digest
 
 _REQUESTS = ("request", "responses_create_params")
 _INSTRUCTIONS = ("system", "developer")
 _MOST_LEVELS = 4  # of objects and lists around the object that holds a conversation
-_DECODER = msgspec.json.Decoder()
 
 
-class Found(NamedTuple):
+class Saved(NamedTuple):
+    """A conversation as its log has it."""
+
     messages: list[Any]
     fields: dict[str, Any]  # what the log keeps beside them
 
@@ -34,7 +35,7 @@ class Dialect(NamedTuple):
     uses_tools: Callable[[Any], bool]
     extended: Callable[[str, Any], str]  # a digest of a history and its next message
 
-    def conversations(self, value: Any) -> list[Found]:
+    def conversations(self, value: Any) -> list[Saved]:
         if found := self._conversation(value):
             return [found]
         listed = list(filter(None, map(self._conversation, value))) if isinstance(value, list) else []
@@ -44,10 +45,10 @@ class Dialect(NamedTuple):
         nested = list(self._nested(value, {}, _MOST_LEVELS))
         return nested if any(self.uses_tools(each) for found in nested for each in found.messages) else []
 
-    def _conversation(self, value: Any) -> Found | None:
+    def _conversation(self, value: Any) -> Saved | None:
         """A list of messages, or a record that holds one and perhaps the response to it."""
         if isinstance(value, list):
-            return Found(value, {}) if not value or any(map(self.is_message, value)) else None
+            return Saved(value, {}) if not value or any(map(self.is_message, value)) else None
         if not isinstance(value, dict):
             return None
         request = next((value[name] for name in _REQUESTS if isinstance(value.get(name), dict)), value)
@@ -64,11 +65,11 @@ class Dialect(NamedTuple):
             if previous := response.get("previous_response_id"):
                 request = {"previous_response_id": previous} | request
         is_conversation = asked == [] or any(map(self.is_message, messages))
-        return Found(messages, _fields(value | request)) if is_conversation else None
+        return Saved(messages, _fields(value | request)) if is_conversation else None
 
-    def _nested(self, value: Any, outer: dict[str, Any], levels: int) -> Iterator[Found]:
+    def _nested(self, value: Any, outer: dict[str, Any], levels: int) -> Iterator[Saved]:
         if isinstance(value, dict) and (found := self._conversation(value)):
-            yield Found(found.messages, outer | found.fields)
+            yield Saved(found.messages, outer | found.fields)
         elif levels and isinstance(value, list):
             for item in value:
                 yield from self._nested(item, outer, levels - 1)
@@ -116,7 +117,7 @@ class ConversationReader(ABC):
 
     def read(self) -> list[Conversation]:
         dialect, unanswered = self.dialect, None
-        for number, record in self.records.decode(_DECODER):
+        for number, record in self.records.decode(ANY_JSON):
             request, unanswered = unanswered, None
             try:
                 if request and dialect.is_response(record):  # each was logged on a line of its own

@@ -78,7 +78,7 @@ class Usage(msgspec.Struct, gc=False):
 
 
 def note_usage(turn: Turn, usage: Usage) -> None:
-    """The count of input tokens includes those of the cache, unless it is too small to."""
+    """OpenAI counts cached tokens as input too. A gateway whose total is below the cached count does not."""
     beside = _InputDetails(usage.cached_input_tokens, usage.cache_write_input_tokens)
     details = usage.prompt_tokens_details or usage.input_tokens_details or beside
     turn.output_tokens = usage.output_tokens if usage.completion_tokens is None else usage.completion_tokens
@@ -118,8 +118,7 @@ def add_call(thread: Thread, key: str, turn: Turn, line: int, item: Item, at: st
     script = item.caller.get("caller_id") if isinstance(item.caller, dict) else None
     tool, caller = _tool(item), script if isinstance(script, str) else None
     format, server = thread.format or "", item.server_label
-    thread.call(key, turn, format, line, call_id, tool, _input(item), at, server, caller=caller)
-    return thread.calls[key]
+    return thread.call(key, turn, format, line, call_id, tool, _input(item), at, server, caller)
 
 
 def add_hosted_result(thread: Thread, line: int, call_id: str, item: Item, at: str | None = None) -> None:
@@ -130,17 +129,9 @@ def add_hosted_result(thread: Thread, line: int, call_id: str, item: Item, at: s
         if isinstance(error, dict) and "content" in error:  # an MCP tool's own words
             error = error["content"]
         text, other = output_text(error or result)
-        thread.answer(len(thread.results), line, call_id, text, failed, at, other=other)
+        answer = thread.answer(line, call_id, text, failed, at, other=other)
         if not text:
-            forget_result(thread)
-
-
-def forget_result(thread: Thread) -> None:
-    """The log left out the text of the latest result, which is not to say that it was empty."""
-    key, result = thread.results.popitem()
-    thread.results[key] = msgspec.structs.replace(
-        result, result_preview=None, result_bytes=None, result_hash=None
-    )
+            answer.mark_unrecorded()
 
 
 def output_text(output: Any) -> tuple[str, bytes]:

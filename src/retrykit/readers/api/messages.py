@@ -26,7 +26,7 @@ def recognises(record: Any) -> bool:
 
 def read(records: Records, default_format: str = "anthropic-messages") -> list[Thread]:
     threads = _Reader(records).read()
-    # Plain talk looks the same in every dialect, so it goes by the rest of the file.
+    # Messages without tools look the same in every API, so the rest of the file decides their format.
     usual = next((thread.format for thread in threads if thread.format), default_format)
     for thread in threads:
         thread.format = thread.format or usual
@@ -49,9 +49,10 @@ def _uses_tools(message: Any) -> bool:
 
 
 def _extended(history: str, message: Any, *, exactly: bool = False) -> str:
-    """A digest of a history and its next message. Archives hold keys made of the exact one.
+    """A digest of a history and its next message.
 
-    The other allows for clients that space arguments anew, trim texts, or drop the text beside a call.
+    By default it allows for clients that space arguments anew, trim texts, or drop the text beside a call.
+    Keys are made with `exactly`. Archives hold them, so that digest can never change.
     """
     if not _is_standard(message):
         return digest(history.encode())

@@ -67,7 +67,7 @@ def add_message(thread: Conversation, line: int, record: dict[str, Any]) -> None
         call_id = (message.name if message.role == "function" else message.tool_call_id) or ""
         text, other = result_text(message.content)
         is_error, denial = (True, "user-rejected") if was_not_approved(text) else (None, None)
-        thread.answer(len(thread.results), line, call_id, text, is_error, None, denial, other)
+        thread.answer(line, call_id, text, is_error, None, denial, other)
 
 
 def _add_response(thread: Conversation, line: int, message: _Message) -> None:

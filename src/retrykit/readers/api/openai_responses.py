@@ -164,9 +164,8 @@ class _Thread(Conversation):
             self.add_result(line, item)
 
     def add_result(self, line: int, item: Item) -> None:
-        key = len(self.results)
         if item.approve is False and (request := item.approval_request_id):
-            self.answer(key, line, request, "Not approved", True, denial="user-rejected")
+            self.answer(line, request, "Not approved", True, denial="user-rejected")
         call_id = item.call_id or item.id  # a local shell's output has only the latter
         if not (item.is_output and call_id):
             return
@@ -175,9 +174,9 @@ class _Thread(Conversation):
         failed, code = _outcome(item)
         text, other = output_text(item.output or item.result or item.tools)
         if items.was_not_approved(text):
-            self.answer(key, line, call_id, text, True, denial="user-rejected")
+            self.answer(line, call_id, text, True, denial="user-rejected")
         else:
-            self.answer(key, line, call_id, text, failed, other=other, exit_code=code)
+            self.answer(line, call_id, text, failed, other=other, exit_code=code)
 
 
 class _Reader(ConversationReader):

@@ -63,7 +63,7 @@ class EventThread(Thread):
             if kind in USES:
                 self._add_use(line, turn, block, message, at, stamp)
             elif kind.endswith("tool_result"):
-                add_result(self, (block.tool_use_id, stamp), line, block, at)
+                add_result(self, line, block, at, key=(block.tool_use_id, stamp))
 
     def _add_use(
         self, line: int, turn: Turn, use: Block, message: Message, at: str | None, stamp: str
@@ -96,7 +96,7 @@ class EventThread(Thread):
             if block.type == "tool_result":
                 call_id = block.tool_use_id
                 key = call_id, stamp, index, self._latest and self._latest.key
-                result = add_result(self, key, line, block, at, denial)
+                result = add_result(self, line, block, at, denial, key)
                 if result.error_text and result.error_text.startswith(notices.PLACEHOLDERS):
                     result.standing = PLACEHOLDER
                     if result.error_text.startswith(notices.NOT_RUN):
@@ -117,7 +117,7 @@ class EventThread(Thread):
             self.task_failed(line, call_id or self.tasks.get(task_id), summary, at)
 
     def task_failed(self, line: int, call_id: str | None, summary: str, at: str | None) -> None:
-        """Work in the foreground is told of too, and its own result says more."""
+        """Fail the call that started background work. Foreground work gets notices too, but needs none."""
         if call_id is None or self._latest_calls.get(call_id) is False:
             return
         if (result := self.result_of(call_id)) and result.is_error:
@@ -127,7 +127,7 @@ class EventThread(Thread):
             self.results.pop(key, None)
         if exit_code not in notices.KILLED:
             text = summary.encode(errors="replace").decode() or "The background task failed."
-            self.answer(key, line, call_id, text, True, at, exit_code=exit_code, standing=OUTCOME)
+            self.answer(line, call_id, text, True, at, exit_code=exit_code, standing=OUTCOME, key=key)
 
     def result_of(self, call_id: str | None) -> Result | None:
         results = (each for each in reversed(self.results.values()) if each.standing != OUTCOME)

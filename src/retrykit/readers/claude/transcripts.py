@@ -68,7 +68,6 @@ class _Meta(msgspec.Struct, rename="camel"):
 
 
 _DECODER = msgspec.json.Decoder(_Line, strict=False)
-_NAMES_A_SESSION = attrgetter("session_id")
 _META = msgspec.json.Decoder(_Meta)
 
 
@@ -83,7 +82,7 @@ def recognises(record: Any) -> bool:
 
 def read(records: Records) -> list[Thread]:
     transcript = _Transcript(records.name)
-    for number, line in records.decode(_DECODER, _holds_a_message, fits=_NAMES_A_SESSION):
+    for number, line in records.decode(_DECODER, _holds_a_message, fits=attrgetter("session_id")):
         try:
             kind = line.type
             if kind == "assistant" or kind == "user":
@@ -189,7 +188,7 @@ class _Transcript:
         main = self.threads.get((self.session_id, None))
         quoted = encode({"prompt": task}).decode()[1:-1]
         for call in reversed(list(islice(reversed(main.calls.values()), _MOST_AT_ONCE)) if main else []):
-            if quoted in call.input and call.key not in self.claimed:
+            if quoted in (call.input or "") and call.key not in self.claimed:
                 self.claimed.add(call.key)
                 return call.call_id
         return None

@@ -24,7 +24,7 @@ _CTRL_C = "\\u0003"
 
 @dataclass
 class _Work:
-    """What a call set going. A command or script can go on after its call has returned."""
+    """What a call started. A command or script can go on after its call has returned."""
 
     call: Call
     turn: Turn
@@ -38,13 +38,13 @@ class _Work:
 class CodexThread(Thread):
     def __init__(self, session_id: str, agent_id: str | None) -> None:
         super().__init__(session_id, agent_id, "codex")
-        self.is_copy = False
-        self.is_unattended = False
+        self.is_copy = False  # an ancestor's lines, as a fork's file repeats them
+        self.is_unattended = False  # nobody is there to approve a call
         self.children: list[Thread] = []
         self.history = session_id  # a digest of what was said since the last call with a unique id
         self.model: str | None = None
         self.service_tier: str | None = None
-        self.total: Usage | None = None
+        self.total: Usage | None = None  # the running count of tokens, which events often repeat
         self.turn: Turn | None = None
         self.is_responding = False
         self.is_counted = False  # whether a record has already given the latest response's tokens
@@ -91,7 +91,8 @@ class CodexThread(Thread):
             opening = output_text(item.content[:1] if isinstance(item.content, list) else item.content)[0]
             is_prompt = not _NOT_THE_PERSON.match(opening) if item.role else "Type: NEW_TASK" in opening
             self.hear(at, from_person=is_prompt)
-            self.tasks += [[]] if is_prompt else []
+            if is_prompt:
+                self.tasks.append([])
             if item.role:
                 self.extend_history(item.content)
                 self.turn = None
@@ -123,7 +124,7 @@ class CodexThread(Thread):
             self.rolled_back.pop().rewound_by = call.key
         if self.tasks:
             self.tasks[-1].append(call)
-        if handle and not call.is_poll and (call.tool == "wait" or _CTRL_C in call.input):
+        if handle and not call.is_poll and (call.tool == "wait" or _CTRL_C in (call.input or "")):
             self.stopped.add(handle)
             if handle in self.running:
                 self.running[handle].is_settled = True
@@ -188,8 +189,8 @@ class CodexThread(Thread):
             denial = "no-approver"
         if code:
             other += b"%d" % code  # for the hash: no output is another result with code 1 than with 0
-        key, standing = (ended_call, OUTCOME) if ended_call else (len(self.results), ORDINARY)
-        self.answer(key, line, call_id, text, is_error, at, denial, other, exit_code=code, standing=standing)
+        standing = OUTCOME if ended_call else ORDINARY
+        self.answer(line, call_id, text, is_error, at, denial, other, code, standing, key=ended_call)
 
     def add_child(self, agent_id: str, call_id: str | None) -> None:
         self.children.append(Thread(self.session_id, agent_id, "codex"))

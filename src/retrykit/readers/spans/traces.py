@@ -5,21 +5,11 @@ from itertools import count
 from operator import attrgetter
 from typing import Any
 
-import msgspec
-
-from retrykit.readers.api.items import (
-    forget_result,
-    is_unique,
-    note_usage,
-    output_text,
-    parsed,
-    was_not_approved,
-)
-from retrykit.readers.records import Records
+from retrykit.readers.api.items import is_unique, note_usage, output_text, parsed, was_not_approved
+from retrykit.readers.records import ANY_JSON, Records
 from retrykit.readers.rows import Thread, Turn, Unreadable
 from retrykit.readers.spans.attributes import MISSHAPEN, Span, SpanUsage, span_of, spans_in
 
-_DECODER = msgspec.json.Decoder()
 _READ_KINDS = ("tool", "model", "agent")
 
 
@@ -28,27 +18,17 @@ def recognises(record: Any) -> bool:
 
 
 def read(records: Records) -> list[Thread]:
-    traces: defaultdict[str, dict[str, Span]] = defaultdict(dict)
-    places = count(1)
-    for number, record in records.decode(_DECODER):
-        for found in spans_in(record):
-            line = next(places) if records.is_document else number
-            try:
-                span = span_of(found, line)
-                traces[span.trace].setdefault(span.id, span)
-            except MISSHAPEN as error:
-                records.problems[line] = f"a span of an unexpected shape: {error}"
+    traces = _traces(records)
     threads: dict[tuple[str, str | None], _Thread] = {}
     unread = []
-    for spans in sorted(traces.values(), key=lambda spans: min(span.start for span in spans.values())):
+    for spans in traces:
         ordered = sorted(spans.values(), key=attrgetter("start", "end", "id"))
         _merge_phases(ordered, spans)
         unread += _unread_tool_spans(ordered, spans)
-        steps = _steps(ordered, spans)
         session = next((s.facts["session"] for s in ordered if "session" in s.facts), None)
         # An MCP server's own spans show neither the agent nor its prompts.
         is_server = not session and all("mcp_session" in s.facts for s in ordered if s.kind in _READ_KINDS)
-        for span, starter, agent in steps:
+        for span, starter, agent in _steps(ordered, spans):
             # One trace may hold the runs of several agents, each with a conversation of its own.
             outermost = _nearest("agent", _ancestors(span, spans)[::-1])
             own = outermost.facts.get("session") if outermost else None
@@ -64,13 +44,26 @@ def read(records: Records) -> list[Thread]:
             except Unreadable as error:
                 records.problems[span.line] = str(error)
     if unread:
-        first = min(unread, key=attrgetter("line"))
-        records.problems[first.line] = (
-            f"tool spans that are not read, {len(unread)} in all: see rk.from_calls"
-        )
+        line = min(span.line for span in unread)
+        records.problems[line] = f"tool spans that are not read, {len(unread)} in all: see rk.from_calls"
     elif traces and not threads:
         records.problems[None] = "spans with no GenAI or OpenInference attributes: see rk.from_calls"
     return list(threads.values())
+
+
+def _traces(records: Records) -> list[dict[str, Span]]:
+    """Each trace's spans by their id, the earliest trace first."""
+    traces: defaultdict[str, dict[str, Span]] = defaultdict(dict)
+    span_numbers = count(1)
+    for number, record in records.decode(ANY_JSON):
+        for found in spans_in(record):
+            line = next(span_numbers) if records.is_document else number
+            try:
+                span = span_of(found, line)
+                traces[span.trace].setdefault(span.id, span)
+            except MISSHAPEN as error:
+                records.problems[line] = f"a span of an unexpected shape: {error}"
+    return sorted(traces.values(), key=lambda spans: min(span.start for span in spans.values()))
 
 
 def _merge_phases(ordered: list[Span], spans: dict[str, Span]) -> None:
@@ -197,14 +190,14 @@ class _Thread(Thread):
             self.turn.at, self.turn.requested_at = start, None
         self.busy_until = max(self.busy_until, span.end)
         input = parsed(parsed(facts.get("input")))  # some frameworks encode it twice
-        self.call(key, self.turn, "otel", span.line, span.call_id, facts["tool"], input, start)
-        if input is None:
-            self.calls[key] = msgspec.structs.replace(self.calls[key], input=None)
+        call = self.call(key, self.turn, "otel", span.line, span.call_id, facts["tool"], input, start)
+        if input is None:  # it was not recorded
+            call.input = None
         text = output_text(facts.get("result"))[0]
         if error and error not in text:
             text = f"{text}\n{error}" if text else error
         failed = None if error is None and "unfinished" in facts else error is not None
         denial = "user-rejected" if was_not_approved(text) else facts.get("denial")
-        self.answer(key, span.line, span.call_id, text, bool(denial) or failed, end, denial)
+        result = self.answer(span.line, span.call_id, text, bool(denial) or failed, end, denial)
         if "result" not in facts and not error:
-            forget_result(self)
+            result.mark_unrecorded()

@@ -6,8 +6,8 @@ from retrykit.readers.api.blocks import API_IDS
 from retrykit.readers.api.items import RANDOM_ID
 from retrykit.readers.rows import EXIT_CODE
 
-# The API's ids are unique everywhere; a gateway's mean something only in their thread.
-HAS_UNIQUE_ID = pl.col("call_id").str.contains(f"^(?:{'|'.join(API_IDS)})")
+# Anthropic's ids are unique everywhere; a gateway's mean something only in their thread.
+HAS_ANTHROPIC_ID = pl.col("call_id").str.contains(f"^(?:{'|'.join(API_IDS)})")
 HAS_RANDOM_ID = pl.col("call_id").str.contains(RANDOM_ID.pattern)
 IN_TRANSCRIPT = pl.col("format").is_in(["claude-code", "stream-json"])
 IN_CHAT_LOG = pl.col("format") == "openai-chat"
