@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 
 import retrykit as rk
 from retrykit.analysis.causes.slips import slip_rates
+from retrykit.wordings import REMEDIES, TRIGGERED
 
 UNREAD = "<tool_use_error>File has not been read yet. Read it first before writing to it.</tool_use_error>"
 NO_PYTHON = "Exit code 127\nbash: line 1: python: command not found"
@@ -247,7 +248,7 @@ def test_a_check_that_only_wants_formatting_has_a_cause_and_is_no_fault():
     ]
     hook = json.loads("{" + rk.causes(corpus)["remedy"].item().partition("\n")[2] + "}")
     assert hook["hooks"]["PostToolUse"][0]["hooks"][0]["command"].endswith(
-        "'[.](pyi?)$' | xargs -I % ruff format %"
+        "(pyi?)$\"))' | xargs -0 -r ruff format --force-exclude"
     )
 
 
@@ -510,6 +511,33 @@ def test_what_worked_is_pasted_only_in_place_of_a_rejected_word(failed, error, r
     assert (f"`{new}" in found or f" {new}" in found) == is_advised
 
 
+def test_no_wording_pastes_the_words_of_an_error():
+    pastes = [
+        text
+        for wording in [*REMEDIES, *TRIGGERED.values()]
+        for text in (wording.paste, wording.claude.get("paste", ""))
+    ]
+    assert [text for text in pastes if "{message}" in text or "{advice}" in text] == []
+
+
+def test_what_is_missing_on_another_host_gets_no_remedy_for_this_one():
+    assert ["PATH" in remedy(command, error=NO_PYTHON) for command in ("python a", "ssh db 'python a'")] == [
+        True,
+        False,
+    ]
+
+
+def test_a_retry_that_may_have_failed_again_did_not_work():
+    layout = "Exit code 1\nWould reformat: a.py"
+
+    def worked(retry):
+        calls = [("Bash", "ruff format --check", layout), ("Bash", "black .", None), ("Bash", retry, None)]
+        return rk.causes(table(*calls * 2))["worked"].item()
+
+    assert worked("ruff format --check") == "`black` first"
+    assert worked("ruff format --check -q | head -3") is None
+
+
 def test_a_hook_keeps_its_name_and_advice():
     found = remedy("npm i", error="PreToolUse:Bash hook error: [node /w/only-pnpm.js]: No npm. Run pnpm add.")
     assert "`No npm. Run pnpm add.`" in found
@@ -568,10 +596,10 @@ def test_a_remedy_says_where_it_goes():
         for python, error in (("python", NO_PYTHON), ("python3", None))
     ]
     assert remedy(also=swaps, format="codex").endswith(
-        "AGENTS.md:\n`python` is not on the PATH here. Use `python3` instead."
+        "AGENTS.md:\n`python` may not be on the PATH here. Use `python3` instead."
     )
     found = remedy({"day": "x"}, tool="mcp__diary__find", error="MCP error -32602: Invalid arguments: day")
-    assert found.startswith("Change the schema or description of `mcp__diary__find`")
+    assert found.startswith("`mcp__diary__find` answers")
 
 
 def test_getting_round_a_hook_is_never_recommended():
@@ -589,7 +617,8 @@ def test_transcript_text_stays_masked_text():
     )
     assert not any(secret in str(found.rows()) for secret in (TOKEN, "sesame"))
     for text in found["remedy"]:
-        assert text.count("\n") == 1
+        assert text.count("\n") <= 1
+        assert "obey" not in text.partition("\n")[2]
         assert "obey" not in "".join(text.split("`")[::2])
 
 

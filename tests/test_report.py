@@ -137,7 +137,7 @@ def test_a_card_shows_the_remedy_the_reach_and_a_failure_beside_what_worked(tmp_
     (card,) = re.findall(r"(?s)<article.*?</article>", markup)
     text = words(card)
     assert text.startswith("1. Program not found: python")
-    assert "`python` is not on the PATH here. Use `python3` instead." in text
+    assert "`python` may not be on the PATH here. Use `python3` instead." in text
     assert "Reach 4 faults in 4 of 5 sessions, using Bash. Inferred 1 of them" in text
     assert "What worked python → python3 (4 times)." in text
     assert "bash: python: command not found Bash worked, straight after command: python3 job0.py" in text

@@ -30,6 +30,7 @@ class Wording:
     paste: str = ""
     claude: dict[str, str] = field(default_factory=dict)
     fill: dict[str, str] = field(default_factory=dict)
+    may_lie_dormant: bool = False
     cured_in: str = ""
     cure: str = ""
     examples: tuple[Any, ...] = ()
@@ -62,7 +63,7 @@ def _wording(entry: dict[str, Any]) -> Wording:
     keys = _with_shared(entry)
     keys["error_class"], reasons = keys.pop("class", ""), map(_with_shared, keys.pop("reason", []))
     # A reason is a case that has an explanation, and so a name and a remedy of its own.
-    inherited: dict[str, Any] = keys | {"paste": "", "worth": 0.5}
+    inherited: dict[str, Any] = keys | {"paste": "", "worth": 0.5, "may_lie_dormant": False}
     return Wording(**keys, reasons=tuple(Wording(**inherited | reason) for reason in reasons))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from retrykit.analysis.arguments import WAS_STOPPED, as_polars, classified, marked
+from retrykit.analysis.causes.what_worked import with_working_retries
 from retrykit.analysis.episodes import episode_attempts
 from retrykit.analysis.masking.shown import shown
 from retrykit.errors import MARKUP, unwrapped
@@ -98,13 +99,16 @@ def _clearest(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
     failed, error, retry = (pl.col(name).str.len_chars().cast(pl.Int64) for name in _TEXTS)
     of_retry = 2 * (retry - failed).abs() + 30 * _BETWEEN
     effort = failed.fill_null(0) + error.fill_null(0).clip(upper_bound=600) / 3 + of_retry.fill_null(800)
-    ordered = failures.join(_working(calls), on=_RETRY, how="left").sort(effort, *_CALL)
+    effort += 300 * IS_INFERRED  # less was kept of its error
+    sure = with_working_retries(failures, calls.filter(~pl.col("is_error"))).select(*_CALL, "working_input")
+    ordered = failures.join(sure, on=_CALL, how="left").sort(effort, *_CALL)
     ordered = ordered.sort(pl.int_range(pl.len()).over("cause", "session_id"), maintain_order=True)
     files = calls.group_by("path").agg(shares_its_file=pl.n_unique("session_id") > 1)
     chosen = ordered.filter(pl.int_range(pl.len()).over("cause") < CASES)
     chosen = chosen.join(files, on="path", nulls_equal=True, maintain_order="left")
     is_same = (pl.col("input") == pl.col("working_input")).alias("is_same")  # masking may make them so
-    return chosen.select(*_CALL, "retry_seq", "cause", "shares_its_file", is_same)
+    working_seq = pl.when(pl.col("working_input").is_not_null()).then("retry_seq")
+    return chosen.select(*_CALL, working_seq, "cause", "shares_its_file", is_same)
 
 
 def _working(calls: pl.DataFrame) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from datetime import date
 
 import polars as pl
 
-from retrykit.analysis.arguments import as_corpus, as_polars, classified, marked
+from retrykit.analysis.arguments import WAS_STOPPED, as_corpus, as_polars, classified, marked
 from retrykit.analysis.causes.preparation import with_causes
 from retrykit.analysis.causes.ranking import ranked
 from retrykit.analysis.causes.slips import slip_rates
@@ -152,10 +152,10 @@ def _spending(calls: pl.DataFrame, turns: pl.DataFrame) -> pl.DataFrame:
 
 
 def _rates(calls: pl.DataFrame, labels: list[str], cluster: str) -> dict[str, pl.DataFrame]:
-    """Fault rates whose interval says something: it is narrow, or of fair width and well above zero."""
+    """Of the calls that ran, fault rates whose interval is narrow, or of fair width and well above zero."""
     low, high = pl.col("fault_rate_low"), pl.col("fault_rate_high")
     is_telling = high - low <= pl.when(low >= 0.05).then(0.6).otherwise(0.2)
-    rates = {}
+    calls, rates = calls.filter(pl.col("is_error").is_not_null(), ~WAS_STOPPED), {}
     for by in ("tool", "program", *(name for name in labels if 1 < calls[name].n_unique() <= 12)):
         with suppress(ValueError):  # a list of failures alone has no rates
             if by in labels:

@@ -28,7 +28,7 @@ _PLURALS = {"person": "people", "task": "tasks", "task_id": "tasks", "project": 
 _STATUSES = {
     "ongoing": "Ongoing: last seen on {:%Y-%m-%d}.",
     "stopped": "Stopped: last seen on {:%Y-%m-%d}, and absent since for too long to be chance.",
-    "unknown": "Last seen on {:%Y-%m-%d}. Too few such calls have been made since to tell if it goes on.",
+    "unknown": "Last seen on {:%Y-%m-%d}. Too few such calls were made there since to tell if it goes on.",
     "dormant": "Not asked for since {:%Y-%m-%d}. The search tells whether an instruction still names it.",
 }
 
@@ -92,8 +92,8 @@ def _reach(cause: Cause, across: str) -> str:
 def _inferred(cause: Cause) -> str | None:
     if not cause.get("inferred"):
         return None
-    some = "All" if cause["inferred"] == cause["failures"] else f"{cause['inferred']:,} of them"
-    return f"{some}, from the result's text: the log flags no error there."
+    some = "All of them" if cause["inferred"] == cause["failures"] else f"{cause['inferred']:,} of them"
+    return f"{some}. The log flags no error, but the result's text shows one."
 
 
 def _trigger(cause: Cause) -> str | None:

@@ -74,10 +74,12 @@ def fault_rates(summary: Summary) -> Html:
     tables = []
     for by, rates in summary.rates.items():
         rows = rates.head(_MOST_ROWS) if by in ("tool", "program") else rates
+        rows = rows.rename({"calls": "calls_that_ran"})
         bars = rows.select(value="fault_rate", low="fault_rate_low", high="fault_rate_high")
         tables.append(
             with_bars(
-                rows.select(pl.col(by).cast(pl.String), "calls", "faults", "^fault_rate.*$"), bars.to_dicts()
+                rows.select(pl.col(by).cast(pl.String), "calls_that_ran", "faults", "^fault_rate.*$"),
+                bars.to_dicts(),
             ).markup
         )
     return Html("".join(tables)) if tables else draw("nothing", "No rate is known well enough to show.")

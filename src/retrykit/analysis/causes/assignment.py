@@ -14,26 +14,18 @@ from retrykit.analysis.masking.hiding import MASK, mask
 from retrykit.errors import BUILTIN, match_wordings
 from retrykit.frames import Frame
 from retrykit.inputs import file_of
-from retrykit.shell import shell_command, shell_steps, steps_of
+from retrykit.shell import action_of, shell_command, shell_steps, steps_of
 from retrykit.wordings import REMEDIES, UNNAMED, WORDINGS, Wording, filled
 
 # These always have a cause. A failed check has one only if its wording gives it one, as a formatter's does.
 HAS_CAUSE = (pl.col("is_fault") | (WAS_STOPPED & (pl.col("error_class") == "blocked"))).fill_null(False)
 
-_TEXTS = [
-    "tool",
-    "server",
-    "format",
-    "input",
-    "error_text",
-    "denial",
-    "version",
-    "sandbox",
-    "cwd",
-    "suspect_text",
-]
+_QUOTED = ["tool", "input", "error_text", "suspect_text"]
+_TEXTS = [*_QUOTED, "server", "format", "denial", "version", "sandbox", "cwd"]
 _USED = [*_TEXTS, "thread_id", "seq", "is_error", "exit_code", "error_source", "error_class", "is_fault"]
+_HOOK_PREFIX = re.compile(r"""(?i)\A.{0,50}?\bpretooluse\S* hook[\w ]*:(?: [\["].*?:)?\s+""")
 _STOCK_PHRASE = re.compile(r"(?i)\b[45]\d\d\b|time[d ]*out|internal|unknown error|unexpected error")
+_RUNS_ELSEWHERE = r"(?:ssh|wsl|(?:docker|podman|kubectl)(?:[ -]compose)? (?:exec|run))$"
 _VERBS = {"blocked": "refused", "command_failed": "failed"}
 
 
@@ -80,51 +72,63 @@ def assign_causes(calls: pl.DataFrame) -> pl.DataFrame:
     root = pl.col("cwd").sort_by("seq").first(ignore_nulls=True).over("thread_id")
     failures = calls.with_columns(root=root).filter(HAS_CAUSE | (pl.col("error_class") == "check_failed"))
     # Masked first, since no part of a secret is recognised once it has been cut out of its text.
-    failures = failures.with_columns(
-        mask(failures.select("thread_id", "tool", "input", "error_text", "suspect_text"))
+    failures = failures.with_columns(mask(failures.select("thread_id", *_QUOTED)))
+    failures = failures.hstack(match_wordings(failures)).with_columns(
+        pl.col(*_TEXTS, "root", "subject").fill_null(""), needs_cause=HAS_CAUSE
     )
-    failures = failures.hstack(match_wordings(failures)).with_columns(needs_cause=HAS_CAUSE)
     pasts = past_of_files(calls, failures.filter(error_class="stale_read")["row"])
-    rows = failures.with_columns(pl.col(*_TEXTS, "root", "subject").fill_null("")).iter_rows(named=True)
-    found = [(row["row"], *cause) for row in rows if (cause := _cause(row, pasts.get(row["row"], set())))]
-    table = pl.DataFrame(found, {"row": pl.Int64} | _SCHEMA, orient="row")
+    past = pl.Series("past", [sorted(pasts.get(row, ())) for row in failures["row"]], pl.List(pl.String))
+    distinct = failures.with_columns(past).group_by(pl.exclude("row", "thread_id", "seq")).agg("row")
+    found = [
+        (failure["row"], *cause) for failure in distinct.iter_rows(named=True) if (cause := _cause(failure))
+    ]
+    table = pl.DataFrame(found, {"row": pl.List(pl.Int64)} | _SCHEMA, orient="row").explode("row")
     return calls.select("row").join(table, on="row", how="left", maintain_order="left").drop("row")
 
 
-def _cause(failure: dict[str, Any], past: set[str]) -> Cause | None:
-    is_known = failure["wording"] is not None and failure["class"] == failure["error_class"]
-    wording = WORDINGS[failure["wording"]] if is_known and MASK not in failure["subject"] else Wording()
+def _cause(failure: dict[str, Any]) -> Cause | None:
+    wording = _known_wording(failure)
     if not (failure["needs_cause"] or wording.cause):
         return None
+    caught, kind, text = failure["subject"], failure["error_class"], failure["text"]
     tool, arguments = subjects.called(failure["tool"], failure["input"])
-    caught, root = failure["subject"], failure["root"]
     steps = shell_steps(caught) if caught and wording.subject_is == "command" else steps_of(failure["input"])
-    message = subjects.gist(
-        _reason_given(failure["signature"]), subjects.given_values(arguments), of_a_tool=not steps
-    )
-    word = caught if wording.subject_is == "flag" else ""
-    culprit = plain(subjects.failed_program(steps, message, word) if steps else _with_site(tool, failure))
     path = (caught if wording.subject_is == "path" else "") or file_of(failure["input"]) or ""
     if wording.reasons:
-        cwd = (
-            failure["cwd"] if failure["format"] == "claude-code" else ""
-        )  # Codex names a folder in each call
-        facts = past | facts_of_call(failure["input"], path or caught, root, cwd)
+        facts = {*failure["past"], *facts_of_call(failure, caught or path)}
         wording = next((reason for reason in wording.reasons if reason.when in facts), wording)
-    subject = plain(_subject(wording.subject_is, caught, path, root))
-    advice = plain(_reason_given(failure["text"]), 300) if failure["error_class"] == "blocked" else ""
+    subject = plain(_subject(wording.subject_is, caught, path, failure["root"]))
+    flag = subject if wording.subject_is == "flag" else ""
+    culprit = plain(subjects.failed_program(steps, text, flag) if steps else _with_site(tool, failure))
+    message = subjects.gist(_reason_given(failure["signature"]), subjects.given_values(arguments), not steps)
     if wording.cause:
         name = filled(wording.cause, {"program": culprit, "subject": subject, "message": message})
     else:
         wording = wording if wording.action else _unnamed(failure)
-        name = _name(_owner(failure, culprit, message), message, failure["error_class"])
-    argument = "" if steps else plain(subjects.blamed_argument(arguments, failure["text"]))
-    of_a_program = wording.of_a_program or not wording.cause
-    file = plain(subjects.last_parts(path, root))
-    described = (subject, of_a_program, culprit, message, advice, argument, file)
+        name = _name(_owner(failure, culprit, message), message, kind)
     return Cause(
-        plain(name, 2 * subjects.LONGEST).rstrip(": "), wording.slip, *described, REMEDIES.index(wording)
+        cause=plain(name, 2 * subjects.LONGEST).rstrip(": "),
+        slip=wording.slip,
+        subject=subject,
+        of_a_program=wording.of_a_program or not wording.cause,
+        culprit=culprit,
+        message=message,
+        advice=plain(_reason_given(text), 300) if kind == "blocked" else "",
+        argument="" if steps else plain(subjects.blamed_argument(arguments, text)),
+        file=plain(subjects.last_parts(path, failure["root"])),
+        remedy=REMEDIES.index(wording),
     )
+
+
+def _known_wording(failure: dict[str, Any]) -> Wording:
+    """The wording that the failure matched, or an empty one if its cause and remedy would not be true."""
+    if failure["wording"] is None or failure["class"] != failure["error_class"] or MASK in failure["subject"]:
+        return Wording()
+    # What is missing in a container or on another host is not mended on this machine.
+    is_elsewhere = any(re.match(_RUNS_ELSEWHERE, action_of(step)) for step in steps_of(failure["input"]))
+    is_about_a_machine = failure["error_class"] in ("not_found", "command_failed")
+    wording = WORDINGS[failure["wording"]]
+    return Wording() if is_elsewhere and is_about_a_machine and "docker" not in wording.cause else wording
 
 
 def _subject(kind: str, caught: str, path: str, root: str) -> str:
@@ -151,9 +155,7 @@ def _with_site(tool: str, failure: dict[str, Any]) -> str:
 
 def _reason_given(refusal: str) -> str:
     """A hook's own words, without what the harness puts before them."""
-    return re.sub(r"""(?i)\A.{0,50}?\bpretooluse\S* hook[\w ]*:(?: [\["].*?:)?\s+""", "", refusal).replace(
-        "\\n", " "
-    )
+    return _HOOK_PREFIX.sub("", refusal).replace("\\n", " ")
 
 
 def _unnamed(failure: dict[str, Any]) -> Wording:

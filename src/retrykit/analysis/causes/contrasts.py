@@ -20,6 +20,7 @@ Rows = dict[Feature, NDArray[np.intp]]  # the rows that have each feature
 
 CHANCE = 0.05  # at most this share of causes gets a trigger when failures are random
 FEWEST_FAILURES = 3
+LEAST_RATE = 0.05  # of failures among the calls with a trigger in their input
 LEAST_RATIO = 3  # of the failure rates with and without a trigger
 _SESSION_NUMBER = pl.col("session_id").fill_null("").rank("dense").cast(pl.Int64) - 1
 _COUNTS = ["failures", "calls", "other_failures", "other_calls", "sessions"]
@@ -76,7 +77,8 @@ def _in_pool(pool: pl.DataFrame, causes: pl.DataFrame) -> list[tuple[object, ...
     for cause in causes.iter_rows(named=True):
         name, scope = cause["cause"], "" if cause["is_all"] else f", in calls of {code(cause['name'])}"
         for feature, chance, counts in _against_the_rest(pool, name, met[name], len(tried)):
-            if _tells_more(feature, cause):
+            sets_it_off = feature.kind in ("column", "subagent") or counts[0] >= LEAST_RATE * counts[1]
+            if sets_it_off and _tells_more(feature, cause):
                 found.append((name, feature.in_words() + scope, feature.kind, feature.name, chance, *counts))
     return found
 

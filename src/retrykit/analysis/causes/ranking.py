@@ -26,10 +26,8 @@ _RECURS = ((pl.col("failures") >= 3) & (pl.col("sessions") >= 2)) | (pl.col("fai
 _WORTH_OF_A_REASON, _WORTH_OF_A_TRIGGER = 0.5, 0.8
 _LEAST_SCORE = 2  # which three failures in two sessions reach, if their wording is known
 # Where an instruction may name what is missing, silence can mean only that nobody has followed it of late.
-_HAS_A_SEARCH = pl.col("remedy").is_in(
-    [n for n, wording in enumerate(REMEDIES) if "{search}" in wording.paste]
-)
-_MAY_BE_DORMANT = _HAS_A_SEARCH & (pl.col("sessions") >= 5)
+_NAMED_BY_INSTRUCTIONS = [number for number, wording in enumerate(REMEDIES) if wording.may_lie_dormant]
+_MAY_BE_DORMANT = pl.col("remedy").is_in(_NAMED_BY_INSTRUCTIONS) & (pl.col("sessions") >= 5)
 
 
 def causes(corpus: Corpus, calls: Frame | None = None, across: str = "project") -> pl.DataFrame:

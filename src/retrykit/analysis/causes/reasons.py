@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import polars as pl
 from rapidfuzz.distance import Indel
 
 from retrykit.analysis.causes.subjects import last_parts
-from retrykit.inputs import file_of, parse, patch_of
+from retrykit.inputs import file_of, parse
 from retrykit.shell import LOOK, operands, shell_command, shows_files, steps_of
 
 _ABSOLUTE = re.compile(r"[/~$]|[A-Za-z]:")
@@ -45,22 +46,27 @@ def _name(path: str) -> str:
     return re.split(r"[/\\]", path)[-1]
 
 
-def facts_of_call(input: str, path: str, root: str, cwd: str) -> set[str]:
-    """What a call shows about the `path` or program that it missed. Its thread began in `root`."""
+def facts_of_call(failure: dict[str, Any], missed: str) -> set[str]:
+    """What a failed call shows by itself about the path, program or argument that it `missed`."""
+    input, root = failure["input"], failure["root"]
     command, arguments = shell_command(input) or "", parse(input)
-    old_text = str(arguments.get("old_string", "")) if isinstance(arguments, dict) else ""
+    arguments = arguments if isinstance(arguments, dict) else {}
+    words = {word for step in steps_of(input) for word in (step.program, *step.wrappers, *step.words)}
+    keeps_its_folder = bool(command) and failure["format"] == "claude-code"  # Codex names one in each call
     facts = {
-        "has_tabs": bool(re.search(r"(?m)^\t", old_text)) and not patch_of(arguments),
-        "lost_backslashes": bool(path) and path not in command and path in command.replace("\\", ""),
-        "in_backticks": bool(path)
-        and f"`{path}" in command
-        and all(path not in (s.program, *s.wrappers, *s.words) for s in steps_of(input)),
-        "is_git_bash_path": bool(re.match(r"[A-Za-z]:", root) and re.match(_GIT_BASH_PATH, path)),
-        "is_one_word": bool(re.fullmatch(r"[a-z]+", last_parts(path, root))),
-        "is_run_by_a_script": bool(command) and path not in command,
-        "in_node_modules": bool(re.search(r"node_modules[/\\]\.?[@\w]", path)),
-        "folder_was_left": bool(command) and _folder_was_left(input, path, root, cwd),
-        "other_root": _mistypes(path, root),
+        "has_tabs": re.search(r"(?m)^\t", str(arguments.get("old_string"))),
+        "had_a_limit": "limit" in arguments,
+        "was_not_given": missed not in input,
+        "lost_backslashes": missed not in command and missed in command.replace("\\", ""),
+        "in_backticks": missed and f"`{missed}" in command and missed not in words,
+        "is_run_by_a_script": command and missed not in command,
+        "is_of_a_server": failure["server"],
+        "is_of_the_harness": re.search(r"\.claude[/\\]projects[/\\]", missed),
+        "is_git_bash_path": re.match(r"[A-Za-z]:", root) and re.match(_GIT_BASH_PATH, missed),
+        "is_one_word": re.fullmatch(r"[a-z]+", last_parts(missed, root)),
+        "in_node_modules": re.search(r"node_modules[/\\]\.?[@\w]", missed),
+        "folder_was_left": keeps_its_folder and _folder_was_left(input, missed, root, failure["cwd"]),
+        "other_root": _mistypes(missed, root),
     }
     return {fact for fact, holds in facts.items() if holds}
 

@@ -45,12 +45,13 @@ def _values(cause: dict[str, Any]) -> dict[str, str]:
     )
     return {
         "program": _listed(cause["culprit"], 1, "this call"),
-        "programs": _listed(cause["culprit"], 3, "this call", joined_by="or"),
+        "programs": _joined(_commonest(cause["culprit"], 3), "or") or "this call",
         "subject": _listed(cause["subject"], 1, "the one that it names"),
         "subjects": _listed(cause["subject"], 3, "several places"),
         "files": _listed(cause["file"], 3, "files"),
         "folders": _listed([re.split(r"[/\\]", cwd or "")[-1] for cwd in cause["cwd"]], 3, "a subfolder"),
         "search": shlex.quote(subject),
+        "program_search": shlex.quote("".join(_commonest(cause["culprit"], 1))),
         "message": code(_without_suggestions(message or "no message", cause["input"][0] or "")),
         "trigger": cause["trigger"] or "",
         "argument": code(cause["trigger_name"] or ""),
@@ -65,12 +66,16 @@ def _commonest(values: list[str], most: int) -> list[str]:
     return sorted(counts, key=lambda value: (-counts[value], len(value), value))[:most]
 
 
-def _listed(values: list[str], most: int, if_none: str, joined_by: str = "and") -> str:
-    """The commonest values as code, and a word for any others."""
-    names = list(map(code, _commonest(values, most)))
-    if most > 1 and len(set(filter(None, values))) > most:
-        names.append("others" if joined_by == "and" else "another")
-    return f" {joined_by} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]])) or if_none
+def _listed(values: list[str], most: int, if_none: str) -> str:
+    """The commonest values, and a word for any others."""
+    has_more = most > 1 and len(set(filter(None, values))) > most
+    names = _commonest(values, most)
+    return f"{', '.join(map(code, names))} and others" if has_more else _joined(names, "and") or if_none
+
+
+def _joined(names: list[str], word: str) -> str:
+    *first, last = [*map(code, names)] or [""]
+    return f"{', '.join(first)} {word} {last}" if first else last
 
 
 def _without_suggestions(message: str, input: str) -> str:

@@ -50,13 +50,11 @@ def arguments_in(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[s
                 yield from arguments_in(inner, prefix + key, depth + 1)
 
 
-def failed_program(steps: list[Step], message: str, word: str = "") -> str:
-    """The step that signed the message or was given the refused word; else the one that a command is for."""
-    for step in steps:
-        is_given = word.startswith("-") and any(given.partition("=")[0] == word for given in step.words)
-        if is_given or message.startswith(f"{step.program}: "):
-            return step_name(step)
-    step = main_step(steps)
+def failed_program(steps: list[Step], error: str, flag: str) -> str:
+    """The step that was given the refused flag or that signed the error; else what the command is for."""
+    given = [step for step in steps if flag and any(word.partition("=")[0] == flag for word in step.words)]
+    signed = [step for step in steps if f"\n{step.program}: " in f"\n{error}"]
+    step = next(iter(given + signed), main_step(steps))
     return action_of(step) if "." in step.program else step_name(step)  # a script goes by its own name
 
 
@@ -86,7 +84,9 @@ def _parts(path: str, root: str) -> list[str]:
 
 
 def outer_folder(path: str) -> str:
-    return "/".join(hide_personal(path).split("/")[:-1][:4])
+    """A folder to open to a sandbox, or "" for one so near the home or the root that it holds too much."""
+    parts = hide_personal(path).split("/")[:-1][:4]
+    return "/".join(parts) if len(parts) >= 3 else ""
 
 
 def script_of(command: str) -> str:
@@ -129,13 +129,13 @@ def blamed_argument(arguments: Any, error: str) -> str:
         text = value.lower() if isinstance(value, str) and 3 < len(value) < 100 else ""
         value_words, name_words = _words(text), _words(name.rpartition(".")[2])
         score = 4.0 * bool(text and text in error) + 2 * bool(value_words and said.issuperset(value_words))
-        score += bool(name_words) and said.issuperset(name_words)
+        score += len(said.intersection(name_words)) / max(len(name_words), 1)
         best = max(best, (score, name), key=lambda scored: scored[0])
-    return best[1]
+    return best[1] if best[0] >= 0.5 else ""
 
 
 def _words(text: str) -> list[str]:
-    return [word.lower().removesuffix("s") for word in re.findall(r"[A-Z]?[a-z]{3,}", text)]
+    return [word.lower().removesuffix("s") for word in re.findall(r"[A-Z]?[a-z]{2,}", text)]
 
 
 def count_words(text: str) -> int:

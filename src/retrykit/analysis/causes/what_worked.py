@@ -16,6 +16,7 @@ from retrykit.shell import LOOK, Step, main_step, shell_command, shows_files, st
 from retrykit.wordings import REMEDIES
 
 _REACH = 20  # calls before the retry that are looked at
+_RETRY = ["thread_id", "retry_seq"]
 _REMARKS = ("description", "justification", "explanation")
 _IDLE_TOOLS = ("Read", "Grep", "Glob", "LS", "TodoWrite", "TaskUpdate", "update_plan", "write_stdin", "wait")
 _TYPES = {'"': "text", "[": "a list", "{": "an object", "n": "null"}  # by the first character of JSON
@@ -59,24 +60,20 @@ def what_worked(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
 
     A change must be made in a third of the episodes that ended well, and in two that are not parallel calls.
     """
-    ordered = calls.select("thread_id", "seq", "error_class", *_Call._fields).sort("thread_id", "seq")
-    numbered, rows = ordered.with_row_index("row"), ordered.select(_Call._fields)
+    numbered = calls.sort("thread_id", "seq").with_row_index("row")
+    rows = numbered.select(_Call._fields)
     ran = numbered.filter(~pl.col("is_error") | (pl.col("error_class") == "check_failed"))
+    fails_again = failures.select("group", "thread_id", retry_seq="seq")
     ended = (
-        failures.join(numbered.select("thread_id", "seq", start="row"), on=["thread_id", "seq"])
-        .join(
-            ran.select("thread_id", retry_seq="seq", end="row", retry="input"), on=["thread_id", "retry_seq"]
-        )
-        .join(
-            failures.select("group", "thread_id", retry_seq="seq"),
-            on=["group", "thread_id", "retry_seq"],
-            how="anti",
-        )
+        with_working_retries(failures, ran)
+        .join(fails_again, on=["group", *_RETRY], how="anti")
+        .join(numbered.select("thread_id", "seq", start="row"), on=["thread_id", "seq"])
+        .join(numbered.select("thread_id", retry_seq="seq", end="row"), on=_RETRY)
         .sort("start")
         .unique(["group", "thread_id", "episode"], keep="last", maintain_order=True)
         .filter(pl.len().over("group") > 1)
     )
-    ended = ended.with_columns(mask(ended.select("input", "error_text", "retry")))
+    ended = ended.with_columns(mask(ended.select("input", "error_text", "working_input")))
     found = []
     for (group,), episodes in ended.group_by("group"):
         made_in: dict[Change, list[tuple[int, object]]] = defaultdict(list)
@@ -94,13 +91,28 @@ def what_worked(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
     return mask(pl.DataFrame(found, schema, orient="row"))
 
 
+def with_working_retries(failures: pl.DataFrame, worked: pl.DataFrame) -> pl.DataFrame:
+    """The failures whose retry is among `worked` and surely got past them, with its `working_input`.
+
+    A retry that prints the error again did not. Nor does a check show that it passed if its output is piped.
+    """
+    kept = pl.concat_str(pl.lit(""), "^(result_preview|suspect_text)$", ignore_nulls=True)
+    retries = worked.select("thread_id", retry_seq="seq", working_input="input", retry_text=kept)
+    pairs = failures.join(retries, on=_RETRY)
+    last_words = pl.col("error_signature").str.extract(r"[^<>:]{12,}$", 0).str.strip_chars()
+    says_it_again = pl.col("retry_text").str.contains(last_words, literal=True).fill_null(False)
+    is_piped = [any(step.after == "|" for step in steps_of(input)) for input in pairs["working_input"]]
+    is_unseen = (pl.col("error_class") == "check_failed") & pl.Series(is_piped, dtype=pl.Boolean)
+    return pairs.filter(~says_it_again, ~is_unseen).drop("retry_text")
+
+
 def _in_words(change: Change) -> str:
     return _SENTENCES[change.kind].format(name=code(change.name), value=code(change.value))
 
 
 def _changes(failure: dict[str, Any], between: list[_Call]) -> list[Change]:
-    """What differs between a failure and the `retry` that got past it."""
-    input, retry, kind = failure["input"], failure["retry"], REMEDIES[failure["remedy"]].subject_is
+    """What differs between a failure and the retry that got past it."""
+    input, retry, kind = failure["input"], failure["working_input"], REMEDIES[failure["remedy"]].subject_is
     if failure["slip"] in ("edit before a read", "edit of a changed file", "misquoted edit"):
         if reading := _reading(file_of(input) or "", between):
             return [reading]
@@ -210,7 +222,7 @@ def _command_changes(old: list[Step], new: list[Step], failure: dict[str, Any]) 
             yield Change("first", step_name(step))
     had, has = (_flags(steps, goal) for steps in (old, new))
     yield from (Change("added" if flag in has else "removed", flag) for flag in sorted(had ^ has))
-    commands = [shell_command(failure[side]) or "" for side in ("input", "retry")]
+    commands = [shell_command(failure[side]) or "" for side in ("input", "working_input")]
     if commands[0] != commands[1] and len({re.sub("['\"]", "", command) for command in commands}) == 1:
         yield Change("quoting")
 
