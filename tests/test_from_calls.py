@@ -1,6 +1,7 @@
 import io
 import json
 from datetime import UTC, date, datetime
+from http import HTTPStatus
 from uuid import UUID
 
 import numpy as np
@@ -242,3 +243,55 @@ def test_a_column_replaces_no_analysis(name):
     assert caught[0].filename == __file__
     assert corpus.calls.columns[-1] == f"own_{name}"
     assert rk.causes(corpus).equals(rk.causes(rk.from_calls(pd.DataFrame(ROWS))))
+
+
+@pytest.mark.parametrize(
+    "header", [["Exit-Code", "Error Text"], ["exitCode", "errorText"], ["EXIT_CODE", "ERROR_TEXT"]]
+)
+def test_a_header_is_found_however_it_is_spelled(header):
+    table = pd.DataFrame([["s", "run", "/own", 2, "No"]], columns=["sessionId", "Tool", "Path", *header])
+    calls = rk.from_calls(table).calls
+    assert calls.select("is_error", "exit_code", "error_text", "Path").rows() == [(True, 2, "No", "/own")]
+
+
+def test_csv_files_that_were_joined():
+    text = "session_id,tool,exit_code\na,run,1.0\nsession_id,tool,exit_code\nb,run,0\n"
+    calls = rk.from_calls(pd.read_csv(io.StringIO(text))).calls
+    assert calls.select("session_id", "is_error").rows() == [("a", True), ("b", False)]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [("exit_code", [0, 0.5]), ("is_error", ["no", "n/a"]), ("called_at", ["2026-03-01", "yesterday"])],
+)
+def test_the_cell_that_does_not_fit_is_quoted(name, cells):
+    with pytest.raises(ValueError, match=f"{name} must hold .*, not {cells[1]!r}"):
+        rk.from_calls(pd.DataFrame({"session_id": "s", "tool": "t", name: cells}))
+
+
+@pytest.mark.parametrize(
+    ("input", "expected"),
+    [
+        ({"status": HTTPStatus.OK, "page": "<b: 'x'>"}, {"status": 200, "page": "<b: 'x'>"}),
+        ({"kind": int, "n": 1}, {"kind": "<class 'int'>", "n": 1}),
+        ({"low": -np.inf, "high": np.inf}, {"low": None, "high": None}),
+        ({7: "seven"}, {"7": "seven"}),
+        (["ls", "-l"], ["ls", "-l"]),
+        ("[ -f a ] && echo 'b'", "[ -f a ] && echo 'b'"),
+    ],
+)
+def test_any_input_that_went_through_a_csv_file(input, expected):
+    text = pd.DataFrame({"session_id": "s", "tool": "t", "input": [input]}).to_csv()
+    assert json.loads(rk.from_calls(pd.read_csv(io.StringIO(text))).calls["input"].item()) == expected
+
+
+def test_a_column_that_was_renamed_before_is_not_lost():
+    table = pl.DataFrame({"session_id": "s", "tool": "t", "cause": "new", "own_cause": "old"})
+    with pytest.warns(UserWarning, match="own_own_cause"):
+        assert rk.from_calls(table).calls.select("own_cause", "own_own_cause").row(0) == ("old", "new")
+
+
+def test_a_label_replaces_no_column_that_varies_within_a_session():
+    corpus = rk.from_calls(pl.DataFrame({"session_id": "s", "tool": "t", "cost": [1, 2]}))
+    with pytest.raises(ValueError, match="'cost' of its own"):
+        corpus.label(pl.DataFrame({"session_id": "s", "cost": 3}), on="session_id")

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -12,13 +13,16 @@ from retrykit.readers.api.items import parsed
 from retrykit.readers.api.objects import plain
 from retrykit.readers.repair import cleaned
 from retrykit.readers.rows import encode
-from retrykit.tables.schema import CALLS, FLAG, TEXT, TIME
+from retrykit.tables.schema import CALLS, COUNT, FLAG, TEXT, TIME
 from retrykit.tables.user_tables import plain_name, without_floats
 
 FREE_FORM = ("input", "result")  # their cells may hold any value
-_WANTED = {TIME: "datetimes or ISO 8601 text", FLAG: "true or false", TEXT: "text"}
+_WANTED = {TIME: "datetimes or ISO 8601 text", FLAG: "true or false", TEXT: "text", COUNT: "whole numbers"}
 _TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "1", "1.0"], True)
 _TRUTHS |= dict.fromkeys(["false", "no", "f", "n", "0", "0.0"], False)
+_PRINTED_BY_PYTHON = re.compile(r"""[\[{]+(?:['"]|-?\d+[:,] )""")
+# A string, or else an object as Python prints it: `<Mode.FAST: 'fast'>` or `<class 'int'>`.
+_STRING_OR_OBJECT = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|<[\w.]+: ([^<>]+)>|<[^<>]+>""")
 
 
 def with_text_cells(frame: Any) -> Any:
@@ -61,9 +65,10 @@ def input_as_json(input: str | None) -> str | None:
     if not input or input.isspace():
         return None
     value = parsed((cleaned(input.encode()) or input.encode()).decode())
-    if isinstance(value, str) and value.startswith(("{'", '{"')):
-        with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-            value = parsed(_as_text(_literal(ast.parse(value, mode="eval").body)))
+    if isinstance(value, str) and _PRINTED_BY_PYTHON.match(value):
+        with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+            code = _STRING_OR_OBJECT.sub(lambda found: found[1] or found[2] or repr(found[0]), value)
+            value = parsed(_as_text(_literal(ast.parse(code, mode="eval").body)))
     return encode(value).decode()
 
 
@@ -76,32 +81,31 @@ def _literal(node: ast.expr | None) -> Any:
             return list(map(_literal, items))
         case ast.Call(args=[value]):
             return _literal(value)
-        case ast.Name("nan") | None:
+        case ast.Name("nan" | "inf") | ast.UnaryOp(operand=ast.Name("inf")) | None:
             return None
     return ast.unparse(node) if isinstance(node, ast.Call | ast.Name) else ast.literal_eval(node)
 
 
 def typed(column: pl.Series) -> pl.Series:
+    """The column with the type that it has in `calls`, or an error that quotes a cell that does not fit."""
     dtype = CALLS[column.name].dtype
-    try:
-        if not column.count():
-            return pl.Series(column.name, dtype=dtype).clear(len(column))
-        if dtype == TIME:
-            return _as_times(column)
-        if dtype == pl.Boolean:
-            return column.cast(pl.String).str.to_lowercase().replace_strict(_TRUTHS)
-        return column.cast(dtype)
-    except (pl.exceptions.PolarsError, ValueError) as error:
-        wanted = _WANTED.get(dtype, "whole numbers")
-        advice = f"it begins with {column.drop_nulls()[0]!r}. Convert it, or rename it"
-        raise ValueError(f"The column {column.name} must hold {wanted}; {advice}.") from error
+    converted = _converted(column, dtype).cast(dtype)
+    if misfits := column.filter(converted.is_null()).drop_nulls().head(1).to_list():
+        advice = f"not {misfits[0]!r}. Convert it, or rename it"
+        raise ValueError(f"The column {column.name} must hold {_WANTED[dtype]}, {advice}.")
+    return converted
 
 
-def _as_times(column: pl.Series) -> pl.Series:
-    """A time with no zone is taken to be in UTC. A number is refused, as its unit is unknown."""
-    import pandas as pd
+def _converted(column: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Null where a cell does not fit. A time with no zone is in UTC; a number's unit is unknown."""
+    if not column.count() or column.dtype.is_nested() or (dtype == TIME and column.dtype.is_numeric()):
+        return pl.Series(column.name, dtype=dtype).clear(len(column))
+    if dtype == TIME:
+        import pandas as pd
 
-    if column.dtype.is_numeric():
-        raise ValueError(column.dtype)
-    times = pd.to_datetime(column.to_pandas(), format="ISO8601", utc=True)
-    return pl.Series(column.name, times).cast(TIME)
+        times = pd.to_datetime(column.to_pandas(), format="ISO8601", utc=True, errors="coerce")
+        return pl.Series(column.name, times)
+    texts = column.cast(pl.String)
+    if dtype == FLAG:
+        return texts.str.to_lowercase().replace_strict(_TRUTHS, default=None)
+    return texts.str.replace(r"\.0+$", "").cast(COUNT, strict=False) if dtype == COUNT else texts

@@ -12,11 +12,16 @@ from retrykit.readers.expressions import FLAGS, SERVER
 from retrykit.readers.rows import Thread
 from retrykit.tables import Corpus
 from retrykit.tables.schema import CALLS, LOGGED, PROBLEMS, TURNS, dtypes, with_all_columns
+from retrykit.tables.sessions import is_fixed
 from retrykit.tables.user_tables import apart_from_analysis, tidied, without_floats
 
 _COMPUTED = ("seq", "tool_seq", "turn", *FREE_FORM)
 _FROM_RESULT = ("error_text", "exit_code", "result_preview", "result_bytes", "result_hash", "suspect_text")
-_MAIN = ("session_id", "tool", "is_error", "exit_code", "turn", "called_at", "returned_at", *FREE_FORM)
+# These are found however their header is spelled. A column such as `Path` or `Line` is the user's own.
+_MAIN = (
+    *("session_id", "thread_id", "agent_id", "turn", "tool", "called_at", "returned_at"),
+    *("is_error", "exit_code", "error_text", *FREE_FORM),
+)
 _VERBATIM = (*FREE_FORM, "error_text", "result_preview", "suspect_text")
 
 
@@ -44,7 +49,7 @@ def corpus_of(frame: Any) -> Corpus:
 
 
 def _checked(table: pl.DataFrame) -> pl.DataFrame:
-    """The table without its blank rows."""
+    """The table without its blank rows, and without the headers of CSV files that were joined."""
     if "error_text" in table and "is_error" not in table and "exit_code" not in table:
         raise ValueError("error_text needs is_error beside it: add that column, or rename this one result.")
     if missing := [name for name in ("session_id", "tool") if name not in table]:
@@ -54,7 +59,8 @@ def _checked(table: pl.DataFrame) -> pl.DataFrame:
     for name in ("session_id", "tool"):
         if rows := table.select(pl.arg_where(is_filled & pl.col(name).is_null())).to_series().to_list():
             raise ValueError(f"Every call needs a {name}, and row {rows[0]} (counted from 0) has none.")
-    return table.filter(is_filled)
+    is_header = pl.all_horizontal(pl.col(name).cast(pl.String) == name for name in ("session_id", "tool"))
+    return table.filter(is_filled & ~is_header)
 
 
 def _with_results(calls: pl.DataFrame) -> pl.DataFrame:
@@ -106,7 +112,7 @@ def _turns(calls: pl.DataFrame) -> pl.DataFrame:
 def _logged(calls: pl.DataFrame, extras: list[str]) -> pl.DataFrame:
     """The table's own columns that have one value per session are its fields, for `label` to take."""
     flat = [name for name in extras if calls[name].dtype.to_python() in (str, int, float, bool)]
-    fixed = [name for name in flat if calls.n_unique(["session_id", name]) == calls["session_id"].n_unique()]
+    fixed = [name for name in flat if is_fixed(calls, name)]
     fields = pl.struct(fixed).struct.json_encode() if fixed else pl.lit(None, pl.String)
     sessions = calls.unique("session_id", keep="first").sort("session_id")
     return sessions.with_columns(fields=fields).select(*LOGGED)

@@ -136,10 +136,17 @@ class Corpus:
         return replace(self, calls=calls, turns=turns, logged=logged)
 
     def _check_free(self, names: list[str]) -> None:
-        for name in [name for name in names if name in _TAKEN and name not in self.labels]:
-            has_values = any(name in table and table[name].count() for table in (self.calls, self.turns))
-            if has_values or name not in _FILLABLE:
+        for name in names:
+            if name not in self.labels and not self._is_free(name):
                 raise ValueError(f"The corpus has a column {name!r} of its own: give the label another name.")
+
+    def _is_free(self, name: str) -> bool:
+        if name in _FILLABLE:
+            return not any(name in table and table[name].count() for table in (self.calls, self.turns))
+        if name in _TAKEN:
+            return False
+        # A column from the user's table may become a label, unless it varies within a session.
+        return name not in self.calls or sessions.is_fixed(self.calls, name)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle of an earlier release gets the columns that were added since, as nulls."""

@@ -56,6 +56,11 @@ def summarise(
     )
 
 
+def is_fixed(calls: pl.DataFrame, column: str) -> bool:
+    """Whether the column has one value per session."""
+    return calls.n_unique(["session_id", column]) == calls["session_id"].n_unique()
+
+
 def from_fields(known: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """`session_id`, and these of the fields that the log keeps beside each conversation."""
     kept: list[dict[str, Any]] = [json.loads(text or "{}") for text in known["fields"]]

@@ -1,5 +1,6 @@
 """A table that the user brings, without the marks that a spreadsheet or a CSV file leaves on it."""
 
+import re
 import warnings
 from collections.abc import Collection
 
@@ -27,7 +28,8 @@ def tidied(frame: Frame, known: Collection[str], verbatim: Collection[str] = ())
 
 
 def plain_name(name: object) -> str:
-    return "_".join(str(name).strip(_SPACES).lower().split())
+    """`exit_code`, from `Exit Code`, `exit-code` or `exitCode`."""
+    return re.sub(r"[\s-]+|(?<=[a-z])(?=[A-Z])", "_", str(name).strip(_SPACES)).lower()
 
 
 def stripped(text: pl.Expr) -> pl.Expr:
@@ -44,10 +46,14 @@ def without_floats(column: pl.Series) -> pl.Series:
 
 def apart_from_analysis(table: pl.DataFrame) -> pl.DataFrame:
     """The user's column `cause` becomes `own_cause`, and so on, so that it replaces no analysis."""
-    names = {name: f"own_{name}" for name in ANALYSED if name in table}
+    names = {name: _free_name(name, table) for name in ANALYSED if name in table}
     if names:
         message = (
             f"retrykit works out {', '.join(names)} itself, so yours is kept as {', '.join(names.values())}."
         )
         warnings.warn(message, stacklevel=4)
-    return table.drop(names.values(), strict=False).rename(names)
+    return table.rename(names)
+
+
+def _free_name(name: str, table: pl.DataFrame) -> str:
+    return _free_name(f"own_{name}", table) if name in table else name
