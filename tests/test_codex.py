@@ -460,3 +460,17 @@ def test_a_paginated_subagent_has_its_parents_call_and_adds_no_turns_to_it(load)
         (parent.call_id, 1)
     ]
     assert corpus.turns.filter(thread_id=PARENT).height == 3
+
+
+def test_an_item_may_come_after_the_output_of_a_direct_call(load):
+    rollout = Rollout().prompt().ask("get", {"id": 1}, namespace="mcp__shop").reply("No such order")
+    result = {"content": [{"type": "text", "text": "No such order"}], "isError": True}
+    rollout.item("McpToolCall", rollout.call_id, status="failed", result=result)
+    assert load(rollout).calls.select(OUTCOME).rows() == [("mcp__shop__get", True, None, "No such order")]
+
+
+@pytest.mark.parametrize("kind", ["CommandExecution", "FileChange"])
+def test_what_was_declined_with_no_word_is_no_fault(load, kind):
+    rollout = Rollout().prompt().ask("exec", "await work()").item(kind, status="declined")
+    calls = rk.classify_errors(load(rollout.reply(script("completed", ""))).calls)
+    assert calls.select("error_class", "is_fault").rows() == [("blocked", False)]

@@ -263,3 +263,46 @@ def test_an_empty_list_is_a_session_only_among_conversations(tmp_path, files, se
     save(tmp_path, files)
     for corpus in (rk.load(tmp_path), rk.load(tmp_path / "**/*.json")):
         assert corpus.sessions["format"].to_list() == ["openai-chat"] * sessions
+
+
+def exchange(number, task=0):
+    call = {
+        "id": f"call_Qw7{task}Er5{number}Ty3Ui9Op1As2Df4G",
+        "function": {"name": "get", "arguments": "{}"},
+    }
+    return [
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": str(number)},
+    ]
+
+
+@pytest.mark.parametrize("tasks", [1, 3])
+@pytest.mark.parametrize(
+    "as_sent",
+    [
+        lambda history: [ASK, *history[-4:]],
+        lambda history: [ASK, *history][-6:],
+        lambda history: [ASK, *history, {"role": "system", "content": f"Step {len(history)}"}],
+        lambda history: [ASK, *history[-4:], {"role": "user", "content": f"Step {len(history)}"}],
+    ],
+)
+def test_requests_that_drop_old_messages_or_end_in_a_note(as_sent, tasks):
+    requests = [
+        {"messages": as_sent([message for number in range(made) for message in exchange(number, task)])}
+        for made in range(1, 7)
+        for task in range(tasks)
+    ]
+    corpus = rk.from_messages(requests)
+    assert corpus.calls["result_preview"].to_list() == list("012345") * tasks
+    assert corpus.sessions.select("turns", "calls").rows() == [(6, 6)] * tasks
+
+
+def test_another_task_that_drew_the_same_id_goes_on_with_nothing():
+    other = [{"role": "user", "content": "Something else."}, *exchange(1), *exchange(2)]
+    assert rk.from_messages([[ASK, *exchange(0), *exchange(1)], other]).sessions["calls"].to_list() == [2, 2]
+
+
+def test_the_agents_sdks_refusal_in_a_log_of_another_api():
+    result = {"type": "tool_result", "tool_use_id": "toolu_1", "content": "Tool execution was not approved."}
+    calls = rk.from_messages([ASK, USE, {"role": "user", "content": [result]}]).calls
+    assert calls.select("is_error", "denial").rows() == [(True, "user-rejected")]

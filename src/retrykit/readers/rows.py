@@ -14,6 +14,9 @@ ERROR_CHARACTERS = 2000
 FIELD_CHARACTERS = 1000
 EXIT_CODE = re.compile(r"^(?:Error: )?Exit code:? (-?[0-9]{1,10})\b")
 EMPTY_LIST = "empty-list"  # the format of a file that holds only `[]`, until other files tell more
+# The Agents SDK writes a person's refusal as the tool's result, in whichever format it is logged.
+_NOT_APPROVED = "Tool execution was not approved."
+_REFUSALS = (_NOT_APPROVED, f'{{"error": "{_NOT_APPROVED}"}}', f'{{"error":"{_NOT_APPROVED}"}}')
 
 # A call can have several results, in one file or in its copies. The one of highest `standing` counts.
 PLACEHOLDER = -1  # written for a call that has not run
@@ -210,6 +213,8 @@ class Thread:
             key = len(self.results)
         elif key in self.results:
             return self.results[key]
+        if text in _REFUSALS:
+            is_error, denial, exit_code = True, "user-rejected", None
         if exit_code is None and is_error is not False and (stated := EXIT_CODE.match(text)):
             exit_code = int(stated[1])
         encoded, is_short = text.encode(), len(text) <= 2 * PREVIEW_CHARACTERS

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import accumulate
+from itertools import accumulate, takewhile
+from operator import eq
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from retrykit.readers.rows import Conversation, Unreadable, digest
 _REQUESTS = ("request", "responses_create_params")
 _INSTRUCTIONS = ("system", "developer")
 _MOST_LEVELS = 4  # of objects and lists around the object that holds a conversation
+_MOST_AT_ONCE = 32  # conversations whose requests may take turns in one log
 
 
 class Saved(NamedTuple):
@@ -34,6 +36,7 @@ class Dialect(NamedTuple):
     is_reply: Callable[[Any], bool]  # what may be kept under `response`
     uses_tools: Callable[[Any], bool]
     extended: Callable[[str, Any], str]  # a digest of a history and its next message
+    first_unique_id: Callable[[Any], str | None] = lambda _: None  # of a message's calls
 
     def conversations(self, value: Any) -> list[Saved]:
         if found := self._conversation(value):
@@ -101,6 +104,7 @@ class ConversationReader(ABC):
         self.last_answered: dict[Conversation, str] = {}
         self.exact: dict[tuple[Conversation, str], str] = {}  # the thread's own digest at each point
         self.continued_threads: set[Conversation] = set()
+        self.recent: dict[Conversation, list[Any]] = {}  # the last request of each of the latest threads
         # For logs with a message a line:
         self.current: Conversation | None = None
         self.current_history = ""
@@ -174,10 +178,17 @@ class ConversationReader(ABC):
         """One that extends an earlier one is its next request, and adds only what is new."""
         histories = list(accumulate(messages, self.dialect.extended, initial=""))
         thread, known = self._continued(histories)
+        if thread:
+            thread.history = self.exact.get((thread, histories[known]), thread.history)
+        else:
+            thread, known = self._overlapped(messages)
         thread = thread or self.named_by(fields) or self._new_thread()
         if known:
             self.continued_threads.add(thread)
-            thread.history = self.exact.get((thread, histories[known]), "")
+        self.recent.pop(thread, None)
+        self.recent[thread] = messages
+        if len(self.recent) > _MOST_AT_ONCE:
+            del self.recent[next(iter(self.recent))]
         thread.fields |= fields
         self.by_history[histories[-1]].append(thread)
         for number, message in enumerate(messages[known:], known + 1):
@@ -200,4 +211,28 @@ class ConversationReader(ABC):
             thread = self.by_answered.get(histories[known])
             if thread in self.continued_threads and self.last_answered[thread] == histories[known]:
                 return thread, known
+        return None, 0
+
+    def _overlapped(self, messages: list[Any]) -> tuple[Conversation | None, int]:
+        """As `_continued`, for a client that drops old messages or ends each request with a new note.
+
+        The first call must be in a recent request, with nothing new before it. Its id alone is not
+        enough: in real evaluations, separate conversations share ids.
+        """
+        id_of, uses_tools = self.dialect.first_unique_id, self.dialect.uses_tools
+        start = next((number for number, message in enumerate(messages) if id_of(message)), None)
+        if start is None:
+            return None, 0
+        call_id = id_of(messages[start])
+        for thread, sent in reversed(self.recent.items()):
+            if all(call.call_id != call_id for call in thread.calls.values()):
+                continue
+            old, new = ([self.dialect.extended("", message) for message in each] for each in (sent, messages))
+            if new[start] not in old or not set(new[:start]) <= set(old):
+                continue
+            rest = old.index(new[start])
+            shared = len(list(takewhile(bool, map(eq, old[rest:], new[start:]))))
+            goes_on = thread in self.continued_threads or any(map(uses_tools, messages[start + shared :]))
+            if goes_on and not any(map(uses_tools, sent[rest + shared :])):
+                return thread, start + shared
         return None, 0

@@ -10,7 +10,6 @@ from retrykit.readers.api.blocks import API_IDS, Tokens, result_text
 from retrykit.readers.rows import Call, Thread, Turn, Unreadable, digest, encode
 
 RANDOM_ID = re.compile(r"[A-Za-z0-9-]{20}")  # as against a made-up one, such as `call_1`
-_NOT_APPROVED = re.compile(r'(?:\{"error": ?")?Tool execution was not approved\.(?:"\})?')
 _IMAGES = ("input_image", "input_file", "image", "computer_screenshot")
 
 
@@ -104,11 +103,6 @@ def unique_key(call: Item) -> str | None:
     """A key for a call whose id no other call can have."""
     call_id = call.call_id or call.id or ""
     return f"{call_id} {digest(encode(call.name))}" if is_unique(call_id) else None
-
-
-def was_not_approved(result: str) -> bool:
-    """The Agents SDK writes a person's refusal as the tool's result."""
-    return bool(_NOT_APPROVED.fullmatch(result))
 
 
 def add_call(thread: Thread, key: str, turn: Turn, line: int, item: Item, at: str | None = None) -> Call:

@@ -10,7 +10,7 @@ from retrykit.readers.api import anthropic_messages, openai_chat
 from retrykit.readers.api.anthropic_messages import holds_results
 from retrykit.readers.api.blocks import API_IDS
 from retrykit.readers.api.conversations import ConversationReader, Dialect
-from retrykit.readers.api.items import parsed
+from retrykit.readers.api.items import is_unique, parsed
 from retrykit.readers.records import Records
 from retrykit.readers.rows import Conversation, Thread, Unreadable, digest
 
@@ -46,6 +46,13 @@ def _is_message(value: Any) -> bool:
 
 def _uses_tools(message: Any) -> bool:
     return _is_message(message) and bool(message.get("tool_calls") or holds_results(message))
+
+
+def _first_unique_id(message: Any) -> str | None:
+    match message:
+        case {"tool_calls": [{"id": str(call_id)}, *_]} if is_unique(call_id):
+            return call_id
+    return None
 
 
 def _extended(history: str, message: Any, *, exactly: bool = False) -> str:
@@ -91,6 +98,7 @@ DIALECT = Dialect(
     is_reply=_is_message,
     uses_tools=_uses_tools,
     extended=_extended,
+    first_unique_id=_first_unique_id,
 )
 
 

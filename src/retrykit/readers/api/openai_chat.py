@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from retrykit.readers.api.blocks import result_text
-from retrykit.readers.api.items import Usage, note_usage, parsed, time_of, was_not_approved
+from retrykit.readers.api.items import Usage, note_usage, parsed, time_of
 from retrykit.readers.rows import Conversation, Unreadable
 
 _FORMAT = "openai-chat"
@@ -66,8 +66,7 @@ def add_message(thread: Conversation, line: int, record: dict[str, Any]) -> None
     elif message.role in ("tool", "function"):
         call_id = (message.name if message.role == "function" else message.tool_call_id) or ""
         text, other = result_text(message.content)
-        is_error, denial = (True, "user-rejected") if was_not_approved(text) else (None, None)
-        thread.answer(line, call_id, text, is_error, None, denial, other)
+        thread.answer(line, call_id, text, is_error=None, other=other)
 
 
 def _add_response(thread: Conversation, line: int, message: _Message) -> None:

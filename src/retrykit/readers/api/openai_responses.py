@@ -173,10 +173,7 @@ class _Thread(Conversation):
             self.problems[line] = "a result whose call is in another file: join the run's files, in order"
         failed, code = _outcome(item)
         text, other = output_text(item.output or item.result or item.tools)
-        if items.was_not_approved(text):
-            self.answer(line, call_id, text, True, denial="user-rejected")
-        else:
-            self.answer(line, call_id, text, failed, other=other, exit_code=code)
+        self.answer(line, call_id, text, failed, other=other, exit_code=code)
 
 
 class _Reader(ConversationReader):

@@ -88,6 +88,8 @@ def outcome_of_event(event: Line) -> Outcome:
         return _exited(text, event.exit_code or 0)
     if event.exit_code and event.process_id and event.status != "declined":  # Codex ended it, as at shutdown
         return Outcome(text)
+    if event.status == "declined" and not text:  # a text would say who refused, or what else went wrong
+        return Outcome(text, True, denial="permission-denied")
     if event.status in ("failed", "declined") or event.success is False or event.exit_code:
         return _own_error(text)
     return Outcome(text, False if event.status == "completed" or event.success or event.result else None)

@@ -49,6 +49,7 @@ class CodexThread(Thread):
         self.is_responding = False
         self.is_counted = False  # whether a record has already given the latest response's tokens
         self.open: dict[str, _Work] = {}  # by call id, until the output comes
+        self.undecided: dict[str, _Work] = {}  # by call id, where the output did not tell the outcome
         self.running: dict[str, _Work] = {}  # by handle, such as "session ID 7"
         self.stopped: set[str] = set()  # the handles of what the agent stopped
         self.scripts: list[_Work] = []
@@ -131,6 +132,7 @@ class CodexThread(Thread):
         if item.is_hosted:
             items.add_hosted_result(self, line, call.call_id, item, at)
             return
+        self.undecided.pop(call.call_id, None)  # a gateway reuses ids
         work = self.open[call.call_id] = _Work(call, turn, handle)
         if call.tool == "exec" and not (handle or call.is_poll):
             self.scripts.append(work)
@@ -153,6 +155,8 @@ class CodexThread(Thread):
             self.follow(line, polled, outcome)
         else:
             self.add_result(line, call_id, outcome, at)
+            if outcome.is_error is None:
+                self.undecided[call_id] = work
             if outcome.running_as:
                 self.follow(line, work, outcome)
 
@@ -218,7 +222,7 @@ class CodexThread(Thread):
             return
         if call_id in self.open:
             self.open[call_id].event = outcome
-        elif work := next((work for work in self.running.values() if work.call.call_id == call_id), None):
+        elif work := self.undecided.pop(call_id, None):
             self.end(line, work, outcome)
         elif call_id.startswith("exec-") and (script := self.script_behind(event, started_at)):
             if event.invocation or event.server:

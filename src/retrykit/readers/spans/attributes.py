@@ -117,10 +117,8 @@ def _outcome(name: str, status: Any, attributes: dict[str, Any]) -> dict[str, st
             return {"error": "", "denial": denial}
         if "success" not in attributes and not failed:
             return {"unfinished": ""}
-        failed, message = (
-            failed or attributes["success"] in (False, "false"),
-            attributes.get("error", message),
-        )
+        failed = failed or str(attributes["success"]).lower() in ("false", "0")
+        message = attributes.get("error", message)
     if not failed:
         return {}
     if conventions.PAUSES.match(str(attributes.get("exception.type") or error_type or message)):

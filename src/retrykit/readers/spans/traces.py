@@ -5,7 +5,7 @@ from itertools import count
 from operator import attrgetter
 from typing import Any
 
-from retrykit.readers.api.items import is_unique, note_usage, output_text, parsed, was_not_approved
+from retrykit.readers.api.items import is_unique, note_usage, output_text, parsed
 from retrykit.readers.records import ANY_JSON, Records
 from retrykit.readers.rows import Thread, Turn, Unreadable
 from retrykit.readers.spans.attributes import MISSHAPEN, Span, SpanUsage, span_of, spans_in
@@ -197,7 +197,6 @@ class _Thread(Thread):
         if error and error not in text:
             text = f"{text}\n{error}" if text else error
         failed = None if error is None and "unfinished" in facts else error is not None
-        denial = "user-rejected" if was_not_approved(text) else facts.get("denial")
-        result = self.answer(span.line, span.call_id, text, bool(denial) or failed, end, denial)
+        result = self.answer(span.line, span.call_id, text, failed, end, facts.get("denial"))
         if "result" not in facts and not error:
             result.mark_unrecorded()
