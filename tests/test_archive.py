@@ -500,3 +500,22 @@ def test_slips_touch_nothing(kept, logs):
         rk.archive(kept, logs / "typo")
     assert not kept.exists()
     assert sorted(path.name for path in logs.iterdir()) == ["a.jsonl", "b.jsonl"]
+
+
+@pytest.mark.parametrize("lines_lost", [0, 2])
+def test_a_mended_reader_reaches_a_file_that_moved(kept, logs, monkeypatch, lines_lost):
+    def misread(file, read_file=parallel.read_file):
+        contents = read_file(file)
+        for thread in contents.threads:
+            thread.calls = {key: replace(call, key=f"old {key}") for key, call in thread.calls.items()}
+        return contents
+
+    session = Session("c").prompt().call()
+    with monkeypatch.context() as patch:
+        patch.setattr(parallel, "read_file", misread)
+        patch.setattr(store, "_readers", lambda: "earlier")
+        rk.archive(kept, session.write(logs / "new/c.jsonl").parent.parent)
+    (logs / "new/c.jsonl").unlink()
+    del session.records[len(session.records) - lines_lost :]
+    session.write(logs / "archived/c.jsonl")
+    assert rk.archive(kept).calls.filter(session_id="c").height == 1

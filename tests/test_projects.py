@@ -22,6 +22,7 @@ def projects(*sessions):
         "D:\\shop\\.claude\\worktrees\\fix",
         "/home/ann/code/shop/.worktrees/feature/cart",
         "/home/ann/shop/.trees/fix",
+        "/home/ann/shop/.worktree/fix",
         "/home/ann/shop/.gemini/worktrees/fix",
         "/home/ann/shop/.cursor/worktrees/fix",
         "/Users/ann/conductor/workspaces/shop/lima",
@@ -92,3 +93,8 @@ def test_a_session_keeps_its_first_project_and_each_call_its_folder():
         ("shop", "/srv/shop/.claude/worktrees/fix"),
         ("shop", "/srv/blog"),
     ]
+
+
+def test_a_name_is_one_project_in_any_case():
+    remote = ("/a/one", "https://example.com/acme/Shop")
+    assert projects(remote, ("/b/two", "git@example.com:acme/shop.git"), "C:\\SHOP") == ["shop"] * 3

@@ -30,6 +30,7 @@ _THREAD = (
     *("ended_at", "records", "content", "format", "first_cwd", "remote"),
 )
 ANSWER = [name for name in Result.__struct_fields__ if name not in Call.__struct_fields__]
+FILE_NAME = pl.col("path").str.extract(r"[^/\\]*$", 0)
 _NO_ANSWER = (None,) * len(Result.__struct_fields__)
 
 

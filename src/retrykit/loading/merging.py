@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from retrykit.loading.facts import ANSWER, Facts
+from retrykit.loading.facts import ANSWER, FILE_NAME, Facts
 from retrykit.loading.outcomes import with_outcomes
 from retrykit.loading.overlaps import split_traces, with_shared_keys
 from retrykit.loading.projects import with_projects
@@ -74,8 +74,7 @@ def _with_empty_runs(facts: Facts) -> pl.DataFrame:
 
     It is a run if a log has the same name (`7/log.json`), or if a log lies beside it and its name is unique.
     """
-    path, format = pl.col("path"), pl.col("format")
-    name, folder = path.str.extract(r"[^/\\]*$", 0), path.str.replace(r"[^/\\]*$", "")
+    format, name, folder = pl.col("format"), FILE_NAME, pl.col("path").str.strip_suffix(FILE_NAME)
     only_once = facts.files.select(name.filter(name.is_unique())).to_series()
     usual = format.filter(SAVED_AS_LISTS).min()
     around = pl.coalesce(usual.over(name), pl.when(name.is_in(only_once.implode())).then(usual.over(folder)))

@@ -17,7 +17,7 @@ _LAYOUTS = [
         r"(.*/(?:\.codex|vibe-kanban)/worktrees/[^/]+/[^/]+)",  # ~/.codex/worktrees/51b1/shop
         rf"(.*{_SHARED}/(?:\.config/)?{_TOOLS}/work(?:trees|spaces)/[^/]+)",  # ~/.cursor/worktrees/shop/fix
         rf"(.*{_SHARED}/\.?(?:(?:git|agent|claude|codex)-)?worktrees/[^/]+)",  # ~/worktrees/shop/fix
-        rf"(?!.*{_SHARED}/\.)(.+?)/\.(?:(?:[^/]+/)?work)?trees/",  # shop/.worktrees/fix
+        rf"(?!.*{_SHARED}/\.)(.+?)/\.(?:(?:[^/]+/)?worktrees?|trees)/",  # shop/.worktrees/fix
         r"(.*/(?!(?:git|agent|claude|codex)-worktrees)[^/.][^/]*?)[-._]+worktrees/",  # shop-worktrees/fix
     )
 ]
@@ -40,17 +40,24 @@ def with_projects(parts: pl.DataFrame) -> pl.DataFrame:
         )
         # Claude Code logs no remote, so it takes the one that other sessions give for its folder.
         .with_columns(remote=remote.fill_null(_only(remote)))
-        .with_columns(name=remote.str.extract(last_part))
+        .with_columns(name=_one_spelling(remote.str.extract(last_part)))
         # Two remotes of one name are one repository if a folder has had both, as after a change of owner.
         .with_columns(remote=remote.str.to_lowercase().min().over("folder", "name"), logged=remote)
         .with_columns(remote=remote.min().over("logged"))
         .with_columns(name=pl.when(remote.n_unique().over("name") > 1).then(remote).otherwise(name))
         .with_columns(project=pl.coalesce(name, pl.col("folder").str.extract(last_part), "folder", "project"))
+        .with_columns(_one_spelling(pl.col("project")))
         .select(parts.columns)
     )
 
 
+def _one_spelling(name: pl.Expr) -> pl.Expr:
+    """Git's hosts, Windows and macOS take `Shop` for `shop`."""
+    return name.max().over(name.str.to_lowercase())
+
+
 def _only(remote: pl.Expr) -> pl.Expr:
+    """The remote of each folder that has held only one repository."""
     names = remote.str.extract(r"([^/]+)$").drop_nulls()
     return pl.when(pl.col("folder").is_not_null(), names.n_unique() == 1).then(remote.min()).over("folder")
 

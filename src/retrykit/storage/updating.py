@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from retrykit.loading.facts import Facts, concatenate
+from retrykit.loading.facts import FILE_NAME, Facts, concatenate
 from retrykit.readers import File
 from retrykit.readers.expressions import STATED_EXIT_CODE
 
@@ -93,10 +93,22 @@ def _outgrown(old: Facts, new: Facts) -> pl.Series:
         ]
 
     is_reread = pl.col("path").is_in(new.parts["path"].implode())
-    parts = old.parts.filter(pl.col("part").str.starts_with(_OUTDATED), is_reread)
+    parts = old.parts.filter(pl.col("part").str.starts_with(_OUTDATED))
+    parts = _at_new_paths(parts, new.parts).filter(is_reread)
     pairs = zip(contents(old, parts), contents(new, new.parts), strict=True)
     shortened = pl.concat(lacking(*pair).select("path") for pair in pairs)
     return parts.join(shortened, on="path", how="anti")["part"]
+
+
+def _at_new_paths(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """The old parts, with the new path of a file that moved, as Codex's do to `archived_sessions`.
+
+    Such a file is gone, and a new one has its name and one of its threads.
+    """
+    old_files, new_files = (parts.select("path", "thread_id", name=FILE_NAME) for parts in (old, new))
+    pairs = old_files.join(new_files, on=["name", "thread_id"]).select("path", "path_right").unique()
+    moves = {before: after for before, after in sorted(pairs.rows()) if not Path(before).exists()}
+    return old.with_columns(pl.col("path").replace(moves))
 
 
 def _statements(facts: Facts, parts: pl.DataFrame) -> pl.DataFrame:
