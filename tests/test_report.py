@@ -299,7 +299,7 @@ def test_evaluation_runs_go_by_their_labels_and_have_no_status_or_dollars(page):
     text = page(rk.from_calls(pl.DataFrame(rows), infer_errors=True))
     assert "20 faults in 20 of 40 sessions, across 20 tasks" in text
     assert "Trigger variant is a: 20 of 120 such calls failed this way, against 0 of 120 others." in text
-    assert re.search(r"variant ?calls ?faults ?fault rate a 120 20 16.7%", text)
+    assert re.search(r"variant ?calls that ran ?faults ?fault rate a 120 20 16.7%", text)
     assert not re.search(r"(?i)\$|status|ongoing|costs|detour|none|null", text)
 
 
