@@ -106,6 +106,19 @@ def test_speed_and_service_tier():
     assert [dollars(usage | way, "claude-opus-4-8") for way in ways] == [5, 10, 2.5, 5]
 
 
+def test_a_speed_with_no_listed_price_is_not_given_the_standard_one():
+    usage = {"input_tokens": 100_000, "output_tokens": 0}
+    assert dollars(usage, "claude-haiku-4-5") == pytest.approx(0.1)
+    assert dollars(usage | {"speed": "fast"}, "claude-haiku-4-5") is None
+
+
+@pytest.mark.parametrize("name", ["anthropic/claude-sonnet-4-5", "openai/gpt-5", "gemini/gemini-2.5-pro"])
+def test_a_name_may_start_with_its_maker(name):
+    usage, model = {"input_tokens": 1000, "output_tokens": 10}, name.partition("/")[2]
+    assert dollars(usage, name) == dollars(usage, model) > 0
+    assert dollars(usage, f"reseller/{model}") is None
+
+
 def test_each_iteration_has_its_own_model_and_context():
     own = {"type": "message", "input_tokens": 150_000, "output_tokens": 0}
     advisor = {"type": "advisor_message", "model": "mine", "input_tokens": 1_000_000, "output_tokens": 0}

@@ -28,11 +28,14 @@ _KINDS = {
 _ITERATIONS = pl.List(pl.Struct({"model": pl.String} | {f"{kind}_tokens": pl.Float64 for kind in _KINDS}))
 # Anthropic's surcharge on every token for keeping inference in the US, which genai-prices does not list.
 _GEO_FACTOR = pl.when(inference_geo="us").then(1.1).otherwise(1.0)
+# A Bedrock ARN, or the model's maker, as gateways write it. Anyone else may charge prices of their own.
+_BEFORE_THE_NAME = r"^(?:arn:.*|anthropic|openai|google|gemini)/"
+_PRICED_APART = {"fast", "batch", "flex", "priority"}  # speeds and tiers
 _CONTEXT = pl.sum_horizontal(kind for kind in _KINDS if kind != "output")
 
 
 def price(turns: Frame, prices: Prices | None = None) -> pl.DataFrame:
-    """`turns`, a row per turn, plus `dollars`: null where the model or the tokens are unknown.
+    """`turns`, a row per turn, plus `dollars`: null where the price or the tokens are unknown.
 
     These are list prices from genai-prices, offline, for each turn's date, size of context, speed,
     service tier and `inference_geo`. A turn with `iterations` costs what those do, each at its own model's
@@ -136,12 +139,14 @@ def _at_list_prices(usage: pl.DataFrame, model: str, speed: str, tier: str) -> l
     from genai_prices import Usage, calc_price
     from genai_prices.types import TimeOfDateConstraint
 
-    if model.startswith("arn:"):
-        model = model.rpartition("/")[2]
+    model = re.sub(_BEFORE_THE_NAME, "", model)
     on_bedrock = re.match(r"(?:[\w-]+\.)?anthropic\.", model)  # a form of name that only Bedrock uses
     try:
         listed = calc_price(Usage(), model, provider_id="aws" if on_bedrock else None).model
     except LookupError:
+        return []
+    offered = {way for variant in listed.price_variants or [] for way in variant.when.values()}
+    if _PRICED_APART.intersection([speed, tier]) - offered:
         return []
     # Looking a price up is slow, and only off-peak prices change within a day.
     dated = listed.prices if isinstance(listed.prices, list) else []
