@@ -247,6 +247,13 @@ FORMS = [
     "await page.getByLabel('Password').fill('§');",
     '{"element": "Password field", "ref": "e7", "text": "§"}',
     'jwt.decode(token, "§", algorithms=["HS256"])',
+    "deploy --password \\\n  §",
+    "export API_KEY=\\\n§",
+    "api_key:\n  §\nregion: eu",
+    "set -x OPENAI_KEY §",
+    "gh secret set DEPLOY -b §",
+    '{"passwords": ["§"]}',
+    '{"auth": ["me", "§"]}',
 ]
 
 # Written after the rules were finished, to score them. A form that a rule is then fitted to moves above.

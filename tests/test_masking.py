@@ -46,6 +46,11 @@ SECRETS = [
     f"client_secret = '{BODY}'",
     f"api_key: {BODY}",
     f"login --password {BODY}",
+    f"login --password \\\n  {BODY}",
+    f"API_KEY=\\\n{BODY}",
+    f"api_key:\n  {BODY}\nregion: eu",
+    f"ipmitool -U me -P {BODY} power on",
+    f"http -a me:{BODY} example.com",
     f"mcp__ghp_{BODY}__get",
     f"\x1b[1;32m{KEY}\x1b[0m",
     f"API key: {BODY.lower()}",
@@ -108,6 +113,11 @@ def test_random_values_go_from_every_form():
 )
 def test_the_value_goes_and_its_surroundings_stay(text, expected):
     assert mask_text(text) == expected
+
+
+def test_the_next_line_is_no_value_where_a_setting_is_empty_or_has_parts():
+    for text in ["run -e DB_PASSWORD= \\\n  shop/db:latest", "TOKEN=\nPORT=80", "secret:\n  name: shop-db-1"]:
+        assert [mask_text(each) for each in (text, json.dumps(text))] == [text, json.dumps(text)]
 
 
 def test_json_stays_json_when_a_string_ends_where_a_value_would_begin():

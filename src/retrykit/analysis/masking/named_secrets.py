@@ -31,8 +31,10 @@ _LONGER_NAME = rf"(?:{_NAME}(?:[_-]?[A-Z0-9][a-z]*|[_-][a-z]+){{0,20}}+|(?<=[A-Z
 # Inputs are JSON text, in which quotes, tabs and newlines are escaped, perhaps more than once.
 _QUOTE = r"""\\{0,7}["']"""
 _SPACE = r"(?:[ \t]|\\{1,2}t)"
+_CONTINUED = r"(?:\\(?:\r?\n|\\\\n|\\{5}n) *+)?+"  # a backslash may put the value on the next line
 _TYPE = r"(?:: ?[\w&][\w\[\]|.' ]{1,30}?| string)"
-_IS = rf"(?:{_QUOTE})?\]?(?:{_TYPE}(?= =))?{_SPACE}{{0,60}}+(?:=>|[:?]?=(?!=)|:(?!:)){_SPACE}{{0,60}}+"
+_EQUALS = f"=(?!=){_CONTINUED}"
+_IS = rf"(?:{_QUOTE})?\]?(?:{_TYPE}(?= =))?{_SPACE}{{0,60}}+(?:=>|[:?]?{_EQUALS}|:(?!:)){_SPACE}{{0,60}}+"
 _STRING_END = r"""\\*"(?:[,:] ?[\[{]*(?:\\*"|(?:true|false|null|[\d.]+)[,}\]])|[}\]]+(?:[,\s"\\]|$)|$)"""
 _LINE_END = rf"(?:[\r\n]|\\+[nr]|{_STRING_END}|$)"
 _OPENING = f"(?!{_LINE_END})(?:{_QUOTE})?"
@@ -77,6 +79,7 @@ _STORES = r"\|[^\n|]{0,60}?(?:secrets? [a-z]|(?<!/)passwd|pass insert)|>>? ?\S{0
 _REST_OF_LINE = rf"(?:(?!{_LINE_END}).){{0,80}}?"
 # Letters of both cases that are no name in code.
 _MIXED = rf"(?=\w{{0,20}}?[a-z]\d*[A-Z])(?!{_CAMEL_CASE})(?P<secret>[A-Za-z0-9+/]{{12,}}+=*)(?![\w.(-])"
+_FLAG = rf" --[a-z-]{{0,30}}?{_NAME} {_CONTINUED}"
 _ABOUT_A_FLAG = r"(?:flag|option|arg|param|value|requir|need|expect|provid|given|instead|cannot)\w*|[A-Z_]+\b"
 _SHORT_PARTS = r"(?P<secret>[A-Za-z0-9]++(?:-[A-Za-z0-9]++){2,}+)(?![\w/]|\.\w)"  # as in blue-fish-lamp
 _URL_PATH = r"://[\w.:@-]{3,100}+(?:/[\w.~%@:=+-]{1,100}+){0,8}?/"
@@ -88,11 +91,11 @@ _RANDOM_RUN = rf"(?:[\w-]{{0,30}}?[_-])??(?!{_CAMEL_CASE})(?=[A-Za-z0-9]{{9}})\w
 _PATTERNS = (
     # Where nothing but a credential can be meant, a plain word is masked too.
     (rf"{_NAME}{_IS}|{_SECRET}{_IS}\[(?!\w)", _QUOTED),
-    (rf"(?:{_SECRET}|TOKEN|(?<=[A-Z]_)KEY)(?:_?\d|_(?:PROD|STAG|DEV|TEST)[A-Z]{{0,6}})?=(?!=)", *_ANY),
+    (rf"(?:{_SECRET}|TOKEN|(?<=[A-Z]_)KEY)(?:_?\d|_(?:PROD|STAG|DEV|TEST)[A-Z]{{0,6}})?{_EQUALS}", *_ANY),
     (rf"(?i:authorization{_IS}{_OPENING}(?:bearer|basic|token|bot|apikey) +)", _BARE),
     (rf"{_SECRET}{_IS}(?=[^\s,;()\[\]{{}}_.]{{4,64}}?{_LINE_END})", _BARE),
     (rf"{_NAME}(?:{_QUOTE},?)?(?:\s|\\+n){{1,40}}(?:{_QUOTE})?[Vv]alue{_IS}", *_ANY),
-    (rf" --[a-z-]{{0,30}}?{_NAME} (?![ <\[(-]|\w{{1,4}}\b[^-]|{_ABOUT_A_FLAG}|\w*{_NAME} )", *_ANY),
+    (rf"{_FLAG}(?![ <\[(-]|\w{{1,4}}\b[^-]|{_ABOUT_A_FLAG}|\w*{_NAME} )", *_ANY),
     (rf"(?:{_NAME}{_IS}|(?i:password)(?: is)? ){_OPENING}", _SHORT_PARTS),
     (rf"{_NAME}>(?=[^\n]{{3,400}}?</)", *_ANY),
     (r"(?i:identified (?:with \w{1,40} )?by |password (?:for \S{1,80} = )?(?=')|securestring )", _QUOTED),
@@ -108,6 +111,7 @@ _PATTERNS = (
     (rf"{_NAME}{_IS}(?:String::from|\w{{1,20}}\.String)\(", _QUOTED),
     (rf"{_NAME}</key>(?:\s|\\+[nt]){{0,40}}<string>", *_ANY),
     (rf"(?:redis-cli|ldap[a-z]{{3,9}}|secret set)(?= ){_ARGUMENTS}(?:-[aw]|--body) ", *_ANY),
+    (rf"secret set(?= ){_ARGUMENTS}-b ", *_ANY),
     (rf"smbclient(?= ){_ARGUMENTS}-U ?\w{{1,40}}%", *_ANY),
     (r"(?<=ht)passwd -\w?b\w? \S{1,200} \S{1,60} |(?:(?<=vault )|cargo )login (?!--?[a-z]{4})", *_ANY),
     (rf"sqlplus (?:-\w )?\w{{1,40}}/|openssl enc(?= ){_ARGUMENTS}-k |keychain -p ", *_ANY),
@@ -132,7 +136,10 @@ _PATTERNS = (
     (rf"{_NAME}[^{{}}]{{0,9}}(?:\{{[^{{}}]{{0,99}}?default|ParameterValue){_IS}", _QUOTED_NO_WORD),
     (r"(?:(?<= )-u| --user(?:name)?) [\w.@$-]{1,60} -p (?![\d.]{2,15}:\d)", *_NO_WORD),
     (rf"(?:(?<= )-a|(?<=--)auth) {_OPENING}[\w.-]{{1,60}}:(?=\S{{1,99}} (?:[A-Z]+ )?\S?http)", _BARE_NO_WORD),
-    ("(?<=master)auth ", _BARE_NO_WORD),
+    ("(?<=master)auth |(?<=[A-Z]_)KEY ", _BARE_NO_WORD),
+    (rf"{_NAME}(?:{_QUOTE})?:(?:\r?\n|\\+n) {{1,40}}(?=[^\s:=]{{3,400}}{_LINE_END})", *_NO_WORD),  # YAML
+    (rf"{_NAME}s{_IS}\[|auth{_IS}\[{_QUOTE}[^,]{{1,60}}, ?", _QUOTED_NO_WORD),
+    (r"(?<= )-U [\w.@$-]{1,60} -P |(?<= )-[au] [\w.@-]{1,60}[:,]", _MIXED),
     (rf"mysql[a-z]{{0,9}}(?= ){_ARGUMENTS}-p ", _MIXED),  # a common slip: after a space it names a database
     (rf"""(?:{_NAME}|(?i:key(?:store)?|auth))\b{_REST_OF_LINE}(?:["'=>]|: )""", _MIXED),
 )
