@@ -171,6 +171,22 @@ def test_the_calls_needed_are_about_what_it_takes(so_far):
     assert judged(before, work(sessions + 2))["verdict"] == "better"
 
 
+def test_a_row_with_too_little_data_says_why():
+    before = work(5, 5, person="ann")
+    few_but_long = judged(before, work(2, size=200, person="ann"))
+    other_person = judged(before, work(9, person="bob"), match="person")
+    other_project = judged(before, work(9, project="blog"))
+    replaced = judged(work(2, 2, burst=5), work(9, 9, LOCKED, burst=1))
+    for found, reason in [
+        (few_but_long, "without it, in further sessions"),
+        (other_person, "no call since that could show it for the same person"),
+        (other_project, "no call since that could show it for the same project"),
+        (replaced, "in too few sessions to judge; but such calls go on failing"),
+    ]:
+        assert found["verdict"] == "too little data"
+        assert reason in found["summary"]
+
+
 def test_moving_to_another_project_is_no_fix():
     before = work(12, 12) + work(12, 1, project="blog")
     assert judged(before, work(40, project="blog"))["verdict"] == "unclear"

@@ -35,7 +35,12 @@ def changes(
     falls = tally.filter(_GROWTH > 0).select("group", "who", "growth").unique().join(fallen, on="group")
     table = table.join(successors(calls, falls.filter(pl.col("fall") > 1)), on="group", how="left")
     table = table.with_columns(pl.when(pl.col("successor").is_null()).then("calls_needed"))
-    summaries = pl.Series([_summary(row, cluster) for row in table.iter_rows(named=True)], dtype=pl.String)
+    units = "sessions" if cluster == "session_id" else f"values of {cluster}"
+    strata = " and ".join(calls.head(0).select(keys_of(calls, match)).columns) or "project"
+    held = f" for the same {strata}" if calls["who"].n_unique() > 1 else ""
+    summaries = pl.Series(
+        [_summary(row, units, held) for row in table.iter_rows(named=True)], dtype=pl.String
+    )
     return table.with_columns(summary=summaries), calls.select(pl.col("cause").drop_nulls().unique().sort())
 
 
@@ -173,34 +178,35 @@ def _with_interval(table: pl.DataFrame, confidence: float) -> pl.DataFrame:
         low=if_matched.then(low / calls).clip(lower_bound=-1),
         high=if_matched.then(high / calls).clip(upper_bound=1),
         has_enough=if_matched.then(pl.col("recurs") & has_clusters),
+        lacks_clusters=(pl.col("clusters_after") < FEW_SESSIONS) | (expected >= enough),
         calls_needed=pl.when("recurs", may_be_fixed, pl.col("clusters_before") >= FEW_SESSIONS, needed > 0)
         .then(needed.ceil().round_sig_figs(2).round())
         .cast(pl.Int64),
     )
 
 
-def _summary(row: dict[str, Any], cluster: str) -> str:
-    """A cause's change in words, such as "12 before, none since, about 10 expected"."""
+def _summary(row: dict[str, Any], units: str, held: str) -> str:
+    """A cause's change in words, such as "12 before, none since, about 10 expected", and what limits it."""
     before, after = (f"{count:,}" if count else "none" for count in (row[name] for name in COLUMNS[:2]))
     if row["calls_after"] or row["failures_after"]:
-        text = f"{before} before, {after} since"
+        counts = f"{before} before, {after} since"
     else:
-        text = f"{before} before, and no call since that could show it"
+        counts = f"{before} before, and no call since that could show it{held}"
     if expected := row["expected"]:
-        text += f", about {expected:,.0f} expected" if expected >= 1 else ", under 1 expected"
+        counts += f", about {expected:,.0f} expected" if expected >= 1 else ", under 1 expected"
+    clauses = [counts]
     if row["unmatched"] and not row["matched_share"]:
-        text += "; no earlier calls are like the later ones"
+        clauses.append("no earlier calls are like the later ones")
     elif row["unmatched"]:
-        text += f"; {row['unmatched']:,} of these are not judged, for lack of earlier calls like them"
-    if row["successor"] is not None:
-        return f"{text}; but such calls go on failing with another error: {row['successor']}"
+        clauses.append(f"{row['unmatched']:,} of these are not judged, for lack of earlier calls like them")
     if row["calls_needed"]:
-        return (
-            f"{text}; too early: it takes about {counted(row['calls_needed'], 'more such call')} without it"
-        )
-    units = "sessions" if cluster == "session_id" else f"values of {cluster}"
-    if not row["recurs"]:
-        return f"{text}; in too few {units} to judge"
-    if row["matched_share"] and not row["has_enough"]:
-        return f"{text}; one side has too few {units} to judge"
-    return text
+        where = f", in further {units}" if row["lacks_clusters"] and row["calls_after"] else ""
+        needed = counted(row["calls_needed"], "more such call")
+        clauses.append(f"too early: it takes about {needed} without it{where}")
+    elif not row["recurs"]:
+        clauses.append(f"in too few {units} to judge")
+    elif row["matched_share"] and not row["has_enough"]:
+        clauses.append(f"one side has too few {units} to judge")
+    if row["successor"] is not None:
+        clauses.append(f"but such calls go on failing with another error: {row['successor']}")
+    return "; ".join(clauses)
