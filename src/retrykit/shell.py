@@ -208,6 +208,11 @@ def shows_files(step: Step) -> bool:
     return step.rank <= LOOK and _is_one_of(step, _SHOWING)
 
 
+def prints_its_words(step: Step) -> bool:
+    """Whether a step only says something, as `echo` does when it writes to no file."""
+    return step.program in ("echo", "printf") and not step.writes
+
+
 def relays(step: Step) -> bool:
     """Whether a step prints what someone else wrote: a page, an issue, a log or another run's report."""
     if step.program in ("gh", "glab"):

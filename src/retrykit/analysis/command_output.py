@@ -14,6 +14,7 @@ from retrykit.shell import (
     action_of,
     is_check,
     operands,
+    prints_its_words,
     probes_among,
     relays,
     shell_steps,
@@ -85,9 +86,12 @@ _SUMMARY = re.compile(
 )
 _CRASH = re.compile(rf"{_SHELL}|Traceback|[a-z]Error\b|Exception|panic|Cannot find module")
 _FORBIDS = re.compile(r"(?i)[a-z :]*\b(?:command|path|operator)\b.* (?:not allowed|not supported|outside)")
+_CLOSED_FOLDER = re.compile(r"(?:find|du|grep|rg): [^/]*(/\S+?)\W?: (?:Permission denied|Operation not)")
 _MISSING = re.compile(r"(?i)no such file|no matches found|not a git repository|unknown revision")
 # What an agent calls a value that it wants to see refused.
-_MADE_UP = re.compile(r"(?i)bogus|non[-_]?existent|does[-_]?not[-_]?exist|no[-_]such")
+_MADE_UP = re.compile(r"(?i)bogus|non[-_]?existent|does[-_]?not[-_]?exist|no[-_]such|not[-_](?:a[-_])?real\b")
+# An `echo` says beforehand that what follows is meant to fail.
+_ANNOUNCES_FAILURE = re.compile(r"(?i)\b(?:expect(?:ing)?|should|must) (?:an? |be )?(?:fail|refus|reject)")
 # The code is put back afterwards: the tests were run to see that they can fail.
 _BREAKS_ON_PURPOSE = re.compile(r"(?s)\bcp \S+ (\S+\.(?:bak|orig))\b.*\b(?:cp|mv) \1|git stash\b.*stash pop")
 
@@ -110,7 +114,9 @@ def telling_lines(command: str, lines: list[str], kinds: list[str | None]) -> st
     own = {n: kind for n, kind in signs.items() if _is_own(lines[n], kind, n == 0, command, steps)}
     own = {n: kind for n, kind in own.items() if not _is_expected(lines[n], kind, command, steps)}
     if any(word in command for n in own for word in _MADE_UP.findall(lines[n])):
-        own = {n: kind for n, kind in own.items() if kind in ("report", "verdict")}
+        own = {n: kind for n, kind in own.items() if kind == "report"}
+    if any(_ANNOUNCES_FAILURE.search(" ".join(step.words)) for step in steps if prints_its_words(step)):
+        own = {n: kind for n, kind in own.items() if re.match(_SHELL, lines[n])}
     if not own or _is_outweighed(own, lines, steps):
         return None
     chosen = set(own)
@@ -165,6 +171,9 @@ def _is_expected(line: str, kind: str, command: str, steps: list[Step]) -> bool:
         quiet = [step for step in steps if step.stderr and step.rank == LOOK and not shows_files(step)]
         speakers = _speakers(line)
         if _MISSING.search(line) and any(_asked_for(step, speakers) for step in quiet):
+            return True
+        # A search of a whole tree passes folders that it may not enter.
+        if (closed := _CLOSED_FOLDER.match(line)) and closed[1] not in command:
             return True
         return any(step.program in speakers for step in probes)
     is_help = line.startswith("usage") and any({"-h", "--help", "help"} & {*step.words} for step in steps)

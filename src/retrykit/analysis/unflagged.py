@@ -18,19 +18,27 @@ from retrykit.wordings import any_of
 _VALUE = r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|[\w.-]+|\[[^\[\]]*\]|\{(?:[^{}]|\{[^{}]*\})*\})"""
 _FIELDS = rf"""\{{\s*(?:["'][^"']+["']: ?{_VALUE},\s*)*["']"""
 _BODY = rf"""\A\[?\s*(?:\{{\s*["'][^"']+["']: ?\[?\s*)?{_FIELDS}"""
-_ERROR_KEY = r"""err(?:ors?|or_code|or_?(?:messages?|msg))?["']: ?(?:["'][^"']|\{\s*["']|\[\s*["'{]|true)"""
+_ERROR_NAME = r"(?:(?:is_?)?err(?:ors?)?|error[_ ]?(?:code|type|messages?|msg)|exception)"
+_ERROR_KEY = rf"""{_ERROR_NAME}["']: ?(?:["'][^"']|\{{\s*["']|\[\s*["'{{]|true)"""
 _EXIT_CODE = rf"""{_BODY}(?:exit|return)_?code["']: ?"""
 _ERROR_FIELDS = rf"""
-    {_ERROR_KEY}|(?:ok|success(?:ful)?)["']: ?false|(?:status|result|object|type)["']: ?["']error["']
-    (?:(?:status_?)?code|status)["']: ?"?[45]\d\d\b|err(?:or)?_?code["']: ?-?[1-9]|code["']: ?-[1-9]
+    {_ERROR_KEY}|(?:ok|(?:is_?)?success(?:ful)?|succeeded)["']: ?false
+    (?:status|result|object|type)["']: ?["']error["']
+    status["']: ?["']fail\w*["'],\s*["'](?:message|reason)
+    (?:(?:status_?)?code|(?:http_?)?status)["']: ?"?[45]\d\d\b
+    err(?:or)?_?code["']: ?-?[1-9]|code["']: ?-[1-9]
 """
 BODIES = rf"""
     {_BODY}(?:{any_of(_ERROR_FIELDS)})|\A\{{\s*["']status["']: ?["']fail|\A(?:success|ok): false$
-    \A\{{\s*"message": ?{_VALUE},\s*"documentation_url
+    \A\{{\s*"message": ?{_VALUE},\s*"documentation_url|\A\{{\s*"detail": ?\[\s*\{{\s*"(?:loc|type)"
+    \Astatus(?:[ _]code)?: (?:error$|[45]\d\d\b)|\Aerror[ _]code: -?[1-9]
 """
 _INNER_ERROR = rf"""(?i)\A{_FIELDS}\w+["']: ?{_FIELDS}(?:{_ERROR_KEY}|(?:ok|success)["']: ?false)"""
 _SUCCESS = r"""(?i)\A\[?\s*\{\s*["'](?:ok|success)["']: ?true"""
-_RECORD = r"""(?i)\A\[?\s*\{\s*["']id["']: ?["']"""  # its errors are data
+_NO_ERROR_VALUE = rf"""(?i){_BODY}{_ERROR_NAME}["']: ?["'](?:none|null|ok|success|no errors?|0)["']"""
+_RECORD = r"""(?i)\A\[?\s*\{\s*["']id["']: ?["']"""  # its errors are data, unless it is a JSON-RPC reply
+# What a server puts before any result, good or bad.
+_HEADING = r"\A(?:```(?:json)?\n|(?:Result|Response): )\s*"
 _ONE_FIELD = r"""\A\{\s*["'](?:message|detail|results?|output|response)["']: ?["'](.*)["']\s*\}\z"""
 
 # How a message opens when it is an error. Further down, the same words are text about errors.
@@ -40,6 +48,9 @@ OPENINGS = r"""
     \A[^\w#]{0,8}(?:(?:failed|unable) to|could not|cannot)\s|\A(?:an? (?:\w+ )?error (?:has )?occurred)
     \A(?-i:[\w.]*[a-z](?:Error|Exception)[:(]|Traceback \(most)|\A\d+ validation error|\A❌
     \A(?:http(?:/[\d.]+)? [45]\d\d\b|[45]\d\d (?:client error|server error|not found|forbidden|unauthorized))
+    \A(?:[45]\d\d )?(?:bad (?:request|gateway)|service unavailable|gateway time-?out|unprocessable \w+)(?::|$)
+    \A\W*(?:(?:oops|sorry)\W+)?(?:something went wrong|there was an? (?:error|problem))
+    \A\[errno -?\d|\A#+ result\n\w*error:
     \A(?:.{0,200}\n)?<error>|\Atool .*failed|\A(?:invalid \w+.*|missing required.*|security violation):
     \A[^\n{\[]{0,20}(?:失败|错误|出错|エラー|오류|ошибка|fehler|erreur|\berro) ?[:：]
 """  # noqa: RUF001
@@ -55,13 +66,17 @@ REFUSALS = r"""
     \bplease (?:provide|specify|set|try again|retry|log ?in)\b|\b(?:\w+[ _]error|failed)(?:[:.]|\z)
     \Ano \w+ (?:found )?with (?:the )?(?:id|name)|\Ano \w+ (?:is )?(?:currently )?(?:loaded|open|provided)
     \blimit reached|\bexpected \w+, (?:received|got)|\bunexpected (?:token|end of)|\bhas been closed
-    (?-i:\AE[A-Z]{4,}: )|\bis not (?:a function|iterable|of type)|\bhas no attribute
+    (?-i:\AE[A-Z]{4,}: |\bE(?:CONN[A-Z]+|NOTFOUND|TIMEDOUT)\b)|\bconnection (?:refused|reset)
+    \b(?:is not (?:a function|iterable|of type)|object is not \w+able|has no attribute|division by zero)
+    \bfailed with (?:http|status|code|error)|\A\w+ failed for|\btimeout after \d
+    \A(?:authentication|authorization|login) required
     (?:失败|不存在|不支持|不能为空|无效|无法)
 """
 # Before such words, these make them part of an answer: "Created issue: Login is not allowed".
 _ANSWERS = r"""
     \b(?:success\w*|created|added|updated|saved|sent|deleted|removed|moved|wrote|done|found \d|warning|note)\b
     \A(?:\d+:|[\[{<#]|i\b|yes\b|no (?:\w+ ){1,3}found(?:[^ ]|\z| [^w]))|成功
+    \A(?-i:Title: |Subject: |\w+ #\d+: |[0-9a-f]{7,40} [A-Z])|\bno invalid|\A.*nothing to do|\A[\w-]+\.\w+\z
 """
 _NO_ERROR = r"(?i)\A\W{0,8}(?:(?:could not|unable to) find any|\w+: *0\b|(?:no|0) [\w ]*error|.*, but here)"
 # The output of a program, whatever the tool: an exit code at either end, or a traceback that ends it.
@@ -146,7 +161,7 @@ def _results(calls: pl.DataFrame) -> pl.DataFrame:
     wrapped = results.filter(kept.str.contains(r"""\A(?:[\[{"]|\w+[=(])"""))["kept"].unique()
     text = kept.replace(wrapped, pl.Series(map(unwrapped, wrapped), dtype=pl.String))
     return results.with_columns(
-        text=text.str.replace_all(MARKUP, ""),
+        text=text.str.replace_all(MARKUP, "").str.replace(_HEADING, ""),
         has_command=pl.col("input").str.contains(r'"(?:commands?|cmd)": ?(?:\[|"\S+ )').fill_null(False),
         is_reader=tool.str.contains(_READERS),
     )
@@ -209,7 +224,9 @@ def _shape() -> pl.Expr:
     kept, text = pl.col("kept"), pl.col("text")
     is_short = text.str.len_bytes() <= _SHORT
     is_body = _has(BODIES, kept, text) & ~text.str.contains(_SUCCESS)
-    is_body = (is_body | (is_short & text.str.contains(_INNER_ERROR))) & ~text.str.contains(_RECORD)
+    is_body |= is_short & text.str.contains(_INNER_ERROR)
+    is_record = text.str.contains(_RECORD) & ~text.str.contains('"jsonrpc"')
+    is_body &= ~is_record & ~text.str.contains(_NO_ERROR_VALUE)
 
     message = pl.coalesce(text.str.extract(_ONE_FIELD), text).str.head(_SHORT)
     # A file or a log may open with an error too, but then it is long or goes on with more of them.

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from retrykit.inputs import files_of
-from retrykit.shell import Step, changed_files, operands, shell_steps, shows_files
+from retrykit.shell import Step, changed_files, operands, prints_its_words, shell_steps, shows_files
 from retrykit.symptoms.history import History, findings, quoted
 
 _Call = dict[str, Any]
@@ -105,6 +105,6 @@ def _step_effects(step: Step) -> list[_Effect]:
         effects.append(("run", "sudo"))
     if shows_files(step):
         effects += [("read", file) for file in operands(step) if not file.endswith(" ")]  # no here-document
-    elif not changed_files(step) and step.program not in ("echo", "printf"):
+    elif not changed_files(step) and not prints_its_words(step):
         effects.append(("run", " ".join([step.program, *step.words])))
     return [(verb, what.removeprefix("./").rstrip("/")) for verb, what in effects]
