@@ -25,7 +25,7 @@ from retrykit.analysis.unflagged import with_inferred_errors
 
 HERE = Path(__file__).parent
 ROUTER = "execute-tool"
-HELD_OUT = "oh-my-posh|code-insights|agentv"  # no row of these histories was read while tuning
+HELD_OUT = "oh-my-posh|code-insights|agentv"  # the published figure is from before their rows were read
 
 
 def load_sources(folder: Path, sources: list[str]) -> pl.DataFrame:
