@@ -275,6 +275,7 @@ def test_the_cell_that_does_not_fit_is_quoted(name, cells):
         ({"status": HTTPStatus.OK, "page": "<b: 'x'>"}, {"status": 200, "page": "<b: 'x'>"}),
         ({"kind": int, "n": 1}, {"kind": "<class 'int'>", "n": 1}),
         ({"low": -np.inf, "high": np.inf}, {"low": None, "high": None}),
+        (" {'q':\xa0'a\xa0b'} ", {"q": "a\xa0b"}),
         ({7: "seven"}, {"7": "seven"}),
         (["ls", "-l"], ["ls", "-l"]),
         ("[ -f a ] && echo 'b'", "[ -f a ] && echo 'b'"),

@@ -20,9 +20,9 @@ FREE_FORM = ("input", "result")  # their cells may hold any value
 _WANTED = {TIME: "datetimes or ISO 8601 text", FLAG: "true or false", TEXT: "text", COUNT: "whole numbers"}
 _TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "1", "1.0"], True)
 _TRUTHS |= dict.fromkeys(["false", "no", "f", "n", "0", "0.0"], False)
-_PRINTED_BY_PYTHON = re.compile(r"""[\[{]+(?:['"]|-?\d+[:,] )""")
-# A string, or else an object as Python prints it: `<Mode.FAST: 'fast'>` or `<class 'int'>`.
-_STRING_OR_OBJECT = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|<[\w.]+: ([^<>]+)>|<[^<>]+>""")
+_PRINTED_BY_PYTHON = re.compile(r"""[\s\[]*[\[{]\s*(?:['"]|-?\d+[:,]\s)""")
+# A string, an object as Python prints it (`<Mode.FAST: 'fast'>`, `<class 'int'>`), or a space.
+_TOKEN = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|<[\w.]+: ([^<>]+)>|(<[^<>]+>)|\s""")
 
 
 def with_text_cells(frame: Any) -> Any:
@@ -67,9 +67,14 @@ def input_as_json(input: str | None) -> str | None:
     value = parsed((cleaned(input.encode()) or input.encode()).decode())
     if isinstance(value, str) and _PRINTED_BY_PYTHON.match(value):
         with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-            code = _STRING_OR_OBJECT.sub(lambda found: found[1] or found[2] or repr(found[0]), value)
+            code = _TOKEN.sub(_as_code, value).strip()
             value = parsed(_as_text(_literal(ast.parse(code, mode="eval").body)))
     return encode(value).decode()
+
+
+def _as_code(token: re.Match[str]) -> str:
+    string, enum_value, other_object = token.groups()
+    return string or enum_value or (repr(other_object) if other_object else " ")
 
 
 def _literal(node: ast.expr | None) -> Any:
