@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import accumulate, takewhile
-from operator import eq
+from operator import attrgetter, eq
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -223,16 +224,18 @@ class ConversationReader(ABC):
         start = next((number for number, message in enumerate(messages) if id_of(message)), None)
         if start is None:
             return None, 0
-        call_id = id_of(messages[start])
+        call_id, gist = id_of(messages[start]), partial(self.dialect.extended, "")
         for thread, sent in reversed(self.recent.items()):
-            if all(call.call_id != call_id for call in thread.calls.values()):
+            if call_id not in map(attrgetter("call_id"), thread.calls.values()):
                 continue
-            old, new = ([self.dialect.extended("", message) for message in each] for each in (sent, messages))
-            if new[start] not in old or not set(new[:start]) <= set(old):
+            at = next((number for number, message in enumerate(sent) if id_of(message) == call_id), None)
+            if at is None or gist(sent[at]) != gist(messages[start]):
                 continue
-            rest = old.index(new[start])
-            shared = len(list(takewhile(bool, map(eq, old[rest:], new[start:]))))
+            old, new = list(map(gist, sent)), list(map(gist, messages))
+            if not set(new[:start]) <= set(old):
+                continue
+            shared = len(list(takewhile(bool, map(eq, old[at:], new[start:]))))
             goes_on = thread in self.continued_threads or any(map(uses_tools, messages[start + shared :]))
-            if goes_on and not any(map(uses_tools, sent[rest + shared :])):
+            if goes_on and not any(map(uses_tools, sent[at + shared :])):
                 return thread, start + shared
         return None, 0
