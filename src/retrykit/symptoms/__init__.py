@@ -12,7 +12,7 @@ from retrykit.symptoms import choices, context, endings, failures, refusals, rep
 from retrykit.symptoms.actions import with_actions
 from retrykit.symptoms.history import History, Thresholds
 from retrykit.tables import Corpus
-from retrykit.tables.schema import CALLS, TURNS, Column, dtypes
+from retrykit.tables.schema import CALLS, TURNS, Column, with_all_columns
 
 SYMPTOMS = {
     symptom.__name__: symptom
@@ -101,8 +101,7 @@ def _classified(everything: pl.DataFrame, own: Frame | None) -> pl.DataFrame:
 
 def _declared(table: pl.DataFrame, columns: dict[str, Column], *more: str) -> pl.DataFrame:
     """The documented columns only, null where missing: a user's column could clash with one made here."""
-    whole = pl.concat([pl.DataFrame(schema=dtypes(columns)), table], how="diagonal_relaxed")
-    return whole.select(*columns, *more)
+    return with_all_columns(table, columns).select(*columns, *more)
 
 
 def _moment(now: datetime | str | None) -> datetime:
