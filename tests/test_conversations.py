@@ -276,30 +276,55 @@ def exchange(number, task=0):
     ]
 
 
+@pytest.mark.parametrize("apart", [False, True])
 @pytest.mark.parametrize("tasks", [1, 3])
 @pytest.mark.parametrize(
     "as_sent",
     [
         lambda history: [ASK, *history[-4:]],
         lambda history: [ASK, *history][-6:],
+        lambda history: [
+            ASK if len(history) < 8 else {**ASK, "content": f"{len(history)} so far"},
+            *history[-6:],
+        ],
         lambda history: [ASK, *history, {"role": "system", "content": f"Step {len(history)}"}],
         lambda history: [ASK, *history[-4:], {"role": "user", "content": f"Step {len(history)}"}],
     ],
 )
-def test_requests_that_drop_old_messages_or_end_in_a_note(as_sent, tasks):
+def test_requests_that_drop_old_messages_or_end_in_a_note(tmp_path, as_sent, tasks, apart):
     requests = [
         {"messages": as_sent([message for number in range(made) for message in exchange(number, task)])}
         for made in range(1, 7)
         for task in range(tasks)
     ]
-    corpus = rk.from_messages(requests)
+    files = (
+        {f"{number:02}.json": each for number, each in enumerate(requests)} if apart else {"0.json": requests}
+    )
+    corpus = rk.load(save(tmp_path, files))
     assert corpus.calls["result_preview"].to_list() == list("012345") * tasks
     assert corpus.sessions.select("turns", "calls").rows() == [(6, 6)] * tasks
 
 
-def test_another_task_that_drew_the_same_id_goes_on_with_nothing():
-    other = [{"role": "user", "content": "Something else."}, *exchange(1), *exchange(2)]
-    assert rk.from_messages([[ASK, *exchange(0), *exchange(1)], other]).sessions["calls"].to_list() == [2, 2]
+@pytest.mark.parametrize("apart", [False, True])
+def test_a_shared_id_joins_nothing_where_ids_are_reused(tmp_path, apart):
+    other = {"role": "user", "content": "Something else."}
+    runs = [[ASK, *exchange(1)], [ASK, *exchange(0), *exchange(1)], [other, *exchange(1), *exchange(2)]]
+    runs[0][1]["tool_calls"][0]["function"]["name"] = "put"
+    runs.insert(1, [{**ASK, "content": "A third."}, *exchange(1)])
+    files = {f"{number}.json": run for number, run in enumerate(runs)} if apart else {"0.json": runs}
+    assert sorted(rk.load(save(tmp_path, files)).sessions["calls"]) == [1, 1, 2, 2]
+
+
+def test_requests_whose_prompt_changes_each_time():
+    history = [*exchange(0), *exchange(1), *exchange(2)]
+    requests = [[{**ASK, "content": f"It is {hour} o'clock."}, *history[:hour]] for hour in (2, 4, 6)]
+    assert rk.from_messages(requests).sessions["calls"].to_list() == [3]
+
+
+def test_talk_in_shortened_requests_counts_once(tmp_path):
+    history = [ASK, DONE, ASK, *exchange(0), DONE, ASK, *exchange(1), DONE, ASK, *exchange(2), *exchange(3)]
+    files = {"0.json": history[:11], "1.json": history[5:13], "2.json": history[9:]}
+    assert rk.load(save(tmp_path, files)).turns["calls"].to_list() == [0, 1, 0, 1, 0, 1, 1]
 
 
 def test_the_agents_sdks_refusal_in_a_log_of_another_api():

@@ -7,7 +7,7 @@ from retrykit.readers import expressions
 
 
 def with_shared_keys(facts: Facts) -> Facts:
-    for copied_turns in (_repeated_requests, _responses_saved_apart):
+    for copied_turns in (_repeated_requests, _responses_saved_apart, _shortened_requests):
         facts = _renamed(facts, copied_turns(facts))
     return _with_transcripts_keys(facts)
 
@@ -45,6 +45,54 @@ def _responses_saved_apart(facts: Facts) -> pl.LazyFrame:
     repeated = calls.filter(~is_alone).select("call_id", "tool", "input", "session_id", new_key="turn_key")
     alone = calls.filter(is_alone).select("call_id", "tool", "input", "part", "turn_key")
     return alone.join(repeated, on=["call_id", "tool", "input"]).drop("call_id", "tool", "input")
+
+
+def _shortened_requests(facts: Facts) -> pl.LazyFrame:
+    """A request that has dropped old messages opens in the middle of another file's conversation.
+
+    Their histories differ, so each turn is known by the latest call, and by how many turns ago that was.
+    """
+    call_id, part = pl.col("call_id"), pl.col("part")
+    has_one_meaning = pl.struct("tool", "input").n_unique().over(call_id) == 1
+    is_trusted = expressions.HAS_RANDOM_ID & has_one_meaning & pl.struct(part, call_id).is_unique()
+    calls = _first_chat_calls(facts).with_columns(trusted=is_trusted).filter(pl.all("trusted").over(part))
+    turns = (
+        facts.turns.lazy()
+        .select(part, "new_prompts", turn_key="key")
+        .join(facts.parts.lazy().select(part, "session_id", "path", "records"), "part", maintain_order="left")
+        .join(calls.select(part, "turn_key", call_id), ["part", "turn_key"], "left", maintain_order="left")
+        .filter(part.is_in(calls.select(part).collect().to_series().implode()))
+        .with_columns(made=call_id.cum_count().over(part), prompts=pl.col("new_prompts").cum_sum().over(part))
+        .collect()
+    )
+    opening = turns.filter(pl.col("made") == 1, pl.col("records") > 1)
+    links = opening.join(turns, on="call_id", suffix="_earlier").filter(
+        pl.col("path") != pl.col("path_earlier"),
+        (pl.col("made_earlier") > 1) | ((pl.col("prompts") == 0) & (pl.col("prompts_earlier") > 0)),
+    )
+    sessions = _first_sessions(links.select("session_id", "session_id_earlier").unique().rows())
+    latest = call_id.forward_fill().over(part)
+    # The turns before a shortened request's first call are in the earlier one: they get that call's key.
+    first = pl.when(part.is_in(links["part"].implode())).then(call_id.backward_fill().over(part))
+    since = pl.int_range(pl.len()).over(part, "made")
+    mark = pl.coalesce(pl.format("{} {}", latest, since), first + " 0", since.cast(pl.String))
+    session = pl.col("session_id").replace(sessions)
+    linked = turns.lazy().filter(pl.col("session_id").is_in(list(sessions)))
+    return linked.select(part, "turn_key", session, new_key=session + " " + mark)
+
+
+def _first_sessions(links: list[tuple[str, str]]) -> dict[str, str]:
+    """For each session in these (later, earlier) pairs, the one that its chain starts with."""
+    firsts = {session: session for link in links for session in link}
+
+    def first(session: str) -> str:
+        while (earlier := firsts[session]) != session:
+            firsts[session] = session = firsts[earlier]
+        return session
+
+    for later, earlier in sorted(links):
+        firsts[first(later)] = first(earlier)
+    return {session: first(session) for session in firsts}
 
 
 def _renamed(facts: Facts, copies: pl.LazyFrame) -> Facts:

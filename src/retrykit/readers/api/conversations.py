@@ -106,6 +106,7 @@ class ConversationReader(ABC):
         self.exact: dict[tuple[Conversation, str], str] = {}  # the thread's own digest at each point
         self.continued_threads: set[Conversation] = set()
         self.recent: dict[Conversation, list[Any]] = {}  # the last request of each of the latest threads
+        self.reuses_ids = False  # whether one id has stood for different calls
         # For logs with a message a line:
         self.current: Conversation | None = None
         self.current_history = ""
@@ -217,8 +218,8 @@ class ConversationReader(ABC):
     def _overlapped(self, messages: list[Any]) -> tuple[Conversation | None, int]:
         """As `_continued`, for a client that drops old messages or ends each request with a new note.
 
-        The first call must be in a recent request, with nothing new before it. Its id alone is not
-        enough: in real evaluations, separate conversations share ids.
+        The first call must be in a recent request. In real evaluations, separate conversations share
+        ids: once that has been seen, nothing new may come before the call, not even a summary.
         """
         id_of, uses_tools = self.dialect.first_unique_id, self.dialect.uses_tools
         start = next((number for number, message in enumerate(messages) if id_of(message)), None)
@@ -229,10 +230,13 @@ class ConversationReader(ABC):
             if call_id not in map(attrgetter("call_id"), thread.calls.values()):
                 continue
             at = next((number for number, message in enumerate(sent) if id_of(message) == call_id), None)
-            if at is None or gist(sent[at]) != gist(messages[start]):
+            if at is None:
+                continue
+            if gist(sent[at]) != gist(messages[start]):
+                self.reuses_ids = True
                 continue
             old, new = list(map(gist, sent)), list(map(gist, messages))
-            if not set(new[:start]) <= set(old):
+            if self.reuses_ids and not set(new[:start]) <= set(old):
                 continue
             shared = len(list(takewhile(bool, map(eq, old[at:], new[start:]))))
             goes_on = thread in self.continued_threads or any(map(uses_tools, messages[start + shared :]))
