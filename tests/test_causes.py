@@ -536,6 +536,7 @@ def test_a_retry_that_may_have_failed_again_did_not_work():
 
     assert worked("ruff format --check") == "`black` first"
     assert worked("ruff format --check -q | head -3") is None
+    assert worked("ruff format --check > out.txt; true") is None
 
 
 def test_a_hook_keeps_its_name_and_advice():

@@ -94,15 +94,15 @@ def what_worked(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
 def with_working_retries(failures: pl.DataFrame, worked: pl.DataFrame) -> pl.DataFrame:
     """The failures whose retry is among `worked` and surely got past them, with its `working_input`.
 
-    A retry that prints the error again did not. Nor does a check show that it passed if its output is piped.
+    A retry that prints the error again did not. Nor does a check whose output goes to a pipe or a file.
     """
     kept = pl.concat_str(pl.lit(""), "^(result_preview|suspect_text)$", ignore_nulls=True)
     retries = worked.select("thread_id", retry_seq="seq", working_input="input", retry_text=kept)
     pairs = failures.join(retries, on=_RETRY)
     last_words = pl.col("error_signature").str.extract(r"[^<>:]{12,}$", 0).str.strip_chars()
     says_it_again = pl.col("retry_text").str.contains(last_words, literal=True).fill_null(False)
-    is_piped = [any(step.after == "|" for step in steps_of(input)) for input in pairs["working_input"]]
-    is_unseen = (pl.col("error_class") == "check_failed") & pl.Series(is_piped, dtype=pl.Boolean)
+    diverts = [any(s.after == "|" or s.writes for s in steps_of(input)) for input in pairs["working_input"]]
+    is_unseen = (pl.col("error_class") == "check_failed") & pl.Series(diverts, dtype=pl.Boolean)
     return pairs.filter(~says_it_again, ~is_unseen).drop("retry_text")
 
 
