@@ -129,6 +129,7 @@ _PATTERNS = (
     (rf"(?:{_LONGER_NAME}{_IS}|(?<=[?&;])(?:key|sig)=|[Ss]ignature=)", _BARE_NO_WORD),
     (rf"(?i:key|auth){_IS}(?:{_QUOTE})?", r"(?=[\w+/-]{0,20}?[A-Za-z][A-Za-z0-9]{19})(?P<secret>[\w+/=-]+)"),
     (rf"(?!(?<![-_e])(?i:pass)\b)(?:{_NAME}|[Bb]earer)(?: is:?| provided:)?{_SPACE}{{1,60}}+", *_NO_WORD),
+    (rf"{_FLAG}(?<!\w )", *_NO_WORD),  # on a continued line
     (rf"{_NAME}(?:\(|{_QUOTE}, | (?:\|\||\?\?|or|===?) )", _QUOTED_NO_WORD),
     (f"Bearer{_QUOTE}, |(?<=:)Password{_QUOTE} ", _QUOTED_NO_WORD),  # .NET's headers and user secrets
     (rf"(?<=_)(?i:auth)=|(?<=[\s{{\"])auth(?:{_QUOTE})?: ?(?={_QUOTE})", *_NO_WORD),
