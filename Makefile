@@ -7,13 +7,15 @@ BIN := $(VENV)/bin
 lab: $(VENV)/.has-notebooks
 	$(BIN)/python -m jupyterlab --notebook-dir=notebooks $(LAB_FLAGS)
 
+# Each core has a worker of pytest, so more threads would only get in each other's way.
+test: export POLARS_MAX_THREADS = 1
 test: $(VENV)/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest --nbval --nbval-current-env -n auto --maxprocesses 4 --dist loadscope src tests notebooks
 
-# Simulations, scoring on corpora, Dask and mutations.
+# Simulations, scoring on corpora, Dask, mutations, kills, and the last release's programs.
 test-slow: $(VENV)/.has-dev
 	$(BIN)/pytest -m slow -n auto --maxprocesses 4 tests
 

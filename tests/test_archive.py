@@ -170,6 +170,7 @@ def test_error_pattern_is_applied_but_not_kept(kept, tmp_path):
     assert rk.load(kept, error_pattern="^Failed").calls["is_error"].item() is False
 
 
+@pytest.mark.slow
 def test_a_writer_killed_at_any_step_loses_nothing(kept, logs, tmp_path, monkeypatch):
     before = rk.archive(kept, logs)
     (logs / "a.jsonl").unlink()
@@ -213,6 +214,7 @@ def test_a_full_disk_loses_nothing(kept, logs, monkeypatch, writes):
     assert rk.archive(kept, logs).calls.height == 5
 
 
+@pytest.mark.slow
 def test_writers_and_readers_at_once(kept, tmp_path):
     def write_then_read(n):
         rk.archive(kept, Session(f"s{n}").call().write(tmp_path / f"logs/{n}.jsonl"))

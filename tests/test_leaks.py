@@ -60,7 +60,10 @@ def filled(input, secret):
     return json.loads(json.dumps(input, ensure_ascii=False).replace("§", secret))
 
 
-@pytest.fixture(scope="module", params=[*CASES, "a key in a path"])
+FIRST, *OTHERS = [*CASES, "a key in a path"]
+
+
+@pytest.fixture(scope="module", params=[FIRST, *(pytest.param(n, marks=pytest.mark.slow) for n in OTHERS)])
 def planted(request):
     """A corpus in which each pair of secrets has three sessions, and all the secrets."""
     tool, input, error = CASES.get(request.param, KEY_IN_A_PATH)
@@ -123,9 +126,8 @@ def test_tables_that_come_masked(planted):
         "mark_causes": rk.mark_causes(corpus.calls).select("program", "cause"),
         "diagnose": rk.diagnose(corpus),
         "check_inputs": rk.check_inputs(corpus.calls, TOOLS),
+        "triggers": rk.triggers(corpus.calls),
     }
-    if "triggers" in rk.__all__:
-        tables["triggers"] = rk.triggers(corpus.calls)
     assert tables["causes"].height
     assert leaks({name: as_text(table) for name, table in tables.items()}, secrets) == {}
 

@@ -57,6 +57,7 @@ def test_opening_keeps_every_value_and_writes_nothing(kept):
 @pytest.mark.parametrize(
     ("version", "fixture"), [pytest.param(1, VERSION_1, marks=pytest.mark.slow), (2, VERSION_2)]
 )
+@pytest.mark.slow
 def test_a_migration_killed_at_any_step_loses_nothing(version, fixture, tmp_path, monkeypatch):
     kept = shutil.copytree(fixture, tmp_path / "kept")
     whole, left = rk.load(kept), []

@@ -40,6 +40,7 @@ def test_every_cell_is_short_and_was_run_in_order(path):
     assert not [output for cell in cells for output in cell["outputs"] if output.get("name") == "stderr"]
 
 
+@pytest.mark.slow
 def test_nbval_fails_when_a_stored_number_is_changed(tmp_path):
     notebook = json.loads(NOTEBOOKS[0].read_bytes())
     outputs = (output.get("data", {}) for cell in notebook["cells"] for output in cell.get("outputs", []))
@@ -117,6 +118,7 @@ def agent():
     return run_notebook("07")
 
 
+@pytest.mark.slow
 def test_runs_saved_from_two_kernels_stay_apart(agent, tmp_path):
     for kernel in (agent, run_notebook("07")):
         for log in kernel["logs"]:

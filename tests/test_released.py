@@ -12,6 +12,7 @@ from cells import code_cells, run
 import retrykit as rk
 
 RELEASE = "b86fde1"
+pytestmark = pytest.mark.slow
 
 
 def git(*arguments):

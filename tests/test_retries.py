@@ -216,6 +216,7 @@ def all_failing(count, command):
     )
 
 
+@pytest.mark.slow
 def test_100_000_failures_in_one_thread():
     calls = all_failing(100_000, pl.lit("make"))
     assert rk.compare_rules(calls)["retries"].to_list() == [99_999] * len(RULES)

@@ -5,6 +5,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 ROOT = Path(__file__).parent.parent
@@ -19,6 +20,7 @@ print(rk.load(rk.datasets.path("mixed-tools")).calls.height, len(rk.copy_noteboo
 """
 
 
+@pytest.mark.slow
 def test_the_wheel_carries_its_data_notebooks_templates_and_types(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as contents:

@@ -169,7 +169,7 @@ def _results(calls: pl.DataFrame) -> pl.DataFrame:
 
 def _repeats_a_failure(calls: pl.DataFrame) -> pl.Expr:
     """Whether a call is a script that made a failed call of its own, which is counted already."""
-    if not {"thread_id", "call_id", "caller"} <= set(calls.columns):
+    if not {"thread_id", "call_id", "caller"} <= set(calls.columns) or not calls["caller"].count():
         return pl.lit(False)
     callers = pl.struct("thread_id", call_id="caller").filter("is_error", pl.col("caller").is_not_null())
     return pl.struct("thread_id", "call_id").is_in(callers.implode())

@@ -107,4 +107,9 @@ def _series(name: str, values: Sequence[Any]) -> pl.Series:
     if _DTYPES[name] != TIME:
         return pl.Series(name, values, _DTYPES[name])
     texts = pl.Series(name, values, TEXT)
-    return texts.str.to_datetime("%+", time_unit="us", time_zone="UTC", strict=False, cache=False)
+    times = _times(texts, "%Y-%m-%dT%H:%M:%S.%3fZ")  # what the harnesses write, and three times as fast
+    return times if times.count() == texts.count() else _times(texts, "%+")
+
+
+def _times(texts: pl.Series, format: str) -> pl.Series:
+    return texts.str.to_datetime(format, time_unit="us", time_zone="UTC", strict=False, cache=False)

@@ -60,8 +60,8 @@ def merge(facts: Facts, error_pattern: re.Pattern[str] | None = None) -> Corpus:
 
 
 def _gathered(table: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
-    """`table[rows]`, a column at a time, so that the text is never in memory twice."""
-    return pl.DataFrame([column.rechunk()[rows] for column in table])
+    """`table[rows]`. Gathering from many chunks would copy all the text."""
+    return table.rechunk()[rows]
 
 
 def _looked_up(keys: pl.Series, table: pl.DataFrame) -> pl.DataFrame:

@@ -7,8 +7,9 @@ from retrykit.readers import expressions
 
 
 def with_shared_keys(facts: Facts) -> Facts:
-    for copied_turns in (_repeated_requests, _responses_saved_apart, _shortened_requests):
-        facts = _renamed(facts, copied_turns(facts))
+    if facts.calls.select(expressions.IN_CHAT_LOG.any()).item():
+        for copied_turns in (_repeated_requests, _responses_saved_apart, _shortened_requests):
+            facts = _renamed(facts, copied_turns(facts))
     return _with_transcripts_keys(facts)
 
 

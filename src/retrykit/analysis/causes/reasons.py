@@ -13,6 +13,7 @@ from retrykit.shell import LOOK, operands, shell_command, shows_files, steps_of
 
 _ABSOLUTE = re.compile(r"[/~$]|[A-Za-z]:")
 _GIT_BASH_PATH = r"(?i)[a-z]:[/\\]+(?:tmp|[a-z]|program files[/\\]git)[/\\]"
+_OF_A_CALL = ["row", "tool", "input", "is_error"]
 _TOUCHING = ("Read", "Write", "Edit", "MultiEdit", "NotebookEdit")
 
 
@@ -20,13 +21,13 @@ def past_of_files(calls: pl.DataFrame, rows: Iterable[int]) -> dict[int, set[str
     """For each of these refused edits, what its thread had done with the file. `calls` has their `row`."""
     rows = set(rows)
     last_needed = pl.col("seq").filter(pl.col("row").is_in(rows)).max().over("thread_id")
-    earlier = calls.filter(pl.col("seq") <= last_needed).sort("thread_id", "seq")
+    earlier = calls.select("thread_id", "seq", *_OF_A_CALL).filter(pl.col("seq") <= last_needed)
     facts = {}
-    for thread in earlier.partition_by("thread_id"):
+    for thread in earlier.sort("thread_id", "seq").partition_by("thread_id"):
         touched: set[str] = set()
         just_edited: set[str] = set()
         shown: set[str] = set()
-        for row, tool, input, failed in thread.select("row", "tool", "input", "is_error").iter_rows():
+        for row, tool, input, failed in thread.select(_OF_A_CALL).iter_rows():
             if row in rows:
                 file = file_of(input) or ""
                 past = {"was_read": file in touched, "just_edited": file in just_edited}

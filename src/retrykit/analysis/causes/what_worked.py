@@ -97,6 +97,7 @@ def with_working_retries(failures: pl.DataFrame, worked: pl.DataFrame) -> pl.Dat
     A retry that prints the error again did not. Nor does a check whose output goes to a pipe or a file.
     """
     kept = pl.concat_str(pl.lit(""), "^(result_preview|suspect_text)$", ignore_nulls=True)
+    worked = worked.join(failures.select("thread_id", seq="retry_seq"), on=["thread_id", "seq"], how="semi")
     retries = worked.select("thread_id", retry_seq="seq", working_input="input", retry_text=kept)
     pairs = failures.join(retries, on=_RETRY)
     last_words = pl.col("error_signature").str.extract(r"[^<>:]{12,}$", 0).str.strip_chars()
