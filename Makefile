@@ -15,7 +15,7 @@ test: $(VENV)/.has-dev
 	$(BIN)/mypy
 	$(BIN)/pytest --nbval --nbval-current-env -n auto --maxprocesses 4 --dist loadscope src tests notebooks
 
-# Simulations, scoring on corpora, Dask, mutations, kills, and the last release's programs.
+# The tests that take seconds each: docs/architecture.md lists their kinds.
 test-slow: $(VENV)/.has-dev
 	$(BIN)/pytest -m slow -n auto --maxprocesses 4 tests
 

@@ -75,7 +75,6 @@ def test_pydantic_ai(recipes):
     assert rk.episodes(calls).select("error_text", "outcome").rows() == [("The station is busy", "recovered")]
 
 
-@pytest.mark.slow
 def test_a_router(recipes, corpus_folder):
     corpus = rk.load(corpus_folder.parent / "corpus-extra/openai-chat")
     calls = recipes["behind_the_router"](corpus).calls

@@ -37,7 +37,6 @@ def test_it_holds_what_load_reads(kept, logs):
     assert_same(rk.load(kept, logs), rk.load(logs))
 
 
-@pytest.mark.slow
 def test_real_files_added_piecemeal(kept, corpus_folder, real):
     with pytest.warns(UserWarning, match="corpus.problems"):
         for pattern in ("**/[0-7]*.jsonl", "e*/[0-7]*", "."):

@@ -623,7 +623,6 @@ def test_transcript_text_stays_masked_text():
         assert "obey" not in "".join(text.split("`")[::2])
 
 
-@pytest.mark.slow
 def test_real_causes_hold_every_fault_and_refusal(real):
     calls = rk.mark_causes(real.calls)
     found = rk.causes(real, calls)

@@ -200,7 +200,6 @@ def test_the_oldest_layout_has_no_envelope(load):
     ]
 
 
-@pytest.mark.slow
 def test_real_rollouts(corpus_folder):
     corpus = rk.load(corpus_folder.parent / "corpus-extra/codex")
     calls = corpus.calls.filter(

@@ -265,7 +265,6 @@ def recipe(words):
     return next(sample for sample in samples if words in sample)
 
 
-@pytest.mark.slow
 def test_which_errors_lose_tasks_on_tau_bench(corpus_folder):
     corpus = rk.load(corpus_folder / "openai-chat", error_pattern="^Error").label("task_id", "reward")
     sessions = corpus.sessions
@@ -298,7 +297,6 @@ def test_bashkit(bashkit, metric):
     assert (passed["difference"], passed["verdict"]) == (pytest.approx(11 / 111), "better")
 
 
-@pytest.mark.slow
 def test_the_bashkit_tables_equal_a_fresh_count_and_its_authors_totals(bashkit, corpus_folder):
     folder = corpus_folder.parent / "corpus-extra/runs/everruns__bashkit"
     fresh = runpy.run_path(ROOT / "data/scripts/count_bashkit.py")["count"](folder)
@@ -313,7 +311,6 @@ def test_the_bashkit_tables_equal_a_fresh_count_and_its_authors_totals(bashkit, 
     ]
 
 
-@pytest.mark.slow
 def test_axi_beats_cli_only_if_repeats_are_taken_for_new_tasks(corpus_folder):
     folder = corpus_folder.parent / "corpus-extra/runs/kunchenguid__axi/bench-github/published-results"
     logs = [*folder.glob("axi/*/*/agent_output.txt"), *folder.glob("cli/*/*/agent_output.txt")]

@@ -248,7 +248,6 @@ def test_intervals_hold_the_true_change(rate, burst):
     assert 0.93 <= found.select(pl.lit(-rate * burst / 30).is_between("low", "high").mean()).item() <= 0.995
 
 
-@pytest.mark.slow
 def test_verdicts_on_real_histories(corpus_folder):
     benchmark = runpy.run_path(Path(__file__).parents[1] / "benchmarks/verdicts.py")
     folders = sorted((corpus_folder.parent / "histories").glob("*/*/"))
@@ -257,7 +256,6 @@ def test_verdicts_on_real_histories(corpus_folder):
     assert benchmark["on_target"](shares), shares
 
 
-@pytest.mark.slow
 def test_the_real_fix_in_the_docs(corpus_folder):
     history = corpus_folder.parent / "histories/claude-code/armelhbobdad__bmad-module-skill-forge"
     calls, late = rk.mark_causes(rk.load(history, infer_errors=True).calls), is_after("2.1.145")

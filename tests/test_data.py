@@ -216,7 +216,6 @@ def test_the_notes_thresholds_are_the_baselines(baseline):
         assert highest - 0.001 < of_tool.max() <= highest
 
 
-@pytest.mark.slow
 def test_the_baseline_equals_a_fresh_measurement(script, corpus_folder, baseline):
     histories = corpus_folder.parent / "histories"
     if not histories.is_dir():

@@ -24,6 +24,7 @@ def name(page):
 
 
 @pytest.mark.parametrize("page", list(filter(samples, PAGES)), ids=name)
+@pytest.mark.slow
 def test_the_samples_run(page, tmp_path, monkeypatch, scratch_home):
     shutil.copytree(rk.datasets.path("simulated"), scratch_home / ".claude/projects")
     monkeypatch.chdir(tmp_path)

@@ -130,7 +130,6 @@ def test_changes(before, after, expected):
     assert describe_changes(before, after) == expected
 
 
-@pytest.mark.slow
 def test_every_real_failure_is_in_exactly_one_episode(real):
     attempts, found = episode_attempts(rk.mark_retries(real.calls)), rk.episodes(real.calls)
     assert attempts["is_error"].sum() == real.calls["is_error"].sum()

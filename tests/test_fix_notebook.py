@@ -17,7 +17,10 @@ SCRIPT = "<script>alert('{0} $x$')</script>"
 REFUSED = "Permission to use Bash with command terraform plan has been denied."
 HALFWAY = "2026-03-13"
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*corpus.problems", "ignore:Little overlaps")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:.*corpus.problems", "ignore:Little overlaps"),
+]
 
 
 @pytest.fixture
@@ -169,7 +172,6 @@ def test_short_sessions(run, tmp_path, session, words):
     assert words in run(session.write(tmp_path / "short.jsonl"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("folder", "words"), [("claude-code", " since"), ("stream-json", "444 are left out")]
 )

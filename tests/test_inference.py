@@ -378,7 +378,6 @@ def test_what_is_kept_is_bounded_and_can_be_judged(pieces):
     assert rk.classify_errors(inference.with_inferred_errors(calls)).height == 4
 
 
-@pytest.mark.slow
 def test_what_it_infers_in_long_histories_is_mostly_right(corpus_folder):
     script = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "inference.py"))
     for row in script["score_histories"](corpus_folder.parent).to_dicts():
@@ -386,7 +385,6 @@ def test_what_it_infers_in_long_histories_is_mostly_right(corpus_folder):
         assert row["kept"] >= 0.9
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*could not be read")
 def test_agrees_with_the_labels(corpus_folder):
     score = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "inference.py"))["score"]

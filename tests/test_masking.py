@@ -310,7 +310,6 @@ def test_a_corpus_is_no_frame():
         rk.mask(Session().call().load())
 
 
-@pytest.mark.slow
 def test_real_transcripts_keep_their_ids_and_nearly_all_their_text(real):
     texts = ["input", "error_text", "result_preview", "suspect_text"]
     masked = rk.mask(real.calls)
@@ -319,7 +318,6 @@ def test_real_transcripts_keep_their_ids_and_nearly_all_their_text(real):
     assert all(json.loads(text) is not None for text in masked["input"])
 
 
-@pytest.mark.slow
 def test_real_error_lines_stay(real):
     lines = real.calls.select(pl.col("error_text").drop_nulls().str.split("\n").explode().unique())
     assert lines.height > 1000

@@ -94,6 +94,7 @@ def test_pasted_rules_hold_on_real_transcripts(real):
     assert_pasted_rules_agree(real.calls)
 
 
+@pytest.mark.slow
 def test_the_command_in_notebook_03_works_as_typed(tmp_path, scratch_home):
     (scratch_home / ".claude/projects/shop").mkdir(parents=True)
     shutil.copy(rk.datasets.path("mixed-tools"), scratch_home / ".claude/projects/shop")
@@ -128,17 +129,20 @@ def test_runs_saved_from_two_kernels_stay_apart(agent, tmp_path):
     assert both.turns.height == 2 * agent["saved"].turns.height
 
 
+@pytest.mark.slow
 def test_every_experiment_uses_the_readers_tool_even_if_it_returns_nothing():
     names = run_notebook("07", THE_TOOLS_BODY, 'return ""')
     assert set(names["saved"].calls["result_preview"].drop_nulls()) == {""}
 
 
+@pytest.mark.slow
 def test_the_class_of_a_readers_new_error_is_shown():
     names = run_notebook("07", THE_TOOLS_BODY, 'raise FileNotFoundError("No such file or directory")')
     assert run(source_with("07", "errors = "), names)["error_class"].to_list() == ["not_found"]
     assert names["trial"](200)["error_class"].to_list() == ["not_found"]
 
 
+@pytest.mark.slow
 def test_a_dropped_connection_is_transient_and_a_bad_address_is_not(agent):
     class HangsUp(socketserver.BaseRequestHandler):
         def handle(self):

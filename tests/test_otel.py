@@ -137,7 +137,6 @@ def test_spans_of_another_convention_are_told_of(load):
         load(span("a", 0, 1, "other") | {"attributes": {"ai.toolCall.name": "find"}})
 
 
-@pytest.mark.slow
 def test_real_spans(corpus_folder):
     folders = sorted((corpus_folder.parent / "corpus-extra/otel").iterdir())
     outcomes = [rk.load(folder).calls["is_error"] for folder in folders]

@@ -84,7 +84,6 @@ def test_a_kind_of_token_with_no_price_is_not_free():
         rk.price(turns(("mine", 1, 1, 500, 0, 0)), {"mine": {"input": 3, "output": 15}})
 
 
-@pytest.mark.slow
 def test_a_real_project_costs_what_ccusage_says(corpus_folder):
     corpus = rk.load(corpus_folder / "claude-code" / "handgemacht-ai__claude-code-log")
     assert round(rk.price(corpus.turns)["dollars"].sum(), 2) == 33.42

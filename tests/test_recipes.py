@@ -167,7 +167,6 @@ def test_the_bootstrap_draws_sessions_and_not_calls():
     assert (rate, low, high) == pytest.approx((0.25, 0.125, 0.39), abs=0.02)
 
 
-@pytest.mark.slow
 def test_the_recipes_on_real_transcripts(corpus_folder, monkeypatch):
     monkeypatch.setenv("RETRYKIT_SOURCE", str(corpus_folder / "claude-code"))
     names = run_notebook("08")

@@ -237,13 +237,11 @@ def test_work_grows_in_step_even_when_nothing_matches(analyse):
     assert function_calls(400) < 2.2 * function_calls(200)
 
 
-@pytest.mark.slow
 def test_counts_on_real_transcripts(real):
     counts = rk.compare_rules(real.calls).rows_by_key("rule", unique=True)
     assert counts["repeat"] == (3051, 2919)
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*corpus.problems")
 def test_accuracy_on_the_labels(real, corpus_folder, monkeypatch):
     """The floors are well below today's figures: a change need not fit these labels to the last link."""

@@ -539,7 +539,6 @@ def test_planted_cases_are_found_and_an_empty_corpus_keeps_the_schema():
     assert nothing.schema == found.schema
 
 
-@pytest.mark.slow
 def test_real_findings_are_those_that_were_read(corpus_folder):
     """The counts in docs/symptoms.md. If one changes, read the new findings and label them."""
     with pytest.warns(UserWarning, match="corpus.problems"):
