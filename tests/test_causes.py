@@ -38,6 +38,20 @@ def names(*calls):
     return rk.mark_causes(table(*calls).calls)["cause"].to_list()
 
 
+def test_a_cause_gets_the_remedy_that_fits_most_of_its_failures():
+    error = "File content (30000 tokens) exceeds maximum allowed tokens (25000)."
+    in_part, whole = (("Read", {"file_path": "big.json", **more}, error) for more in ({"limit": 900}, {}))
+    assert "Even a part" in rk.causes(table(in_part, in_part, whole))["remedy"].item()
+    assert "Even a part" not in rk.causes(table(whole, whole, in_part))["remedy"].item()
+
+
+def test_the_sandbox_is_not_blamed_for_a_folder_that_macos_closes_to_a_search():
+    closed = "/Users/ann/Library/Mail/V1: Operation not permitted"
+    calls = [("exec_command", f"{name} x ~", f"{name}: {closed}") for name in ("rg", "touch")]
+    found = rk.mark_causes(table(*calls, sandbox="workspace-write", exit_code=2).calls)["cause"]
+    assert ["sandbox" in name for name in found] == [False, True]
+
+
 def test_program_is_what_a_command_is_for():
     wanted = {
         "cd app && uv run pytest -x 2>&1 | tail -5": "pytest",

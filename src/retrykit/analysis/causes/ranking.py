@@ -71,7 +71,7 @@ def ranked(calls: pl.DataFrame, priced: pl.DataFrame, all_calls: pl.DataFrame) -
         inferred=(pl.col("error_source") == "inferred").sum(),
         weight=WEIGHT,
     )
-    table = typical_cases(failures).unique("group", keep="first")
+    table = _typical_first(failures).unique("group", keep="first")
     table = table.select("group", "cause", "error_class", "path", "line", "slip", "remedy")
     dollars = _dollars(attempts, *lined_up(priced, all_calls))
     for part in (counts, statuses(calls, failures), dollars, what_worked(calls, failures)):
@@ -113,11 +113,11 @@ def _in_order(table: pl.DataFrame) -> pl.DataFrame:
     return table.sort(order, descending=True, nulls_last=True).with_columns(worth_making=is_worth_it)
 
 
-def typical_cases(failures: pl.DataFrame) -> pl.DataFrame:
-    """Failures, the most typical first: of their cause's commonest signature, retried, flagged and late."""
-    common = pl.len().over("cause", "error_signature")
+def _typical_first(failures: pl.DataFrame) -> pl.DataFrame:
+    """By their cause's commonest remedy and signature; then the retried, the flagged and the late."""
     order = [
-        common,
+        pl.len().over("cause", "remedy"),
+        pl.len().over("cause", "error_signature"),
         pl.col("retry_seq").is_not_null(),
         pl.col("error_source") != "inferred",
         "called_at",
