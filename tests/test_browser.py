@@ -115,7 +115,7 @@ def test_the_page_opens_with_verdicts_and_sets_a_failure_beside_what_worked(page
     assert failed["y"] == worked["y"]
     assert failed["x"] < worked["x"]
     card.locator("[style*='user-select']").click()
-    assert page.evaluate("getSelection().toString()").startswith("`python` is not on the PATH")
+    assert page.evaluate("getSelection().toString()").startswith("`python` may not be on the PATH")
 
 
 @pytest.mark.parametrize(("scheme", "text"), [("light", "rgb(0, 0, 0)"), ("dark", "rgb(255, 255, 255)")])
