@@ -98,7 +98,7 @@ def test_after_a_wrong_setting_no_cell_fails_or_shows_the_earlier_answer(run, tm
     [
         ({"split": "01.02.2026"}, "year first"),
         ({"split": "1.2.26"}, "no calls on one side.*2026-05-29.*2.1.150"),
-        ({"split": "2026-05-30", "after": "x"}, "not both"),
+        ({"split": "2026-05-30", "after": rk.datasets.path("parameter-shape")}, "not both"),
         ({"tool": "shell"}, "Choose from:\nEdit\nBash"),
         ({"cause": "timeout"}, "(?s)No one name fits.*Text to replace"),
         ({"person": "team/(.+)/"}, "PERSON finds nothing"),

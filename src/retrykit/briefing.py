@@ -1,4 +1,4 @@
-"""What notebook 04 shows: the report's own frames and views, so that a copy of it imports no inner module."""
+"""The frames and views of notebooks 04 and 05, so that a copy of one imports no inner module."""
 
 import io
 from collections.abc import Iterator
@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from retrykit import datasets
 from retrykit.analysis.costs.caches import with_cold_dollars
-from retrykit.analysis.stats.sides import is_after
+from retrykit.analysis.periods import Periods, named, periods
 from retrykit.analysis.summary import failure_kinds, price_gaps, summarise
 from retrykit.analysis.unflagged import doubtful_results
+from retrykit.display import say
 from retrykit.tables import Corpus
 from retrykit.views.cards import as_markdown, changes
 from retrykit.views.markup import Html
@@ -37,11 +38,13 @@ __all__ = [
     "failure_kinds",
     "failures",
     "fault_rates",
-    "is_after",
+    "named",
     "other_causes",
     "overview",
+    "periods",
     "price_gaps",
     "short_errors",
+    "sides",
     "slips",
     "spending",
     "summarise",
@@ -61,6 +64,18 @@ _MADE_UP = {
 def overview(corpus: Corpus) -> Html:
     """What was read, whether it is real, and what it cannot tell."""
     return what_was_read(corpus, made_up(corpus))
+
+
+def sides(periods: Periods) -> Html:
+    """Where the calls were split, how many are on each side, and how they will be compared."""
+    words = {"match": "matched by", "cluster": "paired by"}
+    how = " and ".join(f"{words[option]} {name}" for option, name in periods.design.items())
+    before, after = map(len, periods.calls)
+    sentence = "Split at <b>{0}</b>: " if periods.split else ""
+    sentence += f"{before:,} calls before and {after:,} after. Comparisons are <b>{{1}}</b>."
+    if periods.unplaced:
+        sentence += f" {periods.unplaced:,} are left out, with no time or version to split by: see AFTER."
+    return say(sentence, str(periods.split), how or "neither matched nor paired")
 
 
 def made_up(corpus: Corpus) -> list[str]:
