@@ -150,7 +150,7 @@ ONE_CAUSE_EACH = [
         ("mcp__chat__post", {"rooms": ["floor 3"]}, "Room floor 3 not found"),
     ],
     [("mcp__chat__read", {"who": "general"}, "Member 'general' not found")],
-    *([("mcp__db__query", {"sql": f"select * from {t}"}, f"no such table: {t}")] for t in ("pets", "vets")),
+    [("mcp__db__query", {"sql": f"select * from {t}"}, f"no such table: {t}") for t in ("pets", "vets")],
     [("mcp__db__set", {"status": value}, f"Invalid status: {value}") for value in ("wip", "done", "v2")],
     [("mcp__db__set", {"size": "done"}, "Invalid size: done")],
     [("Bash", "python a", "Exit code 1\nModuleNotFoundError: No module named 'google.cloud'")],
@@ -512,6 +512,16 @@ def test_an_update_is_advised_only_if_every_failure_came_before_it():
     [
         ("pytest -x", "zsh: command not found: pytest", "uv run pytest -x", True),
         ("pack --verbos a", "error: unknown option '--verbos'", "pack --verbose a", True),
+        ("gradle test", "zsh: command not found: gradle", "./gradlew test", True),
+        ("pytest -x", "zsh: command not found: pytest", ".venv/bin/pytest -x", True),
+        ("pnpm i", "zsh: command not found: pnpm", "npm i", False),
+        (
+            "git commit --skip-verify",
+            "error: unknown option '--skip-verify'",
+            "git commit --no-verify",
+            False,
+        ),
+        ("db push --no-force", "error: unknown option '--no-force'", "db push --force", False),
         ("apt update", "zsh: command not found: apt", "sudo apt update", False),
         ("trash out", "zsh: command not found: trash", "rm out", False),
         ("db push --yes", "error: unknown option '--yes'", "db push --accept-loss", False),
@@ -523,6 +533,50 @@ def test_what_worked_is_pasted_only_in_place_of_a_rejected_word(failed, error, r
     found = remedy(also=[("Bash", failed, f"Exit code 1\n{error}"), ("Bash", retry, None)] * 2)
     new = next(word for word in retry.split() if word not in failed.split())
     assert (f"`{new}" in found or f" {new}" in found) == is_advised
+
+
+@pytest.mark.parametrize(
+    ("retry", "worked"),
+    [
+        ("PYTHONPATH=. pytest -v", "`pytest` → `PYTHONPATH=… pytest`"),
+        ("source .venv/bin/activate && pytest -v", "`source` first"),
+    ],
+)
+def test_a_missing_module_is_cured_by_how_the_program_starts_and_not_by_its_flags(retry, worked):
+    calls = [("Bash", "pytest -q", "Exit code 1\nNo module named 'shop'"), ("Bash", retry, None)]
+    assert rk.causes(table(*calls * 2))["worked"].item() == worked
+
+
+def test_a_refusal_of_several_steps_blames_no_one_of_them():
+    command = "cd web && rm -r dist && npm run build | tail"
+    errors = [
+        f"Permission to use Bash with command {part} has been denied." for part in (command, "rm -r dist")
+    ]
+    assert names(*(("Bash", command, error) for error in errors)) == [
+        "rm && npm run build is denied by the permission settings",
+        "rm is denied by the permission settings",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("input", "error", "false_advice"),
+    [
+        ({"command": "make e2e", "timeout": 600000}, "Command timed out after 10m 0s", "BASH_DEFAULT"),
+        ("make test", "pytest: error: unrecognized arguments: --cov", "does not take"),
+        ("sed -i '' s/a/b/c/ f", 'sed: 1: "s/a/b/c/": bad flag in substitute command', "GNU"),
+        ("for path in a b; do cat $path; done", "zsh:1: command not found: cat", "Put `cat`"),
+        (
+            "git push",
+            "remote: error: GH013: Repository rule violations\nPush cannot contain secrets",
+            "branch",
+        ),
+        ("pytest", "WARNING SENTRY_DSN is not set, skipping\n1 failed in 2s", "SENTRY_DSN"),
+        ("npm run lint", "  1:2  error  a  prettier/prettier\n  2:1  error  b  no-undef", "formatter"),
+        ("./deploy.sh", "Exit code 126\nbash: ./deploy.sh: Permission denied", "login"),
+    ],
+)
+def test_a_near_miss_of_a_wording_does_not_get_its_advice(input, error, false_advice):
+    assert false_advice not in remedy(input, error=error if "Exit" in error else f"Exit code 1\n{error}")
 
 
 def test_no_wording_pastes_the_words_of_an_error():

@@ -21,8 +21,23 @@ LAST_WORDS = [
     " 3 errors",
     "error: failed to push some refs",
     "     Errors  1 error",
+    "    2 Error(s)",
+    "bin/rails aborted!",
+    "Oops! Something went wrong! :(",
+    "No tests found, exiting with code 1",
+]
+COMPLAINTS = [
+    "ssh: connect to host db port 22: Connection refused",
+    "sudo: a password is required",
+    "go: updates to go.mod needed; to update it:",
+    "E: Unable to locate package jqq",
+    "Cannot connect to the Docker daemon at unix:///var/run/docker.sock.",
+    "The operation couldn’t be completed. Unable to locate a Java Runtime.",
+    "Could not find pg-1.5.4 in locally installed gems",
+    "pattern ./...: directory prefix . does not contain main module or its selected dependencies",
 ]
 REFUSED = [
+    "The server returned HTTP 404 Not Found.",
     "Only SELECT statements are allowed",
     "A room with that name already exists.",
     "Sheet 'Q3' does not exist.\nSheets:\n- Q1\n- Q2\n- Q4",
@@ -98,13 +113,66 @@ def test_real_messages_in_any_wrapper():
 
 
 def test_every_pattern_has_an_example():
-    lines = pl.concat([SHOWN.drop_nulls("wanted")["text"], pl.Series(LAST_WORDS + REFUSED)])
+    lines = pl.concat([SHOWN.drop_nulls("wanted")["text"], pl.Series(LAST_WORDS + COMPLAINTS + REFUSED)])
     signs = (
         command_output.VERDICTS + command_output.COMPLAINTS + command_output.ERRORS + command_output.SIGNED
     )
     assert without_example(signs, lines) == []
     messages = pl.concat([MESSAGES["text"], lines])
     assert without_example(inference.BODIES + inference.OPENINGS + inference.REFUSALS, messages) == []
+
+
+def test_complaints_behind_a_pipe():
+    assert wrongly_judged([shell("./setup 2>&1 | tail", line, True) for line in COMPLAINTS]) == []
+
+
+def test_what_a_shell_prints_as_it_starts_is_no_failure():
+    noises = [
+        "/opt/homebrew/Library/Homebrew/cmd/shellenv.sh: line 18: /bin/ps: Operation not permitted",
+        "/Users/ann/.zshenv:.:1: no such file or directory: /Users/ann/.cargo/env",
+        "git: error: couldn't create cache file '/tmp/xcrun_db-1' (errno=Operation not permitted)",
+    ]
+    cases = [shell("git status; npm run lint", f"{noise}\nDone", False) for noise in noises]
+    cases.append(shell("cat ~/.zshrc | head", "cat: /Users/ann/.zshrc: No such file or directory", True))
+    assert wrongly_judged(cases) == []
+
+
+def test_errors_in_a_log_that_is_shown_are_someone_elses():
+    commands = [
+        "ssh web 'tail -5 app.log'",
+        "docker exec api cat app.log",
+        "journalctl -u api",
+        "adb logcat -d",
+    ]
+    cases = [shell(command, "Error: connect ECONNREFUSED", False) for command in commands]
+    cases += [
+        shell("ssh web 'make deploy | tail'", "Error: connect ECONNREFUSED", True),
+        ("mcp__web__console_messages", "{}", "### Result\nTypeError: rooms is not iterable", False),
+        ("mcp__db__query", '{"sql": "SELECT * FROM hits"}', '[{"path": "/a", "status": 404}]', False),
+        ("mcp__jobs__list", "{}", '[{"id": 4, "error_message": "timeout"}]', False),
+    ]
+    assert wrongly_judged(cases) == []
+
+
+def test_words_of_refusal_in_a_path_or_in_the_answer_of_a_built_in_tool():
+    answers = {
+        "Edit": "The file /srv/app/unauthorized/page.tsx has been updated successfully.",
+        "mcp__files__touch": "/srv/app/unauthorized/page.tsx is there now",
+        "Skill": "Launching skill: fix-invalid-links",
+        "Task": "The function does not exist any more.",
+    }
+    assert wrongly_judged([(tool, "{}", text, False) for tool, text in answers.items()]) == []
+
+
+def test_closing_lines_of_other_runners_outweigh_noise():
+    cases = {
+        "pip install a": "ERROR: pip's dependency resolver does not currently see all\nSuccessfully installed a-2",
+        "dotnet test": "Error: logged\nPassed!  - Failed:     0, Passed:    42",
+        "swift test": "Error: logged\nExecuted 12 tests, with 0 failures",
+        "ctest": "Error: logged\n100% tests passed, 0 tests failed out of 3",
+        "rubocop -a": "3 files inspected, 1 offense detected, 1 offense corrected",
+    }
+    assert wrongly_judged([shell(f"{name} 2>&1 | tail", text, False) for name, text in cases.items()]) == []
 
 
 def test_a_runner_s_last_word_is_never_outweighed():

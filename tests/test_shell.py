@@ -79,7 +79,7 @@ def test_what_a_command_is_for(command, name, rank):
 
 def test_the_parts_of_a_step():
     first, second, third = shell_steps("""sudo -u web make "a b" >"my log" 2>&1 | grep -c x || true""")
-    assert first == ("make", "", ("a b",), ("sudo", "-u", "web"), ("my log",), "", WORK, "1")
+    assert first == ("make", "", ("a b",), ("sudo", "-u", "web"), ("my log",), "", WORK, "1", "")
     assert (second.after, second.rank, third.after) == ("|", SCAFFOLD, "||")
     assert shell_steps("sudo sh -c 'make install'")[0].wrappers == ("sudo",)
 

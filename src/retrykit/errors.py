@@ -27,9 +27,11 @@ _RUNNERS = r"python|repl|evaluate|(?:run|exec|execute|evaluate|shell)_(?:\w+_)?(
 SHELLS = rf"(?i)(?:^|[_.-])(?:bash|shell|powershell|terminal|exec|javascript(?:_tool)?|{_RUNNERS})$"
 _WORK_TOOLS = r"Bash|PowerShell|Read|Write|(?:Multi|Notebook)?Edit|Glob|Grep|LS|Web(?:Fetch|Search)"
 BUILTIN = rf"^(?:{_WORK_TOOLS}|Task|Agent|Skill|AskUserQuestion|(?:Enter|Exit)(?:PlanMode|Worktree))$"
-# Colour codes, Claude Code's tags, and the names that task runners put before each line of a task.
+# Colour codes, Claude Code's tags, the names that task runners put before each line, and start-up noise.
 _TASK_NAME = r"^(?:\[[a-z]+:[\w:-]+\]|[\w@/.-]+[: ](?:test|lint|build|typecheck):) "
-MARKUP = rf"(?m)\x1b\[[0-9;?]*[A-Za-z]|</?tool_use_error>|\r|STDERR: |{_TASK_NAME}"
+MARKUP = (
+    rf"(?m)\x1b\[[0-9;?]*[A-Za-z]|</?tool_use_error>|\r|STDERR: |{_TASK_NAME}|{expanded('{startup_noise}')}"
+)
 # From 2.0.37, Claude Code states the exit code of every command that it ran.
 _STATES_EXIT_CODES = r"^(?:2\.0\.(?:3[7-9]|[4-9][0-9])|2\.[1-9]|[3-9]\.)"
 # A wrapper is known by its opening, in which these are the only words. It may be cut, so it is not parsed.

@@ -27,6 +27,7 @@ _PREPARING = _CHANGING | _names("mkdir, mktemp, new-item, cp, ln, chmod, kill, p
 _SEARCHING = _names("grep, egrep, fgrep, ugrep, rg, ag, findstr, git grep")
 _TAKING_A_PATTERN = _SEARCHING | _names("select-string, sed, awk, jq, yq")
 _SHOWING = _TAKING_A_PATTERN | _names("cat, type, get-content, head, tail, less, more, bat, nl, strings")
+_SHOWING_LOGS = _names("dmesg, journalctl, logcat, capture-pane, describe")
 _PROBING = _SEARCHING | _names("""diff, cmp, test, which, where, command, type, lsof, pgrep, git diff,
     git check-ignore, git merge-base, git rev-parse, git show-ref, gh pr checks""")
 _LOOKING = _SHOWING | _PROBING | _names("""ls, dir, get-childitem, tree, find, fd, stat, file, du, df, ps,
@@ -113,6 +114,7 @@ class Step(NamedTuple):
     after: str  # what joins it to the step before: "|", "&&", "||", or "" for anything else
     rank: int  # SCAFFOLD (`cd`, `echo`, a filter), LOOK (`ls`, `git log`), PREPARE (`mkdir`) or WORK
     stderr: str = ""  # where its errors are redirected: a file, or "1" if they go with its output
+    folder: str = ""  # before the program's name, such as `./` or `.venv/bin/`
 
 
 def shell_command(input_json: str | None) -> str | None:
@@ -218,8 +220,16 @@ def relays(step: Step) -> bool:
     if step.program in ("gh", "glab"):
         return not action_of(step).endswith(("create", "merge", "checkout", "clone"))
     verbs = takewhile(lambda word: word[:1] != "-", () if is_check(step) else step.words)
-    fetches = step.program in ("curl", "wget", "dmesg", "journalctl") or step.program.endswith("-Object")
-    return fetches or not {"log", "logs", "view", "checks"}.isdisjoint(verbs)
+    fetches = step.program in ("curl", "wget") or step.program.endswith("-Object")
+    return fetches or shows_a_log(step) or not {"log", "logs", "view", "checks"}.isdisjoint(verbs)
+
+
+def shows_a_log(step: Step) -> bool:
+    """Whether a step prints a log, or a file on another machine."""
+    if step.program == "ssh" or step.subcommand == "exec":
+        return any(word.partition(" ")[0] in _SHOWING for word in step.words)
+    is_asked_for = step.rank == LOOK and "logs" in step.words
+    return is_asked_for or not _SHOWING_LOGS.isdisjoint([step.program, *step.words[:1]])
 
 
 def answers_by_exit_code(step: Step) -> bool:
@@ -324,7 +334,8 @@ def _step(words: tuple[str, ...], targets: tuple[tuple[str, str], ...], after: s
     start = wrapped[0].count(" ") if (wrapped := _WRAPPERS.match(line)) else 0
     if start >= len(words):
         return ()
-    program = re.sub(r"\.exe$|\.cmd$|(?<=\w)@[\w.]+$", "", words[start].replace("\\", "/").rpartition("/")[2])
+    folder, slash, file = words[start].replace("\\", "/").rpartition("/")
+    program = re.sub(r"\.exe$|\.cmd$|(?<=\w)@[\w.]+$", "", file)
     wrappers, words, line = words[:start], words[start + 1 :], " ".join([program, *solid[start + 1 :]])
     writes = tuple(to for arrow, to in targets if arrow.endswith(">") and to not in ("/dev/null", "$null"))
     stderr = next((to for arrow, to in reversed(targets) if arrow[0] in "2&*"), "")
@@ -334,7 +345,7 @@ def _step(words: tuple[str, ...], targets: tuple[tuple[str, str], ...], after: s
         return tuple(step._replace(wrappers=wrappers + step.wrappers) for step in steps)
     found = _SUBCOMMAND.match(line) if program in _WITH_SUBCOMMANDS else None
     subcommand = found[1] if found and found[1] in words else ""
-    step = Step(program, subcommand, words, wrappers, writes, after, WORK, stderr)
+    step = Step(program, subcommand, words, wrappers, writes, after, WORK, stderr, folder + slash)
     rank = _rank(step)
     if writes or _CHANGES.match(line):
         rank = max(rank, PREPARE)

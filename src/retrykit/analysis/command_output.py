@@ -18,6 +18,7 @@ from retrykit.shell import (
     probes_among,
     relays,
     shell_steps,
+    shows_a_log,
     shows_files,
 )
 from retrykit.wordings import any_of
@@ -31,7 +32,8 @@ STATED_CODE = r"^\W*(?:(?:[\w-]+ ){1,3}with (?:exit |return )?code|(?:exit|retur
 VERDICTS = r"""
     ^\S*make(?:\[\d+\])?: \*\*\*|^npm (?:error|err!) \S|^\W*(?:err_pnpm_|elifecycle)|^error command failed
     \berror task failed|^error: (?:script (?:not found|".*" exited)|recipe .* failed)|^husky - .* failed
-    ^ *[1-9]\d* errors?$|^ *errors +[1-9]\d* error|^error: failed to push
+    ^ *[1-9]\d* errors?$|^ *errors +[1-9]\d* error|^error: failed to push|^ +[1-9]\d* error\(s\)$
+    ^(?:bin/)?(?:rails|rake) aborted!|^oops! something went wrong|^no tests found, exiting with code 1
 """
 # These open with the name of the shell or program that speaks.
 COMPLAINTS = rf"""
@@ -40,6 +42,7 @@ COMPLAINTS = rf"""
     ^(?-i:[a-z./])[\w./-]+: (?:(?:invalid|illegal|unrecognized|unknown) option|cannot |error\b|no module)
     ^curl: \(\d+\)|^gh: .*\(http [45]|^(?-i:fatal: |CONFLICT \()|^tar: exiting|^\w+: cannot find module
     ^(?-i:e?grep|rg|sed|awk|cp|mv|rm|ln): |^\S+ .*\bis not recognized as|(?-i:{_CMDLET})
+    ^ssh: (?:connect to host|could not)|^sudo: .* is required|^go: updates to go\.mod needed
 """
 # These do not say whose they are.
 ERRORS = r"""
@@ -49,13 +52,16 @@ ERRORS = r"""
     ^no test files found|^(?-i:\[ERROR\]|[a-z]+ ERROR) \S|^invalidoperation: |^no required module provides
     ^(?-i:usage: )\S+ [\[<a-z-]|^ *× (?:no solution|failed to)|^panic: |^(?:❌ )?failed to \w+.*:\s
     ^an error occurred \(|^(?:[a-z ]+ failed: )?http [45]\d\d:\s|^(?:\w+ ){1,3}timed out(?:\.?$| after)
-    ^  "status": "[45]\d\d"|^(?:data: )?\{"jsonrpc".*"iserror": ?true
+    ^  "status": "[45]\d\d"|^(?:data: )?\{"jsonrpc".*"iserror": ?true|^(?-i:E: )(?:unable|could not)
+    ^cannot connect to the docker|unable to locate a java runtime\.$|^could not find .* installed gems
+    ^pattern \S+: directory prefix
 """
 # Words too common to trust, unless the line bears the name of a program that the command ran.
 SIGNED = r"^[\w.-]+: .*\b(?:error:|cannot|could not|(?:unable|failed) to|invalid|unknown|unexpected|no such)"
 _HARMLESS = r"""
     (?:\d|^grep|^perl|^make|^bash): (?:warning|note|info)\b|\(ignored\)$|binary file matches
     ^\W*(?:fail(?:ed)?|errors?):? +0\b|# (?:todo|skip)|^….*\\n
+    ^error: pip's dependency resolver does not|\[corrected\]|offenses? corrected$
 """
 # The kinds of line. The first that fits counts.
 _KINDS = {
@@ -81,6 +87,7 @@ _ENDINGS = {
 _SUMMARY = re.compile(
     r"""(?imx) \b[1-9]\d*[ ](?:tests?[ ])?(?:passed|passing)\b | ^(?-i:ok\s|OK\b|[ ]?PASS\b)
     | (?:^\W*|,[ ])0[ ]fail | ^\W*fail[ ]0 | \ball[ ](?:\w+[ ]){1,2}passed
+    | ^Passed![ ] | [ ]with[ ]0[ ]failures | ^100%[ ]tests[ ]passed
     | ^\W*tasks:[ ]+(\d+)[ ]successful,[ ]\1[ ]total
     | \b(?:build[ ](?:succe|complete)|compiled[ ]successfully|built[ ]in[ ]\d) | ^[ ]*Finished[ ].*target"""
 )
@@ -142,7 +149,7 @@ def _speakers(line: str) -> list[str]:
 def _is_own(line: str, kind: str, opens: bool, command: str, steps: list[Step]) -> bool:
     """Whether a line comes from the command, and not from a file, a log or a page that it shows."""
     runs = bool(_working(steps))
-    shows = any(step.rank == LOOK and (shows_files(step) or "logs" in step.words) for step in steps)
+    shows = any((step.rank == LOOK and shows_files(step)) or shows_a_log(step) for step in steps)
     speaker, *subjects = _speakers(line)
     if kind == "body":
         return any(map(relays, steps))

@@ -8,9 +8,10 @@ import polars as pl
 from retrykit.analysis.arguments import as_polars
 from retrykit.analysis.command_output import STATED_CODE, has_signs, kind_of, telling_lines
 from retrykit.analysis.masking.hiding import quoted
-from retrykit.errors import MARKUP, SHELLS, unwrapped
+from retrykit.errors import BUILTIN, MARKUP, SHELLS, unwrapped
 from retrykit.frames import Frame
 from retrykit.shell import shell_command
+from retrykit.signatures import without_names
 from retrykit.tables.schema import CALLS
 from retrykit.wordings import any_of
 
@@ -36,7 +37,8 @@ BODIES = rf"""
 _INNER_ERROR = rf"""(?i)\A{_FIELDS}\w+["']: ?{_FIELDS}(?:{_ERROR_KEY}|(?:ok|success)["']: ?false)"""
 _SUCCESS = r"""(?i)\A\[?\s*\{\s*["'](?:ok|success)["']: ?true"""
 _NO_ERROR_VALUE = rf"""(?i){_BODY}{_ERROR_NAME}["']: ?["'](?:none|null|ok|success|no errors?|0)["']"""
-_RECORD = r"""(?i)\A\[?\s*\{\s*["']id["']: ?["']"""  # its errors are data, unless it is a JSON-RPC reply
+# A record's errors are data, unless it is a JSON-RPC reply.
+_RECORD = r"""(?i)\A(?:\{\s*["']id["']: ?["']|\[\s*\{\s*["']id["']:)"""
 # What a server puts before any result, good or bad.
 _HEADING = r"\A(?:```(?:json)?\n|(?:Result|Response): )\s*"
 _ONE_FIELD = r"""\A\{\s*["'](?:message|detail|results?|output|response)["']: ?["'](.*)["']\s*\}\z"""
@@ -50,7 +52,7 @@ OPENINGS = r"""
     \A(?:http(?:/[\d.]+)? [45]\d\d\b|[45]\d\d (?:client error|server error|not found|forbidden|unauthorized))
     \A(?:[45]\d\d )?(?:bad (?:request|gateway)|service unavailable|gateway time-?out|unprocessable \w+)(?::|$)
     \A\W*(?:(?:oops|sorry)\W+)?(?:something went wrong|there was an? (?:error|problem))
-    \A\[errno -?\d|\A#+ result\n\w*error:
+    \A\[errno -?\d|\A#+ result\n\w*error:|\Athe server returned http [45]\d\d
     \A(?:.{0,200}\n)?<error>|\Atool .*failed|\A(?:invalid \w+.*|missing required.*|security violation):
     \A[^\n{\[]{0,20}(?:失败|错误|出错|エラー|오류|ошибка|fehler|erreur|\berro) ?[:：]
 """  # noqa: RUF001
@@ -87,8 +89,14 @@ _RAN_CODE = rf"""
 # Tools that return files or logs, in which an error is usually someone else's.
 _READERS = r"(?i)(?:\b|_)(?:read|cat|view|logs?|console|errors)(?:\b|_)|file_?contents?"
 _ABOUT_A_FILE = r"(?i)\A.*(?:file|path|\w[./]\w|not found|exist|denied|invalid|timed out)"
-_GOES_ON_AS_A_LOG = r"(?i)\A.*:.*\n\W*(?:error|warn|info|[0-9]{4}-)"
+_GOES_ON_AS_A_LOG = r"(?i)\A.*:.*\n\W*(?:error|warn|info|[0-9]{4}-)|\A(?:\[error\] |#+ result\n\w+error:)"
 _SHOWS_OTHER_WORK = ["Grep", "Glob", "BashOutput", "TaskOutput"]
+# Claude Code's own tools flag what they refuse. Its shells may run a program that does not.
+_FLAGS_REFUSALS = (
+    pl.col("is_error").is_not_null()
+    & pl.col("tool").str.contains(BUILTIN)
+    & ~pl.col("tool").str.contains(SHELLS)
+)
 _SHORT, _SENTENCES = 1000, 500  # the most characters of a short result, and of a refusal
 _ALARMING = r"""(?:^|[\s"'])(?:errors?|fail(?:ed|ure)?|fatal|cannot|unable|invalid|not found)(?:$|[\s"':.])"""
 
@@ -155,7 +163,8 @@ def _results(calls: pl.DataFrame) -> pl.DataFrame:
             pl.col("is_error").ne_missing(True), ~pl.col("repeats_a_failure"), ~tool.is_in(_SHOWS_OTHER_WORK)
         )
         .filter(pl.col("is_poll").ne_missing("true"), pl.col("asks_person").ne_missing("true"))
-        .select("row", "tool", "input", kept=pl.coalesce("suspect_text", "result_preview").str.strip_chars())
+        .with_columns(kept=pl.coalesce("suspect_text", "result_preview").str.strip_chars())
+        .select("row", "tool", "input", "kept", flags_refusals=_FLAGS_REFUSALS)
         .filter(kept != "", ~kept.str.contains(r"\A[0-9]+[\t→]"))  # a file, with its line numbers
     )
     wrapped = results.filter(kept.str.contains(r"""\A(?:[\[{"]|\w+[=(])"""))["kept"].unique()
@@ -226,6 +235,9 @@ def _shape() -> pl.Expr:
     is_body = _has(BODIES, kept, text) & ~text.str.contains(_SUCCESS)
     is_body |= is_short & text.str.contains(_INNER_ERROR)
     is_record = text.str.contains(_RECORD) & ~text.str.contains('"jsonrpc"')
+    is_record |= text.str.starts_with("[") & pl.col("input").str.contains(
+        r'(?i)"(?:sql|query)": ?"\s*select'
+    ).fill_null(False)
     is_body &= ~is_record & ~text.str.contains(_NO_ERROR_VALUE)
 
     message = pl.coalesce(text.str.extract(_ONE_FIELD), text).str.head(_SHORT)
@@ -234,9 +246,10 @@ def _shape() -> pl.Expr:
     opens = message.str.contains(any_of(OPENINGS)) & ~is_shown
 
     is_sentence = message.str.len_chars() <= _SENTENCES
-    may_refuse = is_sentence & (~pl.col("is_reader") | message.str.contains(_ABOUT_A_FILE))
+    may_refuse = is_sentence & ~pl.col("flags_refusals")
+    may_refuse &= ~pl.col("is_reader") | message.str.contains(_ABOUT_A_FILE)
     line = pl.when(may_refuse).then(message).otherwise(pl.lit("")).str.splitn("\n", 2).struct[0]
-    words = line.str.replace_all(r"""(?-u:\B)['"`][^'"`]*['"`](?-u:\B)""", "''")  # less what it quotes
+    words = without_names(line).str.replace_all(r"""(?-u:\B)['"`][^'"`]*['"`](?-u:\B)""", "''")
     refusal_at, answer_at = words.str.find(any_of(REFUSALS)), words.str.find(any_of(_ANSWERS))
     is_echo = pl.col("input").str.contains(line, literal=True).fill_null(False)  # as from a tool for notes
     refuses = (refusal_at < answer_at).fill_null(refusal_at >= 0) & ~is_echo

@@ -100,6 +100,8 @@ def _cause(failure: dict[str, Any]) -> Cause | None:
     subject = plain(_subject(wording.subject_is, caught, path, failure["root"]))
     flag = subject if wording.subject_is == "flag" else ""
     culprit = plain(subjects.failed_program(steps, text, flag) if steps else _with_site(tool, failure))
+    if wording.subject_is == "command":
+        culprit = plain(subjects.refused_steps(steps)) or culprit
     message = subjects.gist(_reason_given(failure["signature"]), subjects.given_values(arguments), not steps)
     if wording.cause:
         name = filled(wording.cause, {"program": culprit, "subject": subject, "message": message})

@@ -13,6 +13,7 @@ from retrykit.shell import LOOK, operands, shell_command, shows_files, steps_of
 
 _ABSOLUTE = re.compile(r"[/~$]|[A-Za-z]:")
 _GIT_BASH_PATH = r"(?i)[a-z]:[/\\]+(?:tmp|[a-z]|program files[/\\]git)[/\\]"
+_SETS_PATH = r"\b(?:for|read(?: -r)?(?: \w+)*) path\b|(?:^|[;\n]|do |&& )\s*path="
 _OF_A_CALL = ["row", "tool", "input", "is_error"]
 _TOUCHING = ("Read", "Write", "Edit", "MultiEdit", "NotebookEdit")
 
@@ -57,6 +58,8 @@ def facts_of_call(failure: dict[str, Any], missed: str) -> set[str]:
     facts = {
         "has_tabs": re.search(r"(?m)^\t", str(arguments.get("old_string"))),
         "had_a_limit": "limit" in arguments,
+        "had_a_timeout": "timeout" in arguments,
+        "sets_zsh_path": re.search(_SETS_PATH, command) and f"not found: {missed}" in failure["text"],
         "was_not_given": missed not in input,
         "lost_backslashes": missed not in command and missed in command.replace("\\", ""),
         "in_backticks": missed and f"`{missed}" in command and missed not in words,

@@ -7,7 +7,7 @@ from typing import Any
 
 from retrykit.analysis.masking.personal import hide_personal, remove_invisible
 from retrykit.inputs import parse
-from retrykit.shell import Step, action_of, main_step, step_name
+from retrykit.shell import WORK, Step, action_of, main_step, step_name
 
 LONGEST = 100
 _QUOTED = re.compile(r"""(?<!\w)(?<!-- )(['"])([^'"-][^'"]*)\1""")  # but no option: `'-x'`, `-- 'x'`
@@ -54,7 +54,16 @@ def failed_program(steps: list[Step], error: str, flag: str) -> str:
     """The step that was given the refused flag or that signed the error; else what the command is for."""
     given = [step for step in steps if flag and any(word.partition("=")[0] == flag for word in step.words)]
     signed = [step for step in steps if f"\n{step.program}: " in f"\n{error}"]
-    step = next(iter(given + signed), main_step(steps))
+    return _name_of(next(iter(given + signed), main_step(steps)))
+
+
+def refused_steps(steps: list[Step]) -> str:
+    """The steps that work or remove something. A refusal of several does not tell which one it is for."""
+    acting = (step for step in steps if step.rank == WORK or step.program == "rm")
+    return " && ".join(dict.fromkeys(map(_name_of, acting)))
+
+
+def _name_of(step: Step) -> str:
     return action_of(step) if "." in step.program else step_name(step)  # a script goes by its own name
 
 

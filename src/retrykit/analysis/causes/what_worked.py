@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -12,13 +13,14 @@ from retrykit.analysis.causes.subjects import called, code, flags_of, last_parts
 from retrykit.analysis.input_diffs import changed_fields, is_quotable
 from retrykit.analysis.masking.hiding import MASK, mask
 from retrykit.inputs import file_of
-from retrykit.shell import LOOK, Step, main_step, shell_command, shows_files, step_name, steps_of
+from retrykit.shell import LOOK, Step, action_of, main_step, shell_command, shows_files, step_name, steps_of
 from retrykit.wordings import REMEDIES
 
 _REACH = 20  # calls before the retry that are looked at
 _RETRY = ["thread_id", "retry_seq"]
 _REMARKS = ("description", "justification", "explanation")
 _IDLE_TOOLS = ("Read", "Grep", "Glob", "LS", "TodoWrite", "TaskUpdate", "update_plan", "write_stdin", "wait")
+_IDLE_WRAPPERS = ("timeout", "time", "env", "do", "then")
 _TYPES = {'"': "text", "[": "a list", "{": "an object", "n": "null"}  # by the first character of JSON
 _SENTENCES = {
     "corrected": "{name} → {value}",
@@ -146,24 +148,35 @@ def _reading(file: str, between: list[_Call]) -> Change | None:
 
 
 def _correction(rejected: str, old: list[Step], new: list[Step]) -> Change | None:
-    """Another spelling of a rejected word, or a runner before it: `python3`, `uv run pytest`.
+    """Another spelling of a rejected word, or a runner before it: `python3`, `uv run pytest`, `./gradlew`.
 
-    It may be recommended, so it has to resemble that word, and brings no option or privilege of its own.
+    It may be recommended, so it has to mean that word, and brings no option or privilege of its own.
     """
-    given = {word for step in old for word in (*step.wrappers, step.program, *flags_of(step))}
+    given = {word for step in old for word in (*step.wrappers, step.folder + step.program, *flags_of(step))}
     for step in new:
         if rejected.startswith("-"):
             spellings = [[flag] for flag in sorted(flags_of(step))]
         else:
             starters = [word for word in step.wrappers if word == rejected or word not in given]
-            words = [*starters, step.program]
+            words = [*starters, step.folder + step.program]
             spellings = [words[:end] for end in range(len(words), 0, -1)]
         for *runner, word in spellings:
             is_plain = all(re.fullmatch(r"--|-m|(?!sudo|doas)[a-z.][\w./-]*", before) for before in runner)
-            is_like = word not in given and Indel.normalized_similarity(word, rejected) >= 0.75
+            is_like = word not in given and _is_spelling_of(rejected, word)
             if is_plain and (is_like or (word == rejected and runner)):
                 return Change("corrected", rejected, " ".join([*runner, word]))
     return None
+
+
+def _is_spelling_of(rejected: str, word: str) -> bool:
+    """Likeness is not enough: `npm` is not `pnpm`, and `--force` is not `--no-force`."""
+    if not rejected.startswith("-"):
+        name = re.escape(rejected.rstrip("0123456789."))
+        return bool(re.fullmatch(rf"{name}[\d.]*|\.?/?(?:\.?\w+/)*(?<=/){name}[\d.]*w?", word))
+    parts = [flag.lstrip("-").split("-") for flag in (rejected, word)]
+    pairs = zip_longest(*parts, fillvalue="")
+    is_each_alike = all(a[:2] == b[:2] and Indel.normalized_similarity(a, b) >= 0.75 for a, b in pairs)
+    return is_each_alike or "".join(parts[0]) == "".join(parts[1])
 
 
 def _arguments(failure: dict[str, Any], input: str | None) -> dict[str, Any]:
@@ -215,25 +228,26 @@ def _command_changes(old: list[Step], new: list[Step], failure: dict[str, Any]) 
     if goal not in now:
         yield Change("replaced", goal, step_name(main_step(new)))
         return
-    before, after = (_starter(steps[names.index(goal)]) for steps, names in ((old, was), (new, now)))
+    before, after = (_start(steps[names.index(goal)]) for steps, names in ((old, was), (new, now)))
     if before != after:
-        yield Change("replaced", f"{before} {goal}".strip(), f"{after} {goal}".strip())
+        yield Change("replaced", before, after)
     for step in new[: now.index(goal)]:
-        if step_name(step) not in was and (step.rank > LOOK or step.program == "cd"):
+        if step_name(step) not in was and (step.rank > LOOK or step.program in ("cd", "source", "export")):
             yield Change("first", step_name(step))
-    had, has = (_flags(steps, goal) for steps in (old, new))
-    yield from (Change("added" if flag in has else "removed", flag) for flag in sorted(had ^ has))
+    if REMEDIES[failure["remedy"]].subject_is not in ("program", "module"):
+        had, has = (_flags(steps, goal) for steps in (old, new))
+        yield from (Change("added" if flag in has else "removed", flag) for flag in sorted(had ^ has))
     commands = [shell_command(failure[side]) or "" for side in ("input", "working_input")]
     if commands[0] != commands[1] and len({re.sub("['\"]", "", command) for command in commands}) == 1:
         yield Change("quoting")
 
 
-def _starter(step: Step) -> str:
-    """What starts a program, such as `uv run` or `python -m`, without variables and time limits."""
-    words = [word for word in step.wrappers if re.fullmatch(r"-m|[a-z][\w.]*", word)]
-    return " ".join(
-        word for word in words if word not in (step_name(step), "timeout", "time", "env", "do", "then")
-    )
+def _start(step: Step) -> str:
+    """How a program is started, as in `uv run pytest` or `PYTHONPATH=… pytest`, without time limits."""
+    words = [word for word in step.wrappers if re.fullmatch(r"-m|[A-Z_]+=.*|[a-z./~][\w./-]*", word)]
+    words = [re.sub("=.*", "=…", word) for word in words if word not in _IDLE_WRAPPERS]
+    is_named = step_name(step) == action_of(step)  # a script goes by its interpreter, which is a wrapper
+    return " ".join([*words, step.folder + action_of(step)] if is_named else words)
 
 
 def _flags(steps: list[Step], name: str) -> set[str]:
