@@ -288,10 +288,11 @@ def test_damage_that_would_lose_rows_stops_an_update_and_says_how_to_go_on(kept,
     assert_same(rk.load(kept), whole)
 
 
-def test_a_damaged_manifest_has_a_spare(kept, logs):
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_damaged_manifest_has_a_spare(kept, logs, is_deleted):
     whole = rk.archive(kept, logs)
-    spoil(kept / "retrykit-archive.json")
-    with pytest.raises(ValueError, match="copy the newest facts-N/spare-manifest"):
+    (os.remove if is_deleted else spoil)(kept / "retrykit-archive.json")
+    with pytest.raises((ValueError, FileExistsError), match="copy the newest facts-N/spare-manifest"):
         rk.archive(kept)
     shutil.copy(kept / "facts-1/spare-manifest", kept / "retrykit-archive.json")
     assert_same(rk.archive(kept), whole)

@@ -143,6 +143,38 @@ def test_a_reworded_error_is_not_better(error, sessions):
     assert found["summary"].endswith(f"go on failing with another error: {found['successor']}")
 
 
+def test_an_error_that_only_gains_advice_is_not_better():
+    old = "The date range is not valid"
+    before, after = (work(20, 6, error, burst=1) for error in (old, f"{old}, write it as start and end"))
+    assert "start and end" in judged(before, after)["successor"]
+
+
+def test_an_error_reworded_as_one_that_was_there_is_not_better():
+    usual = work(20, 19, LOCKED, burst=1)
+    assert (
+        judged(work(20, 20, burst=1) + usual, work(20, 20, LOCKED, burst=1) + usual)["verdict"] == "unclear"
+    )
+
+
+def test_calls_that_now_get_no_result_are_not_mended():
+    hanging = [row | {"is_error": None, "result": None} if row["is_error"] else row for row in work(12, 12)]
+    assert judged(work(12, 12), hanging)["successor"] == "no result"
+
+
+def test_an_outage_or_a_known_error_of_another_program_hides_no_fix():
+    assert judged(work(12, 10, burst=1), work(12, 2, "HTTP 502 Bad Gateway", burst=1))["verdict"] == "better"
+    layout = work(12, 12, "Exit code 1\nWould reformat: a.py", tool="Bash", input={"command": "make lint"})
+    pushes = work(
+        12, 8, "Exit code 1\nfatal: x has no upstream branch", tool="Bash", input={"command": "git push"}
+    )
+    assert judged(layout, pushes)["successor"] is None
+
+
+@pytest.mark.parametrize("label", ["row", "growth", "fall"])
+def test_a_label_may_have_any_name(label):
+    assert judged(work(12, 12, **{label: "a"}), work(12, 12, LOCKED, **{label: "a"}))["verdict"] == "unclear"
+
+
 def test_an_error_that_now_reads_differently_each_time_is_not_better():
     assert judged(work(12, 12), work(12, 12, "{word} broke"))["verdict"] == "unclear"
 
@@ -152,6 +184,12 @@ def test_other_errors_that_were_there_or_are_few_or_elsewhere_hide_no_fix():
     assert judged(work(12, 12, burst=3) + usual, work(12) + usual)["verdict"] == "better"
     assert judged(work(12, 12), work(12, 1, LOCKED))["verdict"] == "better"
     assert judged(work(12, 12), work(12) + work(12, 12, LOCKED, tool="other"))["verdict"] == "better"
+
+
+def test_a_side_that_holds_only_the_failures_of_one_tool_is_refused():
+    before, after = sides(work(12, 12)[::-1], work(12, 12))
+    with pytest.raises(ValueError, match="only failures"):
+        rk.compare(before.filter("is_error"), after)
 
 
 def test_a_successor_is_masked():

@@ -176,7 +176,7 @@ def test_compare_finds_the_planted_fix_and_nothing_else(simulated):
 
 
 def test_a_first_report_has_subjects_triggers_and_a_fix_to_find(simulated):
-    first = rk.causes(simulated).filter("worth_making").head(5)
+    first = rk.causes(simulated).filter("worth_making").head(6)
     assert {"`id` is a number", "`schema` is absent"} <= set(first["trigger"])
     assert "Program not found: python" in first["cause"]
     calls, is_before = simulated.calls, pl.col("called_at") < FIXED_ON

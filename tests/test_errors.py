@@ -108,8 +108,9 @@ def test_every_pattern_has_an_example():
 
 def test_a_search_that_finds_nothing_is_no_fault_under_any_wrapper():
     commands = ["git -C repo grep x", "timeout 5 grep x a", ["grep", "-c", "x", "a"], "ls | xargs rg x"]
+    commands += ["/usr/bin/timeout --signal KILL 5 grep x a", "env -C web zgrep x a", "stdbuf -o L grep x a"]
     inputs = [json.dumps({"command": command}) for command in commands]
-    assert set(classify(*[""] * 4, tool="Bash", input=inputs, exit_code=1)["error_class"]) == {"check_failed"}
+    assert set(classify(*[""] * 7, tool="Bash", input=inputs, exit_code=1)["error_class"]) == {"check_failed"}
 
 
 def test_a_check_that_never_started_checked_nothing():

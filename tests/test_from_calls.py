@@ -176,7 +176,7 @@ def test_a_table_with_the_newest_call_first_is_warned_of():
 
 
 def test_a_pattern_cannot_search_a_column_of_another_name():
-    with pytest.raises(ValueError, match="`result`"):
+    with pytest.raises(ValueError, match="`result`"), pytest.warns(UserWarning, match="'output'"):
         rk.from_calls(
             pl.DataFrame({"session_id": [1], "tool": "get", "output": "Error"}), error_pattern="^Error"
         )
@@ -296,3 +296,31 @@ def test_a_label_replaces_no_column_that_varies_within_a_session():
     corpus = rk.from_calls(pl.DataFrame({"session_id": "s", "tool": "t", "cost": [1, 2]}))
     with pytest.raises(ValueError, match="'cost' of its own"):
         corpus.label(pl.DataFrame({"session_id": "s", "cost": 3}), on="session_id")
+
+
+def test_a_given_seq_orders_the_calls():
+    table = pl.DataFrame({"session_id": "s", "tool": "book", "seq": [1, 0], "is_error": [False, True]})
+    assert rk.from_calls(table).calls["is_error"].to_list() == [True, False]
+
+
+@pytest.mark.parametrize(("name", "wanted"), [("returncode", "exit_code"), ("Args", "input")])
+def test_a_main_column_under_another_name_is_told_of(name, wanted):
+    with pytest.warns(UserWarning, match=f"'{name}' is not used: make a column {wanted}"):
+        rk.from_calls(pl.DataFrame({"session_id": "s", "tool": "run", name: [1]}))
+
+
+def test_a_pattern_searches_results_under_any_spelling():
+    table = pl.DataFrame({"session_id": "s", "tool": "run", "Result": ["Error: no", "ok"]})
+    assert rk.from_calls(table, error_pattern="^Error").calls["is_error"].to_list() == [True, False]
+
+
+def test_two_columns_of_one_name_are_refused():
+    with pytest.raises(ValueError, match="two columns named 'tool'"):
+        rk.from_calls(pd.DataFrame([["s", "a", "b"]], columns=["session_id", "tool", "tool"]))
+
+
+def test_a_second_table_of_labels_keeps_those_of_other_sessions():
+    corpus = rk.from_calls(pl.DataFrame({"session_id": ["a", "b"], "tool": "run"}))
+    for session, team in ("ax", "by"):
+        corpus = corpus.label(pl.DataFrame({"session_id": [session], "team": [team]}), on="session_id")
+    assert corpus.calls["team"].to_list() == ["x", "y"]

@@ -166,7 +166,7 @@ def test_words_of_refusal_in_a_path_or_in_the_answer_of_a_built_in_tool():
 
 def test_closing_lines_of_other_runners_outweigh_noise():
     cases = {
-        "pip install a": "ERROR: pip's dependency resolver does not currently see all\nSuccessfully installed a-2",
+        "pip install a": "ERROR: pip's dependency resolver does not see all\nSuccessfully installed a-2",
         "dotnet test": "Error: logged\nPassed!  - Failed:     0, Passed:    42",
         "swift test": "Error: logged\nExecuted 12 tests, with 0 failures",
         "ctest": "Error: logged\n100% tests passed, 0 tests failed out of 3",

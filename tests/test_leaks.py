@@ -198,6 +198,45 @@ def test_a_report_names_nobody_and_its_cases_can_be_found(tmp_path, name):
     assert re.search(r"\*/s\d\.jsonl", page)
 
 
+def test_a_secret_that_an_earlier_call_set_is_hidden_where_it_has_no_name(tmp_path):
+    secret, sessions = "blue-fish-lamp", []
+    for day in range(4):
+        session = Session(f"s{day}", start=START + timedelta(days=day)).prompt()
+        session.call(*bash(f"export DB_PASSWORD={secret}"))
+        for _ in range(5):
+            session.call("Read", {"file_path": "a.py"})
+        sessions.append(
+            session.call(*bash(secret), error=f"Exit code 127\nbash: {secret}: command not found")
+        )
+    corpus = load(*sessions)
+    outputs = {
+        "page": rk.report(tmp_path / "report.html", corpus).read_text("utf-8"),
+        "causes": as_text(rk.causes(corpus)),
+        "explorer": " ".join(shown_by(rk.explore(corpus))),
+    }
+    assert leaks(outputs, [secret]) == {}
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["mysqldump --password § shop", "curl -u ann:§ example.com", "docker login -p §", "sshpass -p § ssh db"],
+)
+def test_a_command_given_as_a_list_is_masked(words):
+    given, masked = ({"command": words.replace("§", value).split()} for value in ("Zq7vKp2xWm9r", "[masked]"))
+    assert json.loads(rk.mask(pl.DataFrame({"input": [json.dumps(given)]})).item()) == masked
+
+
+def test_homes_in_other_places_name_nobody():
+    texts = [
+        "-data-home-jdoe-shop/a.jsonl",
+        "/scratch/users/jdoe/a",
+        "/home/1234567/a",
+        "got 'jdoe@box.(none)'",
+    ]
+    page = display.table(pl.DataFrame({"text": texts}))._repr_html_()
+    assert re.findall("jdoe|1234567", page) == []
+
+
 def test_every_public_function_is_searched_or_shows_no_transcript():
     loading = {"Corpus", "archive", "copy_notebooks", "datasets", "from_calls", "from_messages", "load"}
     used = set(re.findall(r"\brk\.(\w+)", Path(__file__).read_text("utf-8")))

@@ -22,6 +22,7 @@ def projects(*sessions):
         "D:\\shop\\.claude\\worktrees\\fix",
         "/home/ann/code/shop/.worktrees/feature/cart",
         "/home/ann/shop/.trees/fix",
+        "/home/ann/shop.git/main",
         "/home/ann/shop/.worktree/fix",
         "/home/ann/shop/.gemini/worktrees/fix",
         "/home/ann/shop/.cursor/worktrees/fix",

@@ -36,6 +36,8 @@ def as_table(frame: Frame, needs: Iterable[str], name: str) -> pl.DataFrame:
 
 def _from_pandas(frame: "pd.DataFrame") -> pl.DataFrame:
     """A named index becomes a column, and a column of mixed types becomes text."""
+    if len(twice := frame.columns[frame.columns.duplicated()]):
+        raise ValueError(f"The table has two columns named {twice[0]!r}: drop or rename one.")
     indexes = [name for name in frame.index.names if name is not None and name not in frame]
     columns = []
     for name, cells in (frame.reset_index(indexes) if indexes else frame).items():

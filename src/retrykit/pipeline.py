@@ -23,6 +23,7 @@ from retrykit.readers.api.objects import as_json
 from retrykit.storage import archives
 from retrykit.tables import Corpus
 from retrykit.tables.paths import common_folder, root_of
+from retrykit.tables.user_tables import plain_name
 
 
 def load(
@@ -88,7 +89,7 @@ def from_calls(
     [(0, True, 'Error: no city'), (1, False, None)]
     """
     pattern, corpus = _compiled(error_pattern), corpus_of(frame)
-    if pattern and {"result", "result_preview", "is_error"}.isdisjoint(frame.columns):
+    if pattern and {"result", "result_preview", "is_error"}.isdisjoint(map(plain_name, frame.columns)):
         raise ValueError("There is no text to find errors in: name the column of results `result`.")
     corpus = dataclasses.replace(corpus, calls=with_outcomes(corpus.calls, pattern))
     return _finished(corpus, Found(), infer_errors)

@@ -24,7 +24,7 @@ _SCAFFOLDING = _names("""cd, pushd, popd, set-location, pwd, echo, printf, write
 _CHANGING = _names("touch, truncate, rm, unlink, del, remove-item, rmdir, mv, tee")
 _PREPARING = _CHANGING | _names("mkdir, mktemp, new-item, cp, ln, chmod, kill, pkill, git add, git stash")
 # The programs that only look, by kind.
-_SEARCHING = _names("grep, egrep, fgrep, ugrep, rg, ag, findstr, git grep")
+_SEARCHING = _names("grep, egrep, fgrep, ugrep, zgrep, rg, ag, ack, findstr, git grep")
 _TAKING_A_PATTERN = _SEARCHING | _names("select-string, sed, awk, jq, yq")
 _SHOWING = _TAKING_A_PATTERN | _names("cat, type, get-content, head, tail, less, more, bat, nl, strings")
 _SHOWING_LOGS = _names("dmesg, journalctl, logcat, capture-pane, describe")
@@ -57,7 +57,9 @@ _HANDLING_PACKAGES = _names("install, i, add, remove, update, upgrade, get, use,
 _WITH_SUBCOMMANDS = _TASK_RUNNERS | _BUILD_TOOLS | _names("""git, gh, glab, jj, bundle, rails, uv, pip, pip3,
     poetry, conda, ruff, playwright, cypress, vite, next, docker, docker-compose, podman, kubectl, helm,
     terraform, aws, az, gcloud, brew, apt, apt-get, systemctl""")  # fmt: skip
-_OPTIONS = r"(?:[ ](?:-[CcfFnR]|--(?:filter|prefix|dir|cwd|repo|git-dir|workspace))[ ]\S+|[ ][-+]\S+)*+"
+_OPTIONS = (
+    r"(?:[ ](?:-[CcfFnR]|--(?:filter|prefix|dir|cwd|repo|git-dir|work-tree|workspace))[ ]\S+|[ ][-+]\S+)*+"
+)
 _SUBCOMMAND = re.compile(rf"\S+{_OPTIONS} ([a-z][\w:-]*)(?: |$)")
 # After these, one more word says what is done.
 _GROUP = re.compile(r"(?:npm|pnpm|yarn|bun|mise) run|docker compose|(?:gh|glab|aws|az|gcloud) (?!api$).+")
@@ -71,12 +73,13 @@ _INNER_SHELL = re.compile(
 _WRAPPERS = re.compile(
     rf"""(?:(?: (?:\$env:)?\w+=\S* | \$\w+[ ]= | uv(?=[ ]pip) | command(?![ ]-)
           | nohup | exec | do | then | else | elif | if | while | until | [!{{}}]
-          | g?timeout (?:[ ]-[sk][ ]\S+|[ ]-\S+)* [ ]\S+
+          | (?:/usr/bin/)?g?timeout (?:[ ](?:-[sk]|--signal|--kill-after)[ ]\S+|[ ]-\S+)* [ ]\S+
           | (?:mise[ ](?:exec|x)|(?:doppler|op|dotenvx)[ ]run|dotenv) (?:[ ]\S+){{0,12}}?[ ]--
-          | (?: (?:/usr/bin/)?(?:env|time) | sudo | nice | stdbuf | xargs | cross-env | xvfb-run
+          | (?: (?:/usr/bin/)?(?:env|time) | sudo | (?:io)?nice | stdbuf | xargs | cross-env | xvfb-run
               | npx | bunx | uvx | (?:uv|poetry|pipenv|pdm|hatch|pipx|conda)[ ]run
               | (?:bundle|npm|pnpm|yarn){_OPTIONS}[ ](?:exec|dlx) )
-            (?: [ ](?:--(?:with|from|extra|group|python|project|package|directory)|-[unIP])[ ]\S+ | [ ]-\S+ )*
+            (?: [ ](?:--(?:with|from|extra|group|python|project|package|directory)|-[unIPCo])[ ]\S+
+              | [ ]-\S+ )*
           | (?:\S*[/\\])? (?:{_INTERPRETER.pattern}) (?:\.exe)?
             (?: (?:[ ]-[uxB])?[ ]-m | (?:[ ]-[uxB])?(?=[ ][^-\s][^\s\0]*\.\w+(?:[ ]|$)) )
         )(?:[ ]|$))++""",

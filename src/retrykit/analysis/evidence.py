@@ -8,6 +8,7 @@ import polars as pl
 from retrykit.analysis.arguments import WAS_STOPPED, as_polars, classified, marked
 from retrykit.analysis.causes.what_worked import with_working_retries
 from retrykit.analysis.episodes import episode_attempts
+from retrykit.analysis.masking.hiding import with_thread_secrets
 from retrykit.analysis.masking.shown import shown
 from retrykit.errors import MARKUP, unwrapped
 from retrykit.frames import Frame, as_table
@@ -91,7 +92,9 @@ def _shown_episodes(calls: pl.DataFrame, chosen: pl.DataFrame, root: str) -> pl.
     rows = threads.drop("cause", "retry_seq", "episode", strict=False).join(wanted, on=_CALL)
     errors = pl.Series([unwrapped(text or "") for text in rows["error_text"]], dtype=pl.String)
     rows = rows.with_columns(relative(root), error_text=errors.str.replace_all(MARKUP, ""))
-    return shown(rows).with_columns(rows["thread_id"])  # a key, which is never shown
+    return shown(with_thread_secrets(rows, threads)).with_columns(
+        rows["thread_id"]
+    )  # a key, which is never shown
 
 
 def _clearest(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:

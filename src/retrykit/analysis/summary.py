@@ -104,7 +104,7 @@ def _verdicts(
     late = is_after(since)
     named = ranked(prepared.filter(~late), turns, calls).filter("worth_making").head(MOST_CHANGES)
     match = None if across == "project" else across
-    calls = calls.with_columns(prepared["of_a_program"])  # spares `compare` assigning the causes again
+    calls = calls.with_columns(prepared["of_a_program", "is_named"])  # so `compare` need not assign causes
     compared = compare(
         calls.filter(~late), calls.filter(late), by="cause", match=match, cluster=_independent(calls, across)
     )

@@ -18,6 +18,7 @@ _LAYOUTS = [
         rf"(.*{_SHARED}/(?:\.config/)?{_TOOLS}/work(?:trees|spaces)/[^/]+)",  # ~/.cursor/worktrees/shop/fix
         rf"(.*{_SHARED}/\.?(?:(?:git|agent|claude|codex)-)?worktrees/[^/]+)",  # ~/worktrees/shop/fix
         rf"(?!.*{_SHARED}/\.)(.+?)/\.(?:(?:[^/]+/)?worktrees?|trees)/",  # shop/.worktrees/fix
+        r"(.*/[^/.][^/]*)\.git/",  # shop.git/fix, in a bare repository
         r"(.*/(?!(?:git|agent|claude|codex)-worktrees)[^/.][^/]*?)[-._]+worktrees/",  # shop-worktrees/fix
     )
 ]

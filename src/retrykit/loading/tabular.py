@@ -13,15 +13,22 @@ from retrykit.readers.rows import Thread
 from retrykit.tables import Corpus
 from retrykit.tables.schema import CALLS, LOGGED, PROBLEMS, TURNS, dtypes, with_all_columns
 from retrykit.tables.sessions import is_fixed
-from retrykit.tables.user_tables import apart_from_analysis, tidied, without_floats
+from retrykit.tables.user_tables import apart_from_analysis, plain_name, tidied, without_floats
 
 _COMPUTED = ("seq", "tool_seq", "turn", *FREE_FORM)
 _FROM_RESULT = ("error_text", "exit_code", "result_preview", "result_bytes", "result_hash", "suspect_text")
 # These are found however their header is spelled. A column such as `Path` or `Line` is the user's own.
 _MAIN = (
-    *("session_id", "thread_id", "agent_id", "turn", "tool", "called_at", "returned_at"),
+    *("session_id", "thread_id", "agent_id", "turn", "tool", "called_at", "returned_at", "project", "model"),
     *("is_error", "exit_code", "error_text", *FREE_FORM),
 )
+# What other tables call the columns that matter most.
+_OTHER_NAMES = {
+    "input": {"args", "arguments", "params", "parameters", "tool_input"},
+    "result": {"output", "response", "tool_output", "tool_result"},
+    "is_error": {"error", "failed", "success", "ok"},
+    "exit_code": {"returncode", "return_code", "exitcode", "exit_status"},
+}
 _VERBATIM = (*FREE_FORM, "error_text", "result_preview", "suspect_text")
 
 
@@ -29,6 +36,7 @@ def corpus_of(frame: Any) -> Corpus:
     """The corpus, with `error_text` still on the calls of unknown outcome, for a pattern to judge."""
     check_table(frame)
     table = _checked(tidied(with_text_cells(frame), _MAIN, _VERBATIM))
+    _warn_of_other_names(table)
     table = apart_from_analysis(
         table.with_columns(without_floats(column) for column in table if column.name in CALLS)
     )
@@ -63,6 +71,16 @@ def _checked(table: pl.DataFrame) -> pl.DataFrame:
     return table.filter(is_filled & ~is_header)
 
 
+def _warn_of_other_names(table: pl.DataFrame) -> None:
+    given = {
+        *table.columns,
+        *(["is_error", "exit_code"] if {"is_error", "exit_code"} & {*table.columns} else []),
+    }
+    for wanted, others in _OTHER_NAMES.items():
+        if wanted not in given and (found := [name for name in table.columns if plain_name(name) in others]):
+            warnings.warn(f"The column {found[0]!r} is not used: make a column {wanted} of it.", stacklevel=4)
+
+
 def _with_results(calls: pl.DataFrame) -> pl.DataFrame:
     """Results go through the readers' own code, so that previews and hashes agree with those of a log."""
     if "result" in calls:
@@ -78,12 +96,14 @@ def _with_results(calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def _numbered(calls: pl.DataFrame) -> pl.DataFrame:
-    """Thread by thread, each in the table's order. A run of rows with one value of `turn` is one turn."""
+    """Thread by thread, by `seq` or the table's order. A run of rows with one value of `turn` is one turn."""
     session, thread, turn = pl.col("session_id"), pl.col("thread_id"), pl.col("turn")
     is_shared = session.n_unique().over(thread) > 1  # as when every session has a "main"
     within = pl.when(thread.is_not_null()).then(thread).otherwise("agent_id")
     own = pl.concat_str(session, within, separator="/", ignore_nulls=True)
     calls = calls.with_columns(thread_id=pl.coalesce(pl.when(~is_shared).then(thread), own))
+    if calls["seq"].dtype.is_integer() and calls.select(pl.col("seq").is_unique().over(thread).all()).item():
+        calls = calls.sort("seq", maintain_order=True)
     starts_turn = (turn != turn.shift()).fill_null(True)
     steps = turn.diff().fill_null(turn).over(thread)
     counts_up = calls["turn"].dtype.is_integer() and calls.select((steps >= 0).all(ignore_nulls=False)).item()

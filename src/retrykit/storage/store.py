@@ -96,6 +96,8 @@ def is_archive(folder: Path) -> bool:
     names = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
     if MANIFEST in names:
         read_manifest(folder)  # refuses a newer format
+    elif any(folder.glob(f"facts-*/{SPARE_MANIFEST}")):
+        raise FileExistsError(f"{folder} is an archive that has lost its {MANIFEST}: {RESTORE_MANIFEST}.")
     elif folder.is_file() or names - {_LOCK, _NEXT_MANIFEST, ".DS_Store"}:
         raise FileExistsError(f"{folder} is no archive: the archive's own folder, new or empty, goes first.")
     return MANIFEST in names

@@ -14,6 +14,7 @@ from retrykit.tables.paths import root_of
 from retrykit.tables.schema import CALLS, LOGGED, TURNS
 from retrykit.tables.user_tables import apart_from_analysis, tidied
 
+_TIMES = ["called_at", "returned_at"]
 _NO_LABELS = {*LOGGED, "root"}
 _TAKEN = {*_NO_LABELS, *CALLS, *TURNS, "started_at", "ended_at", "turns", "errors"}
 # Where a log says nothing of one of these, a label may.
@@ -126,6 +127,11 @@ class Corpus:
     def _with_labels(self, labels: pl.DataFrame) -> "Corpus":
         labels = apart_from_analysis(labels)
         self._check_free(labels.columns[1:])
+        if again := [
+            name for name in labels.columns[1:] if name in self.labels
+        ]:  # other sessions keep theirs
+            others = self._known().select("session_id", *again).join(labels, on="session_id", how="anti")
+            labels = pl.concat([labels, others], how="diagonal_relaxed") if others.height else labels
         labels = labels.cast({name: pl.String for name in labels.columns if name in _FILLABLE})
         calls, turns, logged = (
             table.with_columns(
@@ -192,9 +198,10 @@ def _matching(calls: pl.DataFrame, expression: pl.Expr) -> pl.DataFrame:
             ) from None
         if not (zone := re.search(r"Datetime\('\w+', '(?!UTC)([^']+)'\)", str(error))):
             raise
-        return calls.with_columns(pl.col("called_at", "returned_at").dt.convert_time_zone(zone[1])).filter(
-            expression
-        )
+    try:
+        return calls.with_columns(pl.col(_TIMES).dt.convert_time_zone(zone[1])).filter(expression)
+    except (pl.exceptions.SchemaError, pl.exceptions.InvalidOperationError):
+        raise ValueError("Give all the times of one filter in the same zone.") from None
 
 
 def counted(number: int, noun: str) -> str:

@@ -10,13 +10,14 @@ import polars as pl
 
 _SLASH = r"(?:/|\\+|%2F|%5C)"
 _STARTS_A_PATH = r"(?:(?<![\w.~*)}\]@\\-])|(?<=\\[nrt])|(?<=[\s\"']-[A-Za-z]))"
-_DISK = r"[A-Za-z]:|(?:/mnt|/cygdrive)?/[a-z]|/var|/usr|/export|/System/Volumes/Data|\\+wsl[$.\w]*\\+[\w.-]+"
-_USER = rf"[^\W\d][\w.@-]*(?:(?: [A-Z][\w.'-]*){{1,3}}(?={_SLASH}))?(?:~\d)?(?<!\.)"
-_HOMES = rf"(?:{_DISK})?{_SLASH}(?:Users|home)|[A-Za-z]:{_SLASH}users"
+_DISK = r"[A-Za-z]:|(?:/mnt|/cygdrive)?/[a-z]|/(?:var|usr|export|data|scratch|nfs|net)"
+_DISK += r"|/System/Volumes/Data|\\+wsl[$.\w]*\\+[\w.-]+"
+_USER = rf"(?:[^\W\d]|\d{{5}})[\w.@-]*(?:(?: [A-Z][\w.'-]*){{1,3}}(?={_SLASH}))?(?:~\d)?(?<!\.)"
+_HOMES = rf"(?:{_DISK})?{_SLASH}(?:Users|home)|(?:[A-Za-z]:|/scratch){_SLASH}users"
 _HOME = re.compile(rf"{_STARTS_A_PATH}(?:{_HOMES}){_SLASH}{_USER}")
 # Claude Code names a project's folder after its whole path: `-Users-ann-clients-acme`.
 _PROJECT_FOLDER = re.compile(
-    r"(?<![\w-])(?:[A-Za-z]-|-mnt-[a-z]|-var|-+wsl[\w-]{0,40}?)?-(?:Users|home)-[\w.-]+"
+    r"(?<![\w-])(?:[A-Za-z]-|(?:-\w+){1,3}?|-+wsl[\w-]{0,40}?)?-(?:[Uu]sers|home)-[\w.-]+"
 )
 _OTHER_USER_FOLDER = re.compile(r"(pytest-of-|/run/media/|\bUsers/)[a-z][\w.-]*(?=[/\\])")
 

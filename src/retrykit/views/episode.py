@@ -6,6 +6,7 @@ import polars as pl
 
 from retrykit.analysis.arguments import as_polars, classified, marked
 from retrykit.analysis.episodes import episode_attempts, episodes
+from retrykit.analysis.masking.hiding import with_thread_secrets
 from retrykit.analysis.masking.shown import shown
 from retrykit.frames import Frame
 from retrykit.tables import counted
@@ -50,7 +51,8 @@ def episode_view(thread: pl.DataFrame, seq: int, root: str) -> Html:
     in_full = {*order[:_ATTEMPTS], *order[-_ATTEMPTS:], *pair}
     near = {middle + step for middle in in_full for step in range(-_CONTEXT, _CONTEXT + 1)}
 
-    rows = shown(thread.filter(pl.col("seq").is_in({*near, *order}))).sort("seq").to_dicts()
+    wanted = thread.filter(pl.col("seq").is_in({*near, *order}))
+    rows = shown(with_thread_secrets(wanted, thread)).sort("seq").to_dicts()
     calls = {row["seq"]: _described(row, order, in_full) for row in rows if row["seq"] in near}
     gaps = {after: after - before - 1 for before, after in zip(calls, list(calls)[1:], strict=False)}
     compared = [calls[attempt] for attempt in pair]

@@ -9,6 +9,7 @@ from retrykit.analysis.causes.preparation import with_causes
 from retrykit.analysis.causes.ranking import ranked
 from retrykit.analysis.costs.caches import with_cold_dollars
 from retrykit.analysis.episodes import episode_attempts
+from retrykit.analysis.masking.hiding import with_thread_secrets
 from retrykit.analysis.masking.shown import shown
 from retrykit.frames import Frame
 from retrykit.tables import Corpus, counted
@@ -75,7 +76,8 @@ def explore(corpus: Corpus, calls: Frame | None = None) -> Any:
 def _failures(calls: pl.DataFrame, root: str) -> pl.DataFrame:
     """The failed calls, masked with their episodes and numbered by `row`."""
     attempts = episode_attempts(calls).with_columns(relative(root))
-    texts = shown(attempts.select(*_CALL, "episode", "tool", "input", "cause", "^error_(text|signature)$"))
+    texts = attempts.select(*_CALL, "episode", "tool", "input", "cause", "^error_(text|signature)$")
+    texts = shown(with_thread_secrets(texts, calls))
     failures = attempts.with_columns(texts.drop("thread_id")).filter("is_error")
     return failures.sort("path", "line", *_CALL).with_row_index("row")
 

@@ -10,7 +10,7 @@ from retrykit.analysis.causes import subjects
 from retrykit.analysis.causes.programs import programs
 from retrykit.analysis.causes.reasons import facts_of_call, past_of_files
 from retrykit.analysis.causes.subjects import plain
-from retrykit.analysis.masking.hiding import MASK, mask
+from retrykit.analysis.masking.hiding import MASK, mask, with_thread_secrets
 from retrykit.errors import BUILTIN, match_wordings
 from retrykit.frames import Frame
 from retrykit.inputs import file_of
@@ -23,6 +23,7 @@ HAS_CAUSE = (pl.col("is_fault") | (WAS_STOPPED & (pl.col("error_class") == "bloc
 _QUOTED = ["tool", "input", "error_text", "suspect_text"]
 _TEXTS = [*_QUOTED, "server", "format", "denial", "version", "sandbox", "cwd"]
 _USED = [*_TEXTS, "thread_id", "seq", "is_error", "exit_code", "error_source", "error_class", "is_fault"]
+_USED += ["result_preview"]
 _HOOK_PREFIX = re.compile(r"""(?i)\A.{0,50}?\bpretooluse\S* hook[\w ]*:(?: [\["].*?:)?\s+""")
 _STOCK_PHRASE = re.compile(r"(?i)\b[45]\d\d\b|time[d ]*out|internal|unknown error|unexpected error")
 _RUNS_ELSEWHERE = r"(?:ssh|wsl|(?:docker|podman|kubectl)(?:[ -]compose)? (?:exec|run))$"
@@ -34,6 +35,7 @@ class Cause(NamedTuple):
     slip: str | None
     subject: str  # the thing to fix, such as a path or a flag, if the error names one
     of_a_program: bool  # whether only calls of the same program can meet it
+    is_named: bool  # whether its wording has a name for it
     culprit: str  # the program or tool that failed
     message: str  # the gist of the error
     advice: str  # all that a refusal says
@@ -42,7 +44,11 @@ class Cause(NamedTuple):
     remedy: int  # the position of its wording in REMEDIES
 
 
-_SCHEMA = dict.fromkeys(Cause._fields, pl.String) | {"of_a_program": pl.Boolean, "remedy": pl.Int64}
+_SCHEMA = dict.fromkeys(Cause._fields, pl.String) | {
+    "of_a_program": pl.Boolean,
+    "is_named": pl.Boolean,
+    "remedy": pl.Int64,
+}
 
 
 def mark_causes(calls: Frame) -> pl.DataFrame:
@@ -72,7 +78,8 @@ def assign_causes(calls: pl.DataFrame) -> pl.DataFrame:
     root = pl.col("cwd").sort_by("seq").first(ignore_nulls=True).over("thread_id")
     failures = calls.with_columns(root=root).filter(HAS_CAUSE | (pl.col("error_class") == "check_failed"))
     # Masked first, since no part of a secret is recognised once it has been cut out of its text.
-    failures = failures.with_columns(mask(failures.select("thread_id", *_QUOTED)))
+    quoted = mask(with_thread_secrets(failures.select("thread_id", *_QUOTED), calls))
+    failures = failures.with_columns(quoted.select(_QUOTED)).drop("result_preview")
     failures = failures.hstack(match_wordings(failures)).with_columns(
         pl.col(*_TEXTS, "root", "subject").fill_null(""), needs_cause=HAS_CAUSE
     )
@@ -113,6 +120,7 @@ def _cause(failure: dict[str, Any]) -> Cause | None:
         slip=wording.slip,
         subject=subject,
         of_a_program=wording.of_a_program or not wording.cause,
+        is_named=bool(wording.cause),
         culprit=culprit,
         message=message,
         advice=plain(_reason_given(text), 300) if kind == "blocked" else "",

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from retrykit.analysis.causes.features import SENTENCES, Feature, features
 from retrykit.analysis.causes.preparation import with_causes
 from retrykit.analysis.causes.subjects import called, code
-from retrykit.analysis.masking.hiding import MASK, mask
+from retrykit.analysis.masking.hiding import MASK, mask, with_thread_secrets
 from retrykit.frames import Frame
 
 Rows = dict[Feature, NDArray[np.intp]]  # the rows that have each feature
@@ -55,7 +55,7 @@ def contrasts(calls: pl.DataFrame) -> pl.DataFrame:
     calls = calls.with_columns(_tools(calls), recurring)
     rows = calls["cause"].is_not_null().arg_true()
     # A trigger is something that the failures have, so masking them keeps every secret out of it.
-    failures = mask(calls[rows].select("thread_id", "input", "error_text"))
+    failures = mask(with_thread_secrets(calls[rows].select("thread_id", "input", "error_text"), calls))
     calls = calls.with_columns(calls["input"].clone().scatter(rows, failures["input"]))
     found = []
     for (column, name), causes in _most_hit(calls[rows]).group_by("column", "name"):

@@ -11,7 +11,7 @@ from rapidfuzz.distance import Indel
 
 from retrykit.analysis.causes.subjects import called, code, flags_of, last_parts
 from retrykit.analysis.input_diffs import changed_fields, is_quotable
-from retrykit.analysis.masking.hiding import MASK, mask
+from retrykit.analysis.masking.hiding import MASK, mask, with_thread_secrets
 from retrykit.inputs import file_of
 from retrykit.shell import LOOK, Step, action_of, main_step, shell_command, shows_files, step_name, steps_of
 from retrykit.wordings import REMEDIES
@@ -75,7 +75,8 @@ def what_worked(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
         .unique(["group", "thread_id", "episode"], keep="last", maintain_order=True)
         .filter(pl.len().over("group") > 1)
     )
-    ended = ended.with_columns(mask(ended.select("input", "error_text", "working_input")))
+    texts = with_thread_secrets(ended.select("thread_id", "input", "error_text", "working_input"), calls)
+    ended = ended.with_columns(mask(texts).drop("thread_id"))
     found = []
     for (group,), episodes in ended.group_by("group"):
         made_in: dict[Change, list[tuple[int, object]]] = defaultdict(list)

@@ -7,8 +7,13 @@ from typing import TYPE_CHECKING, Any, overload
 import polars as pl
 import polars.selectors as cs
 
-from retrykit.analysis.masking.named_secrets import is_secret_name, mask_named_values, quote_numbers
-from retrykit.analysis.masking.repeated_secrets import mask_repeats
+from retrykit.analysis.masking.named_secrets import (
+    SETS_A_SECRET,
+    is_secret_name,
+    mask_named_values,
+    quote_numbers,
+)
+from retrykit.analysis.masking.repeated_secrets import hidden_values, mask_repeats
 from retrykit.analysis.masking.shaped_secrets import MASK as MASK
 from retrykit.analysis.masking.shaped_secrets import mask_shaped_values
 from retrykit.frames import Frame, as_table, check_table
@@ -42,6 +47,22 @@ def mask(frame: Frame) -> Frame:
         return _mask_pandas(frame)
     texts = frame.select(_TEXT.cast(pl.String), cs.nested() | cs.object())
     return frame.with_columns(_mask_columns(texts.get_columns(), _scopes(frame)))
+
+
+def with_thread_secrets(rows: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
+    """Some `rows` of `calls`, plus a column of what their threads say of secrets, for `mask` to learn from.
+
+    A password that `export` sets may be used with no name beside it. To mask every call would be slow.
+    """
+    threads = calls.select(cs.by_name("thread_id", "input", "result_preview", require_all=False))
+    threads = threads.filter(pl.col("thread_id").is_in(rows["thread_id"].implode()))
+    found = pl.exclude("thread_id").cast(pl.String).fill_null("").str.extract_all(SETS_A_SECRET)
+    said = threads.select("thread_id", secrets=pl.concat_list(found)).explode("secrets").drop_nulls()
+    said = said.group_by("thread_id").agg(pl.col("secrets").unique().sort().str.join("\n"))
+    secrets = rows.select("thread_id").join(said, on="thread_id", how="left", maintain_order="left")
+    return rows.with_columns(
+        secrets.select(thread_secrets=pl.when(pl.col("thread_id").is_first_distinct()).then("secrets"))
+    )
 
 
 def mask_text(text: str) -> str:
@@ -115,9 +136,22 @@ def _mask_columns(columns: list[pl.Series], scopes: pl.DataFrame) -> list[pl.Ser
 
 def _mask_strings(texts: pl.Series) -> pl.Series:
     distinct = texts.drop_nulls().unique()
-    masked = mask_named_values(mask_shaped_values(distinct))
+    masked = _mask_argument_lists(mask_named_values(mask_shaped_values(distinct)))
     changed = masked != distinct
     return texts.replace(distinct.filter(changed), masked.filter(changed)) if changed.any() else texts
+
+
+def _mask_argument_lists(texts: pl.Series) -> pl.Series:
+    """The rules are for command lines, so `["login", "-p", "…"]` is tried as one."""
+    rows = texts.str.contains(r'", ?"-').arg_true()
+    if rows.is_empty():
+        return texts
+    lines, lists = texts.gather(rows).str.replace_all(r'", ?"', " "), []
+    for text, line, masked in zip(texts.gather(rows), lines, mask_named_values(lines), strict=True):
+        for value in filter(None, hidden_values(line, masked)) if masked != line else ():
+            text = text.replace(f'{value}"', f'{MASK}"')
+        lists.append(text)
+    return texts.clone().scatter(rows, lists)
 
 
 def _cells(column: pl.Series) -> pl.DataFrame:

@@ -20,6 +20,10 @@ _TELLING = (
     f"{_KINDS_OF_KEY}|{_COMMANDS}|pass|pw|psk|salt|token|credential|key|sig|cookie|bearer|identified|://"
 )
 
+# For polars: the plainest ways to set a secret, with enough after them for the rules below to judge.
+_SETS = r"""(?:PASS|PWD|SECRET|TOKEN|_KEY)[A-Z_]*=|[Pp]assword\\*["']?[=: ] ?"""
+SETS_A_SECRET = rf"(?:{_SETS})\S{{5,}}[ -~]{{0,20}}|://[^\s/:]+:[^\s/]+@"
+
 _STARTS_A_WORD = r"(?:(?<![a-z])|(?<=\\[nrt])|(?<=store|quire)|(?<=bind|root))"
 _PASS = rf"{_STARTS_A_WORD}(?!(?<=[a-z] )pass: )(?:pass|pw|psk)|Pass|(?<=_)(?:PASS|PW|SALT)"
 _SECRET = (
@@ -123,6 +127,8 @@ _PATTERNS = (
     (rf"{_SECRET}[\w ]{{0,30}}{_QUOTE},[^\n{{}}]{{0,80}}?{_QUOTE}(?:text|value){_IS}", _QUOTED_NO_WORD),
     # A key as a part of a URL's path: after a word that announces one, or by looking random.
     (rf"{_URL_PATH}(?:v\d|(?:api.?)?keys?|tokens?|(?:web)?hooks?)/", rf"(?!{_PROSE}|{_SPOKEN}/){_PART}"),
+    (rf"{_URL_PATH}(?:api.?key|token)/", _MIXED),
+    (r"://[\w.-]{3,100}+/(?=[0-9a-f]{40}\b)", _PART),  # no commit is the first part of a path
     (rf"{_URL_PATH}(?={_RANDOM_RUN}|(?:[a-z]{{2,4}}[_-])?(?!{_GIT_HASH})(?=[a-z]*\d)[a-z0-9]{{20}})", _PART),
     # Where code or a sentence could be meant, words stay.
     (f"{_LONGER_NAME}{_IS}", _QUOTED_NO_WORD),

@@ -7,7 +7,8 @@ from retrykit.tables.paths import without_user
 
 # Not `git@host`, a version as in `pkg@1.2.x`, `logo@2x.png`, or a decorator after an escaped newline.
 _EMAIL = re.compile(
-    r"(?:(?<![\w\\])|(?<=\\[nrt]))(?!git@)\w[\w.+-]{0,63}(?:@|%40)(?!v?\d+\.[\dx]|\dx\.)(?:[\w-]+\.)+[A-Za-z]{2,}"
+    r"(?:(?<![\w\\])|(?<=\\[nrt]))(?!git@)\w[\w.+-]{0,63}(?:@|%40)(?!v?\d+\.[\dx]|\dx\.)"
+    r"(?:[\w-]+\.)+(?:[A-Za-z]{2,}|\(none\))"
 )
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _UNPRINTED = ("Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp")  # Unicode's categories

@@ -33,7 +33,7 @@ def mask_repeats(cells: pl.DataFrame) -> pl.Series:
     known: dict[tuple[str, int], _Pieces] = defaultdict(lambda: defaultdict(set))
     telling = cells.filter(pl.col("text") != pl.col("masked")).select("thread", "episode", "text", "masked")
     for thread, episode, text, masked in telling.unique().iter_rows():
-        for value in _hidden_values(text, masked):
+        for value in hidden_values(text, masked):
             pieces = known[("thread", thread) if _is_distinctive(value) else ("episode", episode)]
             for form in _forms(value):
                 for start in range(len(form) - _SHORTEST + 1):
@@ -54,7 +54,7 @@ def mask_repeats(cells: pl.DataFrame) -> pl.Series:
     return cells["masked"].clone().scatter(suspects["cell"], pl.Series(texts, dtype=pl.String))
 
 
-def _hidden_values(text: str, masked: str) -> Iterator[str]:
+def hidden_values(text: str, masked: str) -> Iterator[str]:
     """What `text` has wherever `masked` has the mask. What was masked just after a cut is only a guess."""
     before, *middle, last = masked.split(MASK)
     rest = text[len(before) : len(text) - len(last)]

@@ -37,6 +37,7 @@ _PATTERNS = (
     ("", rf"(?:[A-Za-z0-9+/=]+{_GAP}+(?:[0-9]+[→\t])?)+-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----"),
     (_START, f"(?x:{_VENDORS})"),
     (r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/", "[A-Za-z0-9/_-]{16,}"),
+    (r"(?:hooks\.zapier\.com/hooks/catch/[0-9]+|hc-ping\.com)/", f"{_KEY}{{6,}}"),
     # What a preview left of a secret: its beginning, or an end that only looks random.
     (_START, f"(?:sk-|gh[pousr]_|xox[a-z]-|AKIA|AIza|eyJ){_KEY}+", f"…|{_CUT}"),
     (r"://[^\s:/@]*:", f"[A-Za-z]{_BARE}*", _CUT),

@@ -60,7 +60,7 @@ def _with_causes(sides: list[pl.DataFrame], match: By, cluster: str) -> pl.DataF
     is_given = pl.when(AFTER).then("cause" in sides[1]).otherwise("cause" in sides[0])
     return calls.with_columns(
         assigned["slip"],
-        assigned["of_a_program"].fill_null(False),
+        *assigned.select("of_a_program", "is_named").fill_null(False),
         cause=pl.when(is_given).then(pl.col("cause").cast(pl.String)).otherwise(assigned["cause"]),
     ).with_columns(group=pl.col("cause").rank("dense").cast(pl.Int64) - 1)
 

@@ -160,9 +160,9 @@ def _check_rates(rows: pl.DataFrame, sides: list[pl.DataFrame], metric: str) -> 
         raise ValueError("The calls were marked by different rules: mark them all by one, then split.")
     refuse_only_failures(rows)
     for side in sides:
-        # One tool may well have failed every time before its fix, but hardly several.
-        if "tool" in side and side.height >= FEW_CALLS and side["tool"].n_unique() > 1:
-            refuse_only_failures(side)
+        if "tool" in side and side.height >= FEW_CALLS:
+            # One tool may well have failed every time before its fix, but hardly several.
+            refuse_only_failures(side, slack=1 if side["tool"].n_unique() > 1 else 2)
 
 
 def _prepared(rows: pl.DataFrame, metric: str, keys: list[By], cluster: str) -> pl.DataFrame:

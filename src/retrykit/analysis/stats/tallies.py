@@ -39,14 +39,17 @@ def check_cluster(rows: pl.DataFrame, cluster: str) -> None:
         )
 
 
-def refuse_only_failures(calls: pl.DataFrame) -> None:
-    """Failures without their successes give rates of 100%. A tool that always fails is let through."""
+def refuse_only_failures(calls: pl.DataFrame, slack: int = 1) -> None:
+    """Failures without their successes give rates of 100%. A tool that always fails is let through.
+
+    Its calls' numbers show what was left out. They may run to `slack` times the calls that are there.
+    """
     if not calls["is_error"].fill_null(False).all():
         return
     is_partial = False
     if {"thread_id", "tool", "tool_seq"} <= set(calls.columns):
         made = calls.group_by("thread_id", "tool").agg(pl.max("tool_seq") + 1)["tool_seq"].sum()
-        is_partial = made > calls.height
+        is_partial = made > slack * calls.height
     is_from_log = "format" in calls and "table" not in calls["format"]
     is_list_of_errors = "tool" in calls and calls["tool"].n_unique() > 1 and calls.height >= FEW_CALLS
     if is_partial or (is_list_of_errors and not is_from_log):
