@@ -170,6 +170,12 @@ def test_an_outage_or_a_known_error_of_another_program_hides_no_fix():
     assert judged(layout, pushes)["successor"] is None
 
 
+def test_another_kind_of_slip_hides_no_fix():
+    errors = ["File does not exist.", "File content (30000 tokens) exceeds maximum allowed tokens (25000)."]
+    reads = (work(12, 12, error, tool="Read", input={"file_path": "/shop/a.md"}) for error in errors)
+    assert judged(*reads)["verdict"] == "better"
+
+
 @pytest.mark.parametrize("label", ["row", "growth", "fall"])
 def test_a_label_may_have_any_name(label):
     assert judged(work(12, 12, **{label: "a"}), work(12, 12, LOCKED, **{label: "a"}))["verdict"] == "unclear"

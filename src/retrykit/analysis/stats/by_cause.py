@@ -31,7 +31,9 @@ def changes(
     tally = _tally(calls)
     table = _with_interval(_totals(tally).join(_estimates(tally, confidence), on="group"), confidence)
     fall = pl.col("expected") - pl.col("count_after")
-    fallen = table.filter((fall >= pl.col("expected") / 2) | (pl.col("high") < 0)).select("group", fall=fall)
+    fallen = table.filter((fall >= 0.75 * pl.col("expected")) | (pl.col("high") < 0)).select(
+        "group", fall=fall
+    )
     falls = tally.filter(_GROWTH > 0).select("group", "who", "growth").unique().join(fallen, on="group")
     table = table.join(successors(calls, falls.filter(pl.col("fall") > 1)), on="group", how="left")
     table = table.with_columns(pl.when(pl.col("successor").is_null()).then("calls_needed"))

@@ -13,6 +13,8 @@ _IF_NEW_WORDING, _OTHERWISE = 1 / 8, 1 / 2
 _LESS = 1 / 3
 _EVERYDAY_CLASSES = ["check_failed", "rejected", "transient", "unanswered"]
 _IS_EVERYDAY = pl.col("slip").is_not_null() | pl.col("error_class").is_in(_EVERYDAY_CLASSES)
+# Two errors that have names of their own, and are of different kinds, are different faults.
+_NAMED_KIND = pl.when("is_named").then(pl.coalesce("slip", "error_class"))
 # Standard deviations by which an error may rise by chance; fewer, if the rise makes up nearly all the fall.
 _NOISE, _NOISE_IF_EQUAL, _NEARLY_ALL = 4, 3, 0.9
 
@@ -50,11 +52,13 @@ def _other_errors(errors: pl.DataFrame, falls: pl.DataFrame) -> pl.DataFrame:
     """The other errors in each group's tools. Each has three names: its wording, its cause, and "any"."""
     earlier = errors.filter(~AFTER).join(falls, on=["group", "who"])
     places = earlier.group_by("group", "who", "tool", "growth", "fall").agg(
-        programs=pl.col("ran").unique(), of_a_program=pl.col("of_a_program").all()
+        programs=pl.col("ran").unique(),
+        of_a_program=pl.col("of_a_program").all(),
+        own_kind=_NAMED_KIND.first(),
     )
     names = {"wording": _wording(errors), "cause": pl.col("cause"), "any": pl.lit("")}
-    kept = ["row", "who", "tool", "ran", "session", "is_after", "is_everyday", "is_named", "slip"]
-    errors = errors.with_columns(is_everyday=_IS_EVERYDAY)
+    kept = ["row", "who", "tool", "ran", "session", "is_after", "is_everyday", "is_named", "slip", "kind"]
+    errors = errors.with_columns(is_everyday=_IS_EVERYDAY, kind=_NAMED_KIND)
     named = errors.select(*kept, own_group="group", **names).unpivot(
         list(names), index=[*kept, "own_group"], variable_name="way", value_name="name"
     )
@@ -71,7 +75,7 @@ def _other_errors(errors: pl.DataFrame, falls: pl.DataFrame) -> pl.DataFrame:
         .with_columns(
             had_it=pl.col("ran").is_in(pl.col("programs")), was_own=is_own.any().over("group", "way", "name")
         )
-        .filter(~is_own)
+        .filter(~is_own, (pl.col("kind") == pl.col("own_kind")).fill_null(True))
         .with_columns(is_new=may_be_reworded & (pl.col("is_unseen") | is_lengthened))
         .filter(had_it | (pl.col("is_new") & ~pl.col("of_a_program")))
     )
