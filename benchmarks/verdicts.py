@@ -80,7 +80,7 @@ def on_target(shares: dict[str, float]) -> bool:
 
 def show(verdicts: pl.DataFrame) -> None:
     counts = {"verdicts": pl.len(), "better": BETTER.sum(), "share": BETTER.mean()}
-    cases = pl.col("cases").cut([5, 10, 20], left_closed=True).cast(pl.String)
+    cases = pl.col("cases").bin_intervals([5, 10, 20], labels=["under 5", "5 to 9", "10 to 19", "20 or more"])
     planted = verdicts.filter(change="fixed")
     tables = [
         verdicts.filter(change="none").group_by("history").agg(**counts).sort("history"),
