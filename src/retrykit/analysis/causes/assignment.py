@@ -84,7 +84,7 @@ def assign_causes(calls: pl.DataFrame) -> pl.DataFrame:
         pl.col(*_TEXTS, "root", "subject").fill_null(""), needs_cause=HAS_CAUSE
     )
     pasts = past_of_files(calls, failures.filter(error_class="stale_read")["row"])
-    past = pl.Series("past", [sorted(pasts.get(row, ())) for row in failures["row"]], pl.List(pl.String))
+    past = pl.Series("past", [" ".join(sorted(pasts.get(row, ()))) for row in failures["row"]], pl.String)
     distinct = failures.with_columns(past).group_by(pl.exclude("row", "thread_id", "seq")).agg("row")
     found = [
         (failure["row"], *cause) for failure in distinct.iter_rows(named=True) if (cause := _cause(failure))
@@ -102,7 +102,7 @@ def _cause(failure: dict[str, Any]) -> Cause | None:
     steps = shell_steps(caught) if caught and wording.subject_is == "command" else steps_of(failure["input"])
     path = (caught if wording.subject_is == "path" else "") or file_of(failure["input"]) or ""
     if wording.reasons:
-        facts = {*failure["past"], *facts_of_call(failure, caught or path)}
+        facts = {*failure["past"].split(), *facts_of_call(failure, caught or path)}
         wording = next((reason for reason in wording.reasons if reason.when in facts), wording)
     subject = plain(_subject(wording.subject_is, caught, path, failure["root"]))
     flag = subject if wording.subject_is == "flag" else ""

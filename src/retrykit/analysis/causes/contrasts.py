@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from retrykit.analysis.causes.features import SENTENCES, Feature, features
+from retrykit.analysis.causes.features import SENTENCES, USED_COLUMNS, Feature, features
 from retrykit.analysis.causes.preparation import with_causes
 from retrykit.analysis.causes.subjects import called, code
 from retrykit.analysis.masking.hiding import MASK, mask, with_thread_secrets
@@ -57,9 +57,9 @@ def contrasts(calls: pl.DataFrame) -> pl.DataFrame:
     # A trigger is something that the failures have, so masking them keeps every secret out of it.
     failures = mask(with_thread_secrets(calls[rows].select("thread_id", "input", "error_text"), calls))
     calls = calls.with_columns(calls["input"].clone().scatter(rows, failures["input"]))
-    found = []
+    found, pooled = [], calls.select("session_id", "cause", "tool", "program", *USED_COLUMNS)
     for (column, name), causes in _most_hit(calls[rows]).group_by("column", "name"):
-        found += _in_pool(calls.filter(pl.col(str(column)) == name), causes)
+        found += _in_pool(pooled.filter(pl.col(str(column)) == name), causes)
     order = pl.col("chance").round(6), pl.col("kind").cast(pl.Enum(list(SENTENCES))), "cause", "trigger"
     table = pl.DataFrame(found, _SCHEMA, orient="row").sort(order)
     return table.unique(["cause", "name", *_COUNTS], keep="first", maintain_order=True).drop("chance")

@@ -33,6 +33,8 @@ _TYPES = {
     dict: "an object",
 }
 _OF_EVERY_COMMAND = ("command", "cmd", "commands", "script", "description", "workdir")
+_CIRCUMSTANCES = "^(model|version|agent_type|label:.*)$"
+USED_COLUMNS = ["input", "agent_id", _CIRCUMSTANCES]
 _LONGEST_VALUE = 30
 
 
@@ -56,10 +58,9 @@ def features(calls: pl.DataFrame, of_one_program: bool) -> dict[Feature, list[in
     for feature, having in list(rows.items()):
         if feature.kind == "present" and len(having) >= calls.height / 100:  # a rare one is not expected
             rows[Feature("absent", feature.name)] = list(set(by_input["row"]).difference(having))
-    for column in calls.select("model", "version", "agent_type", "^label:.*$").columns:
-        by_value = calls.select(row, value=pl.col(column).cast(pl.String)).drop_nulls()
-        for value, same in by_value.group_by("value").agg("row").iter_rows():
-            rows[Feature("column", column.removeprefix("label:"), value)] = same
+    cells = calls.select(row, pl.col(_CIRCUMSTANCES).cast(pl.String)).unpivot(index="row").drop_nulls()
+    for column, value, same in cells.group_by("variable", "value").agg("row").iter_rows():
+        rows[Feature("column", column.removeprefix("label:"), value)] = same
     rows[Feature("subagent")] = calls["agent_id"].is_not_null().arg_true().to_list()
     return rows
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -37,11 +38,19 @@ def past_of_files(calls: pl.DataFrame, rows: Iterable[int]) -> dict[int, set[str
             elif tool in _TOUCHING and failed is False:
                 touched.add(file := file_of(input) or "")
                 just_edited = just_edited - {file} if tool == "Read" else just_edited | {file}
-            elif steps := steps_of(input):
-                shown.update(_name(word) for step in filter(shows_files, steps) for word in operands(step))
-                if any(step.rank > LOOK for step in steps):
-                    just_edited = set()
+            else:
+                names, acts = _of_command(input)
+                shown |= names
+                just_edited = set() if acts else just_edited
     return facts
+
+
+@lru_cache(4096)
+def _of_command(input: str | None) -> tuple[frozenset[str], bool]:
+    """The names of the files that a call's command shows, and whether it does more than look."""
+    steps = steps_of(input)
+    names = (_name(word) for step in filter(shows_files, steps) for word in operands(step))
+    return frozenset(names), any(step.rank > LOOK for step in steps)
 
 
 def _name(path: str) -> str:
