@@ -79,6 +79,7 @@ def blocked_faults(calls):
 @pytest.mark.parametrize(
     ("change", "faults"), list(zip(CHANGES, [3, 3, 9, 3, 12, 6, 6, "refused", "refused"], strict=True))
 )
+@pytest.mark.slow
 def test_each_change_is_taken_at_its_word(corpus, calls, change, faults):
     assert fault_counts(corpus, CHANGES[change](calls)) == {faults}
 
@@ -93,6 +94,7 @@ def test_all_agree_or_all_refuse(corpus, calls, changes):
 
 
 @pytest.mark.parametrize("dropped", ["error_text", "input", "result_preview", "error_signature", "denial"])
+@pytest.mark.slow
 def test_faults_stay_as_given_without_a_column_that_classed_them(corpus, calls, dropped):
     changed = CHANGES["all errors are faults"](calls).drop(dropped)
     counts = [rk.retry_rates(changed)["faults"], rk.costs(corpus, calls=changed)["faults"]]

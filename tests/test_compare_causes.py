@@ -206,6 +206,7 @@ def test_a_successor_is_masked():
 
 
 @pytest.mark.parametrize("so_far", [0, 2, 8])
+@pytest.mark.slow
 def test_the_calls_needed_are_about_what_it_takes(so_far):
     before = work(60, 6)
     found = judged(before, work(so_far) + work(1, tool="other"))

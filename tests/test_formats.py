@@ -141,6 +141,7 @@ def test_server_tools_pair_across_a_pause():
     assert corpus.turns["stop_reason"].to_list() == ["pause_turn", None]
 
 
+@pytest.mark.slow
 def test_the_sdks_own_objects():
     from anthropic.types import Message
 

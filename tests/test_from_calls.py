@@ -97,6 +97,7 @@ def test_outcomes_come_from_the_flag_then_the_pattern_then_inference():
 
 @pytest.mark.parametrize("extra", [{}, {"is_error": [True, True, False]}])
 @pytest.mark.parametrize("rows", [0, 3])
+@pytest.mark.slow
 def test_every_function_takes_the_barest_table(extra, rows):
     corpus = rk.from_calls(
         pl.DataFrame({"session_id": 1, "tool": ["t"] * 3, **extra}).head(rows), infer_errors=True

@@ -8,6 +8,8 @@ from cells import cells_of, run, run_notebook
 CELLS = [cell["source"] for cell in cells_of("09")]
 OWN_PART = CELLS[next(number for number, source in enumerate(CELLS) if "SOURCE =" in source) :]
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def names():

@@ -130,6 +130,7 @@ def test_keys_that_match_nothing_are_told_of(corpus):
 
 
 @pytest.mark.parametrize("name", ["cause", "error_class", "is_fault", "is_retry", "program", "slip"])
+@pytest.mark.slow
 def test_a_label_replaces_no_analysis(corpus, name):
     with pytest.warns(UserWarning, match=f"own_{name}") as caught:
         labelled = corpus.label(**{name: pl.lit("mine")})

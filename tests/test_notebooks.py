@@ -54,6 +54,7 @@ def test_nbval_fails_when_a_stored_number_is_changed(tmp_path):
 
 
 @pytest.mark.parametrize(("number", "name"), [("01", "parameter-shape"), ("02", "mixed-tools")])
+@pytest.mark.slow
 def test_the_switch_for_originals_runs_on_the_download(number, name, tmp_path, monkeypatch):
     """GitHub's stand-in serves the reconstruction, with a mark by which to know it."""
     folder = tmp_path / "served" / rk.datasets._COMMITS[name] / "fixtures/sanitized"

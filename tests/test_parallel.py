@@ -45,6 +45,7 @@ def test_all_cores_read_what_one_does(serial, small_batches, monkeypatch, cores)
     assert_same(rk.load(SOURCE), serial)
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard(serial, tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT + "print(load().calls.height)")
     run = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True, check=True)
@@ -53,6 +54,7 @@ def test_a_script_needs_no_main_guard(serial, tmp_path):
 
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+@pytest.mark.slow
 def test_no_worker_outlives_its_parent(name):
     stall = """
 import signal, time, tqdm.auto

@@ -227,6 +227,7 @@ def test_faults_are_the_sum_of_is_fault_however_it_was_changed(simulated):
 
 
 @pytest.mark.parametrize("by", ["error_class", "cause", "error_source", ["tool", "is_fault"]])
+@pytest.mark.slow
 def test_groups_of_the_outcome_get_counts_and_no_rate(simulated, by):
     rates = rk.retry_rates(simulated, by=by)
     assert rates["errors"].sum() == simulated["is_error"].sum()

@@ -149,6 +149,7 @@ def test_after_a_wrong_source_no_cell_shows_the_previous_results(tmp_path, monke
     assert [len(names[name]) for name in frames] == [0] * len(frames)
 
 
+@pytest.mark.slow
 def test_giving_up_names_the_type_of_an_error_that_has_no_message():
     names = run_notebook("07")
 

@@ -372,6 +372,7 @@ def shown_by(cells, names):
     return " ".join(words(value.markup) if hasattr(value, "markup") else repr(value) for value in values)
 
 
+@pytest.mark.slow
 def test_notebook_04_shows_the_readers_logs_and_nothing_of_them_after_a_wrong_source(tmp_path, monkeypatch):
     for number in range(6):
         session = Session(f"s{number}").call("Zebra", error="Error: the stripes are all wrong")

@@ -77,6 +77,7 @@ def test_failures_alone_cannot_show_a_recovery(calls, function):
         lambda table: pd.read_csv(io.StringIO(table.to_pandas().to_csv(index=False))),
     ],
 )
+@pytest.mark.slow
 def test_tables_that_come_back_from_pandas_or_csv(corpus, trip):
     back = dataclasses.replace(corpus, calls=trip(corpus.calls), turns=trip(corpus.turns))
     week = pl.col("called_at").dt.truncate("1w")
