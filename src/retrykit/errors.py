@@ -238,6 +238,8 @@ def _first_matches(
     """Each error with the `class`, `wording` and `subject` of its first match, and the `line` of that."""
     errors, decided = errors.with_columns(**_places()), []
     for number, wording, searched, pattern in searches:
+        if errors.is_empty():
+            break
         texts = errors.select(searched).to_series()
         if not texts.count() or not (hits := texts.str.contains(pattern).fill_null(False)).any():
             continue

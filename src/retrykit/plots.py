@@ -164,7 +164,7 @@ def timeline(calls: Frame, ax: "Axes | None" = None) -> "Axes":
         raise ValueError(f"A timeline shows one thread, not {threads}: pass calls.filter(thread_id=...).")
     if calls.is_empty():
         return _message(ax, "No calls")
-    calls = classified(marked(calls)).sort("seq")
+    calls = marked(classified(calls)).sort("seq")
     tools, cut = _capped(calls.group_by("tool", maintain_order=True).len().with_row_index("row"))
     calls = calls.join(tools, on="tool", nulls_equal=True, maintain_order="left")
     ax = _rows(ax, _names(tools, ["tool"]), [counted(n, "call") for n in tools["len"]], height=0.42, width=7)

@@ -42,7 +42,7 @@ def with_evidence(corpus: Corpus, calls: Frame, causes: Frame) -> pl.DataFrame:
     causes = as_table(causes, ["cause"], "the result of rk.causes")
     if "cases" in causes:
         return causes
-    calls = classified(marked(as_polars(calls, needs=["cause"])))
+    calls = marked(classified(as_polars(calls, needs=["cause"])))
     at = pl.coalesce("called_at", "returned_at").dt.epoch("s")
     period = ((at - at.min()) * PERIODS // (at.max() - at.min() + 1)).alias("period")
     failures = calls.with_columns(period).filter(pl.col("cause").is_in(causes["cause"].implode()))

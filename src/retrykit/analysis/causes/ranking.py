@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from retrykit.analysis.arguments import as_corpus, as_polars, marked
+from retrykit.analysis.arguments import as_corpus, as_polars, classified, marked
 from retrykit.analysis.causes.contrasts import contrasts
 from retrykit.analysis.causes.preparation import with_causes
 from retrykit.analysis.causes.remedies import remedies
@@ -51,9 +51,8 @@ def causes(corpus: Corpus, calls: Frame | None = None, across: str = "project") 
     """
     corpus = as_corpus(corpus)
     calls = as_polars(corpus.calls if calls is None else calls, needs=[*_CALL, "is_error"])
-    return ranked(with_causes(marked(calls), across), with_cold_dollars(corpus.turns), corpus.calls).select(
-        COLUMNS
-    )
+    prepared = with_causes(marked(classified(calls)), across)
+    return ranked(prepared, with_cold_dollars(corpus.turns), corpus.calls).select(COLUMNS)
 
 
 def ranked(calls: pl.DataFrame, priced: pl.DataFrame, all_calls: pl.DataFrame) -> pl.DataFrame:

@@ -36,7 +36,7 @@ def costs(
     """
     corpus = as_corpus(corpus)
     calls = corpus.calls if calls is None else as_polars(calls, needs=[*_CALL, "is_error"])
-    calls, keys = number_groups(classified(marked(calls)), by)
+    calls, keys = number_groups(marked(classified(calls)), by)
     table = group_costs(episode_attempts(calls), *with_costs(corpus, prices))
     order = ["detour_dollars", "detour_tokens", "faults", "group"]
     return name_groups(table.sort(order, descending=[True] * 3 + [False], nulls_last=True), keys)

@@ -37,7 +37,7 @@ def retry_rates(
     >>> rates.select("tool", "calls", "errors", "faults", pl.col("fault_rate").round(3)).rows()[:3]
     [('Edit', 19, 2, 1, 0.056), ('Bash', 20, 1, 1, 0.05), ('Read', 13, 0, 0, 0.0)]
     """
-    calls = classified(marked(as_polars(calls, needs=["session_id", "tool", "is_error"]), rule, "is_retry"))
+    calls = marked(classified(as_polars(calls, needs=["session_id", "tool", "is_error"])), rule, "is_retry")
     check_cluster(calls, cluster)
     units = number_units(calls, cluster)
     calls, keys = number_groups(calls, by)
