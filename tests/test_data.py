@@ -178,6 +178,7 @@ def test_compare_finds_the_planted_fix_and_nothing_else(simulated):
 def test_a_first_report_has_subjects_triggers_and_a_fix_to_find(simulated):
     first = rk.causes(simulated).filter("worth_making").head(6)
     assert {"`id` is a number", "`schema` is absent"} <= set(first["trigger"])
+    assert "`id` is a number" in first["trigger"].head(5)  # the report shows five
     assert "Program not found: python" in first["cause"]
     calls, is_before = simulated.calls, pl.col("called_at") < FIXED_ON
     changes = rk.compare(calls.filter(is_before), calls.filter(~is_before), by="cause")

@@ -92,9 +92,8 @@ def _shown_episodes(calls: pl.DataFrame, chosen: pl.DataFrame, root: str) -> pl.
     rows = threads.drop("cause", "retry_seq", "episode", strict=False).join(wanted, on=_CALL)
     errors = pl.Series([unwrapped(text or "") for text in rows["error_text"]], dtype=pl.String)
     rows = rows.with_columns(relative(root), error_text=errors.str.replace_all(MARKUP, ""))
-    return shown(with_thread_secrets(rows, threads)).with_columns(
-        rows["thread_id"]
-    )  # a key, which is never shown
+    masked = shown(with_thread_secrets(rows, threads))
+    return masked.with_columns(rows["thread_id"])  # a key, which is never shown
 
 
 def _clearest(calls: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:

@@ -83,7 +83,7 @@ def _with_label(corpus: Corpus, name: str, setting: str) -> Corpus:
 
 def _tables(corpus: Corpus) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Calls are marked before they are split, since causes and retries depend on what came earlier."""
-    calls = mark_causes(mark_retries(corpus.calls))
+    calls = mark_retries(mark_causes(corpus.calls))
     dollars = pl.when(~pl.col("dollars").has_nulls()).then(pl.sum("dollars"))
     costs = price(corpus.turns).group_by("session_id").agg(dollars)
     versions = calls.group_by("session_id").agg(pl.col("version").sort_by("called_at").first())

@@ -20,6 +20,7 @@ Source: TypeAlias = FilePath | Iterable[FilePath]
 
 MANIFEST, SPARE_MANIFEST = "retrykit-archive.json", "spare-manifest"
 RESTORE_MANIFEST = f"copy the newest facts-N/{SPARE_MANIFEST} to that name, or restore it from a backup"
+LOST_MANIFEST = f"an archive that has lost its {MANIFEST}: {RESTORE_MANIFEST}"
 # Content decides what is a log. A name only spares opening source code, documents and pictures.
 _NO_LOG = re.compile(
     r"(?i)\.(?:py[ci]?|ipynb|[cm]?[jt]sx?|map|rs|go|java|rb|[ch](?:pp)?|s?o|sh|md|rst|html?|css|xml|ya?ml|toml"
@@ -176,7 +177,7 @@ def _walk(top: str, found: Found) -> Iterator[str]:
             yield os.path.join(folder, MANIFEST)
             continue
         if "calls.parquet" in names and any(re.fullmatch(r"facts-\d+", name) for name in names):
-            found.unreachable[folder] = f"an archive that has lost its {MANIFEST}: {RESTORE_MANIFEST}"
+            found.unreachable[folder] = LOST_MANIFEST
         for entry in entries:
             name, is_link = entry.name, entry.is_symlink()
             path = os.path.realpath(entry) if is_link else entry.path

@@ -72,10 +72,9 @@ def _checked(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _warn_of_other_names(table: pl.DataFrame) -> None:
-    given = {
-        *table.columns,
-        *(["is_error", "exit_code"] if {"is_error", "exit_code"} & {*table.columns} else []),
-    }
+    given, outcomes = set(table.columns), {"is_error", "exit_code"}
+    if given & outcomes:  # either one is enough
+        given |= outcomes
     for wanted, others in _OTHER_NAMES.items():
         if wanted not in given and (found := [name for name in table.columns if plain_name(name) in others]):
             warnings.warn(f"The column {found[0]!r} is not used: make a column {wanted} of it.", stacklevel=4)

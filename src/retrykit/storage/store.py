@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from retrykit.loading.sources import MANIFEST, RESTORE_MANIFEST, SPARE_MANIFEST
+from retrykit.loading.sources import LOST_MANIFEST, MANIFEST, RESTORE_MANIFEST, SPARE_MANIFEST
 from retrykit.readers.rows import digest
 
 FORMAT_VERSION = 3
@@ -97,7 +97,7 @@ def is_archive(folder: Path) -> bool:
     if MANIFEST in names:
         read_manifest(folder)  # refuses a newer format
     elif any(folder.glob(f"facts-*/{SPARE_MANIFEST}")):
-        raise FileExistsError(f"{folder} is an archive that has lost its {MANIFEST}: {RESTORE_MANIFEST}.")
+        raise FileExistsError(f"{folder} is {LOST_MANIFEST}.")
     elif folder.is_file() or names - {_LOCK, _NEXT_MANIFEST, ".DS_Store"}:
         raise FileExistsError(f"{folder} is no archive: the archive's own folder, new or empty, goes first.")
     return MANIFEST in names

@@ -127,9 +127,8 @@ class Corpus:
     def _with_labels(self, labels: pl.DataFrame) -> "Corpus":
         labels = apart_from_analysis(labels)
         self._check_free(labels.columns[1:])
-        if again := [
-            name for name in labels.columns[1:] if name in self.labels
-        ]:  # other sessions keep theirs
+        # Where a label is given again, the sessions that are left out keep theirs.
+        if again := [name for name in labels.columns[1:] if name in self.labels]:
             others = self._known().select("session_id", *again).join(labels, on="session_id", how="anti")
             labels = pl.concat([labels, others], how="diagonal_relaxed") if others.height else labels
         labels = labels.cast({name: pl.String for name in labels.columns if name in _FILLABLE})

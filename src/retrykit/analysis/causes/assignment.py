@@ -22,8 +22,8 @@ HAS_CAUSE = (pl.col("is_fault") | (WAS_STOPPED & (pl.col("error_class") == "bloc
 
 _QUOTED = ["tool", "input", "error_text", "suspect_text"]
 _TEXTS = [*_QUOTED, "server", "format", "denial", "version", "sandbox", "cwd"]
-_USED = [*_TEXTS, "thread_id", "seq", "is_error", "exit_code", "error_source", "error_class", "is_fault"]
-_USED += ["result_preview"]
+_OUTCOME = ["is_error", "exit_code", "error_source", "error_class", "is_fault", "result_preview"]
+_USED = [*_TEXTS, "thread_id", "seq", *_OUTCOME]
 _HOOK_PREFIX = re.compile(r"""(?i)\A.{0,50}?\bpretooluse\S* hook[\w ]*:(?: [\["].*?:)?\s+""")
 _STOCK_PHRASE = re.compile(r"(?i)\b[45]\d\d\b|time[d ]*out|internal|unknown error|unexpected error")
 _RUNS_ELSEWHERE = r"(?:ssh|wsl|(?:docker|podman|kubectl)(?:[ -]compose)? (?:exec|run))$"

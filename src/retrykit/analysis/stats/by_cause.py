@@ -19,6 +19,7 @@ from retrykit.analysis.stats.tallies import AFTER, EVENTS, FEW_SESSIONS, SIDES, 
 from retrykit.tables import counted
 
 COLUMNS = ["failures_before", "failures_after", "expected", "successor", "calls_needed", "summary"]
+_LEFT_BY_A_FIX = 1 / 4  # a cause with at most this share of its expected failures may have been fixed
 _GROWTH = pl.col("growth")
 _SESSION = ["is_after", "cluster", "session"]
 
@@ -31,9 +32,8 @@ def changes(
     tally = _tally(calls)
     table = _with_interval(_totals(tally).join(_estimates(tally, confidence), on="group"), confidence)
     fall = pl.col("expected") - pl.col("count_after")
-    fallen = table.filter((fall >= 0.75 * pl.col("expected")) | (pl.col("high") < 0)).select(
-        "group", fall=fall
-    )
+    has_fallen = (fall >= (1 - _LEFT_BY_A_FIX) * pl.col("expected")) | (pl.col("high") < 0)
+    fallen = table.filter(has_fallen).select("group", fall=fall)
     falls = tally.filter(_GROWTH > 0).select("group", "who", "growth").unique().join(fallen, on="group")
     table = table.join(successors(calls, falls.filter(pl.col("fall") > 1)), on="group", how="left")
     table = table.with_columns(pl.when(pl.col("successor").is_null()).then("calls_needed"))
@@ -173,7 +173,7 @@ def _with_interval(table: pl.DataFrame, confidence: float) -> pl.DataFrame:
         (enough - fewer * expected) / pl.col("rate_before"),
         (FEW_SESSIONS - pl.col("clusters_after")) * usual_calls,
     )
-    may_be_fixed = (pl.col("count_before") > 0) & (pl.col("failures_after") <= expected / 4)
+    may_be_fixed = (pl.col("count_before") > 0) & (pl.col("failures_after") <= _LEFT_BY_A_FIX * expected)
     has_clusters = pl.min_horizontal("^clusters_.*$") >= FEW_SESSIONS
     return table.with_columns(
         difference=if_matched.then((seen - expected) / calls),
